@@ -1,0 +1,88 @@
+//! The controllers and the scheduler, as one pure machine.
+//!
+//! It reads a world and a time, and returns effects. It does no I/O, reads no clock and has no
+//! randomness, so the same input gives the same output. What it keeps between calls is an index
+//! of the world: a new engine on the same world carries on where the last one stopped.
+
+pub mod controllers;
+mod effect;
+pub mod scheduler;
+pub mod what_if;
+
+pub use effect::{Effect, Store, Touch};
+pub use scheduler::config::SchedulerConfig;
+
+use crate::model::{Object, Time, World};
+use controllers::Controllers;
+use scheduler::Scheduler;
+
+pub struct Engine {
+    controllers: Controllers,
+    scheduler: Scheduler,
+}
+
+impl Engine {
+    pub fn new(world: &World, config: &SchedulerConfig) -> Self {
+        let mut controllers = Controllers::default();
+        for object in world.objects() {
+            controllers.observe(world, object);
+        }
+        Self { controllers, scheduler: Scheduler::new(config) }
+    }
+
+    /// Notes that an object changed. The world already shows it, and lacks it if it was removed.
+    pub fn observe(&mut self, world: &World, object: &Object) {
+        self.controllers.observe(world, object);
+        self.scheduler.observe(world, object);
+    }
+
+    /// Does the next round of work. The caller applies the effects and reports them to
+    /// [`Self::observe`] before it calls again. None means that nothing is left to do at this time.
+    ///
+    /// The scheduler runs only once the controllers have settled.
+    pub fn step(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        let effects = self.controllers.reconcile(world, now);
+        if effects.is_empty() { self.scheduler.cycle(world, now) } else { effects }
+    }
+
+    /// Steps until nothing is left to do at this time, on a world that is its own store.
+    pub fn settle(&mut self, world: &mut World, now: Time, store: &mut impl Store) {
+        loop {
+            let effects = self.step(world, now);
+            if effects.is_empty() {
+                return;
+            }
+            self.apply(effects, world, now, store);
+        }
+    }
+
+    /// Applies effects to a world that is its own store, and observes them.
+    pub fn apply(&mut self, effects: Vec<Effect>, world: &mut World, now: Time, store: &mut impl Store) {
+        for effect in effects {
+            if let Some(object) = effect.apply(world, now, store) {
+                self.observe(world, &object);
+            }
+        }
+    }
+
+    /// When to step again if nothing changes before.
+    pub fn next_wake(&self) -> Option<Time> {
+        self.controllers.next_wake()
+    }
+
+    /// Whether [`Self::explain`] may have something new to write.
+    pub fn owes_explanations(&self) -> bool {
+        self.scheduler.owes_explanations()
+    }
+
+    /// How many groups wait to be placed, which is what [`Self::explain`] costs.
+    pub fn waiting(&self) -> usize {
+        self.scheduler.waiting()
+    }
+
+    /// The writes that may trail the work: why each group waits, and the queues' counters.
+    /// Call it on a settled world, and settle again after applying its effects.
+    pub fn explain(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        self.scheduler.explain(world, now)
+    }
+}

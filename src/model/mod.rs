@@ -1,0 +1,36 @@
+//! The objects that every place holds, how they are read from manifests, and the indexed world.
+//!
+//! The serde shape of each type is the stored format: add fields with defaults, never rename one.
+
+pub mod dag;
+pub mod diagnostic;
+pub mod flow;
+pub mod job;
+pub mod manifest;
+pub mod meta;
+pub mod node;
+pub mod object;
+pub mod pod;
+pub mod quantity;
+pub mod queue;
+pub mod resources;
+pub mod schedule;
+pub mod state;
+pub mod time;
+pub mod validate;
+pub mod world;
+
+pub use k8s_openapi::api::core::v1 as k8s;
+
+pub use meta::{Labels, Meta, Name, Owner, Uid};
+pub use object::*;
+pub use quantity::Quantity;
+pub use resources::Resources;
+pub use state::{Event, Reason, State};
+pub use time::{Span, Time};
+pub use world::{Change, World};
+
+/// For `skip_serializing_if`: leaves a field out while it has its default value.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

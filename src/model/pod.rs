@@ -1,0 +1,113 @@
+//! Pods: the unit that is placed on a node and run.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Pod, Time, is_default, k8s, meta::TemplateMeta};
+
+/// Annotation: the PodGroup that a pod belongs to.
+pub const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
+/// Label and annotation: the task of the job that a pod belongs to.
+pub const TASK_SPEC: &str = "volcano.sh/task-spec";
+/// Label and annotation, on export: [`PodDef::index`].
+pub const TASK_INDEX: &str = "volcano.sh/task-index";
+/// Annotation: `"false"` shields a pod from eviction.
+pub const PREEMPTABLE: &str = "volcano.sh/preemptable";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PodTemplate {
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: TemplateMeta,
+    pub spec: Arc<k8s::PodSpec>,
+}
+
+/// A pod's spec: what it shares with the other pods of its task, and the little that is its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodDef {
+    pub shared: Arc<k8s::PodSpec>,
+    /// The task of its job. Empty for a pod that no job made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Name,
+    pub index: u32,
+    /// The attempt of its workload, from 1.
+    pub attempt: u32,
+    /// Literal variables for every container, such as its rank.
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: Vec<(Name, Name)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum PodPhase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+impl PodPhase {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+/// Who wants a pod to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopCause {
+    /// Its own controller, to restart, finish, suspend or shrink the job. No policy sees it.
+    Controller,
+    /// The scheduler, to make room.
+    Evicted,
+    /// A user.
+    Cancelled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: PodPhase,
+    /// The node that it is bound to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<Name>,
+    /// Set once it has been asked to stop. Whoever runs it then ends it as Failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopping: Option<StopCause>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub finished: Option<Time>,
+    /// The code of the first container that failed, or 0. Signal N gives 128 + N.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    /// One word for a failure: Error, OOMKilled, DeadlineExceeded, StartError, Evicted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: Name,
+    /// Container restarts, summed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts: u32,
+    /// The GPUs that it was given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpus: Vec<Name>,
+    /// The `KEY=value` lines that it wrote to the file in `BATCHDECK_OUTPUT`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outputs: BTreeMap<Name, String>,
+    /// The fit error, while the scheduler cannot place it: the condition `PodScheduled=False`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unschedulable: Option<Name>,
+}
+
+impl Pod {
+    /// Whether it takes room on a node: bound, and not finished.
+    pub fn is_alive(&self) -> bool {
+        self.status.node.is_some() && !self.status.phase.is_finished()
+    }
+
+    pub fn group_name(&self) -> Option<&Name> {
+        self.meta.annotations.get(GROUP_NAME)
+    }
+}

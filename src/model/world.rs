@@ -1,0 +1,172 @@
+//! All the objects of one place, indexed by uid, name, kind and owner.
+//!
+//! Every listing is in uid order, which is the order of creation, so that the same world always
+//! reads the same. A clone shares its objects with the original until either changes one.
+
+use std::collections::{BTreeSet, hash_map::Entry};
+
+use rustc_hash::FxHashMap;
+
+use super::{Kind, Name, Object, Status, Typed, Uid};
+
+/// One thing that happened in a store.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant)] // Statuses are the common case.
+pub enum Change {
+    /// The object was created, or its metadata or spec changed.
+    Put(Object),
+    Status(Uid, Status),
+    Remove(Uid),
+}
+
+impl Change {
+    pub fn uid(&self) -> Uid {
+        match self {
+            Self::Put(object) => object.uid(),
+            Self::Status(uid, _) | Self::Remove(uid) => *uid,
+        }
+    }
+}
+
+type NameKey = (Kind, Name, Name);
+
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    objects: FxHashMap<Uid, Object>,
+    names: FxHashMap<NameKey, Uid>,
+    kinds: [BTreeSet<Uid>; Kind::ALL.len()],
+    children: FxHashMap<Uid, BTreeSet<Uid>>,
+}
+
+impl World {
+    pub fn object(&self, uid: Uid) -> Option<&Object> {
+        self.objects.get(&uid)
+    }
+
+    pub fn get<T: Typed>(&self, uid: Uid) -> Option<&T> {
+        self.object(uid).and_then(typed)
+    }
+
+    /// The namespace is ignored for a kind that has none.
+    pub fn named(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
+        let namespace = if kind.is_namespaced() { namespace } else { "" };
+        self.object(*self.names.get(&(kind, namespace.into(), name.into()))?)
+    }
+
+    pub fn find<T: Typed>(&self, namespace: &str, name: &str) -> Option<&T> {
+        self.named(T::KIND, namespace, name).and_then(typed)
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Object> {
+        self.kinds[kind as usize].iter().filter_map(|uid| self.object(*uid))
+    }
+
+    pub fn all<T: Typed>(&self) -> impl DoubleEndedIterator<Item = &T> {
+        self.of_kind(T::KIND).filter_map(typed)
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.kinds[kind as usize].len()
+    }
+
+    /// Every object: configuration first, and owners before what they own.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        Kind::ALL.iter().flat_map(|kind| self.of_kind(*kind))
+    }
+
+    /// What an object owns directly.
+    pub fn children(&self, owner: Uid) -> impl DoubleEndedIterator<Item = &Object> {
+        self.children.get(&owner).into_iter().flatten().filter_map(|uid| self.object(*uid))
+    }
+
+    pub fn owned<T: Typed>(&self, owner: Uid) -> impl DoubleEndedIterator<Item = &T> {
+        self.children(owner).filter_map(typed)
+    }
+
+    /// An object and all that it owns at any depth, owners first.
+    pub fn family(&self, uid: Uid) -> Vec<&Object> {
+        let mut family: Vec<&Object> = self.object(uid).into_iter().collect();
+        let mut next = 0;
+        while let Some(member) = family.get(next) {
+            family.extend(self.children(member.uid()));
+            next += 1;
+        }
+        family
+    }
+
+    /// The object at the top of the chain of owners.
+    pub fn root<'a>(&'a self, mut object: &'a Object) -> &'a Object {
+        while let Some(owner) = object.meta().owner_uid().and_then(|uid| self.object(uid)) {
+            object = owner;
+        }
+        object
+    }
+
+    /// Returns the object as it now is or, if it was removed, as it last was.
+    /// A change to an object that is not here does nothing.
+    pub fn apply(&mut self, change: Change) -> Option<Object> {
+        match change {
+            Change::Put(object) => {
+                let (uid, meta) = (object.uid(), object.meta());
+                if let Some(old) = self.objects.insert(uid, object.clone()) {
+                    self.unindex(&old);
+                }
+                self.names.insert(name_key(&object), uid);
+                self.kinds[object.kind() as usize].insert(uid);
+                if let Some(owner) = meta.owner_uid() {
+                    self.children.entry(owner).or_default().insert(uid);
+                }
+                Some(object)
+            }
+            Change::Status(uid, status) => {
+                let object = self.objects.get_mut(&uid)?;
+                object.set_status(status);
+                Some(object.clone())
+            }
+            Change::Remove(uid) => {
+                let object = self.objects.remove(&uid)?;
+                self.unindex(&object);
+                Some(object)
+            }
+        }
+    }
+
+    fn unindex(&mut self, object: &Object) {
+        let uid = object.uid();
+        // The name may already have passed to a newer object.
+        if let Entry::Occupied(name) = self.names.entry(name_key(object))
+            && *name.get() == uid
+        {
+            name.remove();
+        }
+        self.kinds[object.kind() as usize].remove(&uid);
+        if let Some(owner) = object.meta().owner_uid()
+            && let Entry::Occupied(mut siblings) = self.children.entry(owner)
+        {
+            siblings.get_mut().remove(&uid);
+            if siblings.get().is_empty() {
+                siblings.remove();
+            }
+        }
+    }
+}
+
+impl FromIterator<Object> for World {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut world = Self::default();
+        for object in objects {
+            world.apply(Change::Put(object));
+        }
+        world
+    }
+}
+
+fn typed<T: Typed>(object: &Object) -> Option<&T> {
+    T::of(object).map(|object| &**object)
+}
+
+fn name_key(object: &Object) -> NameKey {
+    let meta = object.meta();
+    let namespace = if object.kind().is_namespaced() { meta.namespace.clone() } else { Name::default() };
+    (object.kind(), namespace, meta.name.clone())
+}
