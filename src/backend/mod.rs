@@ -1,1 +1,118 @@
-//! The backend layer.
+//! The places that hold objects and run pods, behind one interface.
+
+mod error;
+pub mod local;
+mod scope;
+mod submitter;
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+pub use error::{Error, Result};
+pub use scope::Scope;
+pub use submitter::Submitter;
+
+use crate::{
+    engine::{Effect, SchedulerConfig},
+    model::{Change, Event, Name, Time, Uid, World},
+};
+
+/// Decides on a write, from the world as it is at that moment. No effects means no write.
+pub type Decide<'a> = &'a mut dyn FnMut(&World, Time) -> Vec<Effect>;
+
+/// Somewhere to run. Every call may block on I/O.
+pub trait Place: Send + Sync {
+    /// What a title bar calls it.
+    fn name(&self) -> String;
+
+    fn now(&self) -> Time;
+
+    fn read(&self, scope: &Scope) -> Result<World>;
+
+    /// Reads, and then follows what happens to all that was read.
+    fn follow(&self, scope: &Scope) -> Result<(World, Box<dyn Feed>)>;
+
+    /// Reads, decides and writes in one transaction, which is on disk when this returns. Then it
+    /// makes sure that an engine runs. Returns the uids of what it created, in order.
+    ///
+    /// The submitter is kept for each top-level workload that the effects create.
+    fn write(&self, scope: &Scope, submitter: Option<&Submitter>, decide: Decide<'_>) -> Result<Vec<Uid>>;
+
+    /// The latest events about an object and what it owns directly, oldest first.
+    fn events(&self, uid: Uid) -> Result<Vec<Event>>;
+
+    /// Every time that a pod of this workload, step, job or pod ran, oldest first.
+    /// Runs are kept as long as their top-level workload, even once their pods and jobs are gone.
+    fn runs(&self, uid: Uid) -> Result<Vec<PodRun>>;
+
+    /// Up to `max` bytes of a run's output, from `offset` on.
+    fn read_log(&self, run: &PodRun, offset: u64, max: usize) -> Result<Vec<u8>>;
+
+    fn log_length(&self, run: &PodRun) -> Result<u64>;
+
+    /// What running pods really use, by pod uid.
+    fn usage(&self) -> Result<BTreeMap<Uid, Usage>>;
+
+    /// The configuration that the engine schedules by.
+    fn scheduler_config(&self) -> Result<SchedulerConfig>;
+
+    /// What is wrong with the place without stopping it, for whoever submits work.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Starts an engine if there is work and none runs. A read-only place does nothing.
+    fn ensure_engine(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs the engine in this process, as soon as no other does. A read-only place does nothing.
+    fn host_engine(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Passes a hosted engine on to a detached one. Call it before this process stops or ends.
+    fn release_engine(&self) {}
+}
+
+/// The changes since a world was read.
+pub trait Feed: Send {
+    /// Sleeps until there are changes and returns them, or none once the time is up.
+    fn next(&mut self, timeout: Duration) -> Result<Vec<Change>>;
+}
+
+/// One time that a pod ran. Names are as they were at its start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodRun {
+    pub pod: Uid,
+    pub pod_name: Name,
+    /// The top-level workload. Each run of a schedule is its own.
+    pub workload: Uid,
+    /// The name of the flow's step that it ran for.
+    pub step: Option<Name>,
+    pub job: Option<Uid>,
+    /// Empty for a pod that no job made.
+    pub job_name: Name,
+    pub node: Name,
+    /// The attempt of its job, from 1.
+    pub attempt: u32,
+    pub started: Time,
+    pub finished: Option<Time>,
+    pub exit_code: Option<i32>,
+    /// One word for a failure, as in the pod's status.
+    pub reason: Name,
+    /// Where its output is, if that is a file on this machine.
+    #[serde(skip)]
+    pub log: Option<PathBuf>,
+}
+
+/// The measured use of one pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// In cores.
+    pub cpu: f64,
+    /// In bytes.
+    pub memory: u64,
+}

@@ -1,0 +1,45 @@
+//! What can go wrong with a place.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("this place was opened read-only")]
+    ReadOnly,
+
+    /// A file of the user's is wrong. The text has the place, the cause and the remedy.
+    #[error("{0}")]
+    Invalid(String),
+
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+
+    #[error(
+        "{} is damaged ({cause}) and was left as it is; restore the state folder from a copy, \
+         or move it away to start afresh",
+        path.display()
+    )]
+    Damaged { path: PathBuf, cause: String },
+
+    #[error(
+        "{} was written by a newer batchdeck (format {found}, and this one reads up to {known}) and was left as it is; \
+         upgrade batchdeck, or choose another folder with --state-dir",
+        path.display()
+    )]
+    Newer { path: PathBuf, found: usize, known: usize },
+
+    #[error("the state folder {} was deleted", .0.display())]
+    Gone(PathBuf),
+}
+
+impl Error {
+    /// For `map_err`. The action completes "cannot … PATH".
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+}

@@ -1,0 +1,95 @@
+//! The state folder: where each file lies, and that nobody else can read it.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::backend::{Error, Result};
+use crate::model::Uid;
+
+/// The folder that holds the database, the locks and the logs. It need not exist yet.
+#[derive(Clone, Debug)]
+pub struct StateFolder {
+    path: PathBuf,
+}
+
+impl StateFolder {
+    /// Detached processes do not share our working folder, so the path is made absolute.
+    pub fn new(path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(Error::io("use the state folder", path))?;
+        Ok(Self { path })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The logs of one top-level workload. The folder goes, with all in it, when the workload does.
+    pub fn logs(&self, root: Uid) -> PathBuf {
+        self.path.join("logs").join(root.to_string())
+    }
+
+    pub fn log(&self, root: Uid, pod: Uid) -> PathBuf {
+        self.logs(root).join(format!("{pod}.log"))
+    }
+
+    pub(super) fn database(&self) -> PathBuf {
+        self.path.join("state.db")
+    }
+
+    pub(super) fn write_ahead_log(&self) -> PathBuf {
+        self.path.join("state.db-wal")
+    }
+
+    pub(super) fn wake(&self) -> PathBuf {
+        self.path.join("wake")
+    }
+
+    /// Makes the folder, or closes one that the user made to everybody else.
+    pub(super) fn create(&self) -> Result<()> {
+        let create = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+            let found = fs::metadata(&self.path)?;
+            if found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o1000 != 0 {
+                return Err(io::Error::other(
+                    "it is shared, or belongs to another user; choose a folder of your own with --state-dir",
+                ));
+            }
+            if found.mode() & 0o077 != 0 {
+                fs::set_permissions(&self.path, Permissions::from_mode(found.mode() & 0o700))?;
+            }
+            Ok(())
+        };
+        create().map_err(Error::io("use the state folder", &self.path))
+    }
+
+    /// Opens one of the folder's small files, and makes it if need be.
+    pub(super) fn open(&self, name: &str) -> Result<File> {
+        self.open_with(name, OpenOptions::new().read(true).write(true))
+    }
+
+    /// Where the engine, the supervisor and hooks report, as they have no screen.
+    pub fn engine_log(&self) -> Result<File> {
+        const LIMIT: u64 = 4 << 20;
+        let path = self.path.join("engine.log");
+        if fs::metadata(&path).is_ok_and(|log| log.len() > LIMIT) {
+            // If this fails the log grows on, which is no reason to stop work.
+            let _ = fs::rename(&path, self.path.join("engine.log.old"));
+        }
+        self.open_with("engine.log", OpenOptions::new().append(true))
+    }
+
+    /// Adds a line to the engine's log. There is nowhere left to report a failure to do so.
+    pub fn report(&self, message: impl std::fmt::Display) {
+        if let Ok(mut log) = self.engine_log() {
+            let line = format!("{:.0} [{}] {message}\n", jiff::Timestamp::now(), std::process::id());
+            let _ = io::Write::write_all(&mut log, line.as_bytes());
+        }
+    }
+
+    fn open_with(&self, name: &str, options: &mut OpenOptions) -> Result<File> {
+        let path = self.path.join(name);
+        options.create(true).mode(0o600).open(&path).map_err(Error::io("open", &path))
+    }
+}

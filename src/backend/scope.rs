@@ -1,0 +1,57 @@
+//! Which part of a place to read, so that acting on one workload does not load its whole history.
+
+use crate::model::{Kind, Name, Uid};
+
+/// Configuration is always read. A workload is read with all that it owns, whichever member of
+/// the family was asked for. A place may give more than was asked.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// All unfinished work and schedules. A feed then also reports work that is submitted later.
+    pub unfinished: bool,
+    /// How many of the most recently finished workloads.
+    pub recent: usize,
+    pub names: Vec<Name>,
+    pub uids: Vec<Uid>,
+    /// If set, what workloads own is left out unless it is of these kinds.
+    pub members: Option<&'static [Kind]>,
+}
+
+impl Scope {
+    pub fn configuration() -> Self {
+        Self::default()
+    }
+
+    pub fn unfinished() -> Self {
+        Self { unfinished: true, ..Self::default() }
+    }
+
+    pub fn everything() -> Self {
+        Self::unfinished().recent(usize::MAX)
+    }
+
+    pub fn recent(mut self, count: usize) -> Self {
+        self.recent = count;
+        self
+    }
+
+    /// Adds whatever has this name, in any kind and namespace, and its latest earlier run (`NAME@N`).
+    pub fn named(mut self, name: impl Into<Name>) -> Self {
+        self.names.push(name.into());
+        self
+    }
+
+    pub fn with_uid(mut self, uid: Uid) -> Self {
+        self.uids.push(uid);
+        self
+    }
+
+    /// Leaves out steps, jobs and pods that a workload owns, which makes following it cheap.
+    pub fn top_level_only(self) -> Self {
+        self.with_members(&[])
+    }
+
+    pub fn with_members(mut self, kinds: &'static [Kind]) -> Self {
+        self.members = Some(kinds);
+        self
+    }
+}

@@ -1,0 +1,96 @@
+//! Who submitted a workload: the folder and the environment that its host pods run in.
+//!
+//! The environment is private. It has no `Display`, and `Debug` shows only its size.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{Error, Result};
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Submitter {
+    pub folder: PathBuf,
+    pub environment: Vec<(OsString, OsString)>,
+    /// Pods that name an image run on the host all the same.
+    pub on_host: bool,
+}
+
+impl Submitter {
+    /// This process's folder and environment, less Databricks and Azure secrets.
+    /// The text, if any, is the warning to show about what was left out.
+    pub fn current(on_host: bool) -> Result<(Self, Option<String>)> {
+        let folder = std::env::current_dir().map_err(Error::io("use the current folder", Path::new(".")))?;
+        Ok(Self::new(folder, std::env::vars_os(), on_host))
+    }
+
+    fn new(
+        folder: PathBuf,
+        variables: impl Iterator<Item = (OsString, OsString)>,
+        on_host: bool,
+    ) -> (Self, Option<String>) {
+        let (secrets, environment): (Vec<_>, Vec<_>) = variables.partition(|(name, _)| is_secret(name));
+        let mut names: Vec<_> = secrets.iter().map(|(name, _)| name.to_string_lossy()).collect();
+        names.sort();
+        let warning = (!names.is_empty()).then(|| {
+            format!(
+                "left out of the work's environment, which is stored on disk: {}; \
+                 put the credential in a profile in ~/.databrickscfg and choose it with \
+                 DATABRICKS_CONFIG_PROFILE, or sign in with `az login`",
+                names.join(", ")
+            )
+        });
+        (Self { folder, environment, on_host }, warning)
+    }
+}
+
+impl fmt::Debug for Submitter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Submitter")
+            .field("folder", &self.folder)
+            .field("variables", &self.environment.len())
+            .field("on_host", &self.on_host)
+            .finish()
+    }
+}
+
+/// Judged by the words of the name, as both vendors keep adding variables.
+fn is_secret(name: &OsStr) -> bool {
+    const VENDORS: [&str; 3] = ["DATABRICKS", "AZURE", "ARM"];
+    const SECRETS: [&str; 8] = ["TOKEN", "SECRET", "PASSWORD", "KEY", "CREDENTIALS", "PAT", "SAS", "CONNECTION"];
+    const POINTERS: [&str; 7] = ["FILE", "FILEPATH", "PATH", "URL", "ENV", "ID", "NAME"];
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    let words: Vec<&str> = name.split('_').collect();
+    VENDORS.contains(&words[0])
+        && words.iter().any(|word| SECRETS.contains(word))
+        && words.last().is_some_and(|word| !POINTERS.contains(word))
+        || name == "ARM_CLIENT_CERTIFICATE"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_left_out_and_named_without_their_values() {
+        let cases = [
+            ("DATABRICKS_TOKEN", false),
+            ("DATABRICKS_CLIENT_SECRET", false),
+            ("ARM_CLIENT_SECRET", false),
+            ("AZURE_CLIENT_CERTIFICATE_PASSWORD", false),
+            ("AZURE_STORAGE_CONNECTION_STRING", false),
+            ("DATABRICKS_HOST", true),
+            ("DATABRICKS_CONFIG_PROFILE", true),
+            ("AZURE_FEDERATED_TOKEN_FILE", true),
+            ("ARMY_TOKEN", true),
+            ("PATH", true),
+        ];
+        for (name, kept) in cases {
+            let variables = [(name.into(), "hunter2".into())].into_iter();
+            let (submitter, warning) = Submitter::new("/".into(), variables, false);
+            assert_eq!(submitter.environment.len(), usize::from(kept), "{name}");
+            assert_eq!(warning.as_ref().is_some_and(|text| text.contains(name)), !kept, "{name}");
+            assert!(!format!("{submitter:?} {warning:?}").contains("hunter2"));
+        }
+    }
+}
