@@ -1,5 +1,7 @@
 //! The controllers.
 
+pub mod job_plugins;
+
 use super::Effect;
 use crate::model::{Object, Time, World};
 

@@ -1,0 +1,98 @@
+//! What this machine has: processors, memory, GPUs and a container runtime.
+
+mod gpus;
+pub(super) mod tool;
+
+use std::env;
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::model::node::{HOSTNAME, THIS_MACHINE};
+use crate::model::resources::{CPU, GPU, MEMORY};
+use crate::model::{Meta, Node, Quantity, Resources, k8s};
+
+pub use gpus::Gpus;
+
+/// This machine as a node: what its cgroup allows, and the GPUs that may be used.
+pub fn node() -> Node {
+    let name = node_name(&rustix::system::uname().nodename().to_string_lossy());
+    let architecture = match env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    let mut meta = Meta::named("", name.as_str());
+    meta.annotations.set(THIS_MACHINE, "true");
+    meta.labels = [(HOSTNAME, name.as_str()), ("kubernetes.io/os", "linux"), ("kubernetes.io/arch", architecture)]
+        .into_iter()
+        .collect();
+
+    let mut node = Node::new(meta, k8s::NodeSpec::default());
+    let gpus = Gpus::survey();
+    (node.status.gpus, node.status.busy_gpus) = (gpus.listed().collect(), gpus.filled().collect());
+    let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let amounts = [(CPU, cpus as i64), (MEMORY, memory() as i64), (GPU, node.status.gpus.len() as i64)];
+    let present = amounts.into_iter().filter(|&(_, amount)| amount > 0);
+    let capacity: Resources = present.map(|(resource, amount)| (resource, Quantity::from_units(amount))).collect();
+    (node.status.allocatable, node.status.capacity) = (capacity.clone(), capacity);
+    node
+}
+
+/// The first label of the host's name, in the letters that an object's name may have.
+fn node_name(host: &str) -> String {
+    let label = host.split('.').next().unwrap_or_default();
+    let name = label.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("localhost").to_owned()
+}
+
+/// Bytes, rounded down to a whole MiB so that the quantity reads well.
+fn memory() -> u64 {
+    let machine = rustix::system::sysinfo();
+    let installed = (machine.totalram as u64).saturating_mul(machine.mem_unit.into());
+    installed.min(cgroup_memory().unwrap_or(u64::MAX)) >> 20 << 20
+}
+
+fn cgroup_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let me = sysinfo::Pid::from_u32(std::process::id());
+    let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, ProcessRefreshKind::nothing());
+    Some(system.process(me)?.cgroup_limits()?.total_memory)
+}
+
+/// The program that runs containers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Runtime {
+    pub program: PathBuf,
+}
+
+impl Runtime {
+    /// podman and docker take the same options, but for GPUs.
+    pub fn is_docker(&self) -> bool {
+        self.program.file_name().is_some_and(|name| name.to_string_lossy().contains("docker"))
+    }
+}
+
+/// podman, or else docker, if one is installed. `BATCHDECK_CONTAINER_RUNTIME` names another, or `none`.
+pub fn container_runtime() -> Option<Runtime> {
+    container_runtime_in(|name| env::var_os(name))
+}
+
+/// The runtime that a command with those variables would find.
+pub(super) fn container_runtime_in(variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Option<Runtime> {
+    tool::chosen(variable("BATCHDECK_CONTAINER_RUNTIME"), &["podman", "docker"], variable("PATH"))
+        .map(|program| Runtime { program })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_host_name_gives_a_valid_node_name() {
+        for (host, name) in [("Lab_7.example.org", "lab-7"), ("(none)", "none"), ("", "localhost")] {
+            assert_eq!(node_name(host), name);
+        }
+    }
+}
