@@ -1,1 +1,152 @@
-//! Settings.
+//! The user's folders and `config.toml`.
+//!
+//! An unknown key is an error, since a misspelt `read_only` must not pass for a guard.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use etcetera::BaseStrategy;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+
+use crate::model::diagnostic::{Diagnostic, Source, suggest};
+use crate::model::manifest;
+
+/// Where batchdeck keeps things. Neither folder need exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Folders {
+    /// Holds `config.toml`, `scheduler.yaml`, `themes/` and `keymaps/`.
+    pub config: PathBuf,
+    /// Holds the store and the logs. Always absolute.
+    pub state: PathBuf,
+}
+
+impl Folders {
+    /// The XDG folders. `state_dir` (`--state-dir`), then `BATCHDECK_STATE_DIR`, replace the state folder.
+    pub fn find(state_dir: Option<&Path>) -> Result<Self, Diagnostic> {
+        let base = etcetera::choose_base_strategy()
+            .map_err(|_| Diagnostic::error("cannot find your home folder").help("set HOME"))?;
+        let from_environment = std::env::var_os("BATCHDECK_STATE_DIR").map(PathBuf::from);
+        let chosen = state_dir.or(from_environment.as_deref()).filter(|path| !path.as_os_str().is_empty());
+        let state = match chosen {
+            Some(path) => std::path::absolute(path).map_err(|error| {
+                Diagnostic::error(format!("cannot use {} as the state folder: {error}", path.display()))
+                    .help("give an absolute path")
+            })?,
+            None => base.state_dir().unwrap_or_else(|| base.data_dir()).join("batchdeck"),
+        };
+        Ok(Self { config: base.config_dir().join("batchdeck"), state })
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// The file that replaces the default scheduler configuration, if it exists.
+    pub fn scheduler_file(&self) -> Option<PathBuf> {
+        Some(self.config.join("scheduler.yaml")).filter(|path| path.exists())
+    }
+}
+
+/// The contents of `config.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub read_only: bool,
+    /// A built-in theme, or the name of a file in `themes/`.
+    pub theme: Option<String>,
+    /// A built-in keymap, or the name of a file in `keymaps/`.
+    pub keymap: Option<String>,
+    /// Draw the console with ASCII characters only.
+    pub ascii: bool,
+    /// `podman`, `docker` or the path of either. Unset: the first of the two that is installed.
+    pub container_runtime: Option<String>,
+    pub hooks: Vec<Hook>,
+    /// By Kubernetes context.
+    pub contexts: BTreeMap<String, Overrides>,
+    /// By Databricks profile.
+    pub profiles: BTreeMap<String, Overrides>,
+}
+
+/// Settings for one context or profile.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Overrides {
+    pub read_only: bool,
+    pub theme: Option<String>,
+}
+
+/// A command that runs when a workload finishes.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    /// The program and its arguments; never empty. A string in the file becomes `sh -c STRING`.
+    #[serde(deserialize_with = "command")]
+    pub run: Vec<String>,
+    /// The endings that run it. Empty means all.
+    #[serde(default)]
+    pub on: Vec<Ending>,
+}
+
+impl Hook {
+    pub fn runs_on(&self, ending: Ending) -> bool {
+        self.on.is_empty() || self.on.contains(&ending)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Ending {
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+fn command<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let argv = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(line) if !line.trim().is_empty() => vec!["sh".into(), "-c".into(), line],
+        value => value.try_into().unwrap_or_default(),
+    };
+    if argv.is_empty() {
+        return Err(D::Error::custom("a hook needs a command: a string for the shell, or a list of strings"));
+    }
+    Ok(argv)
+}
+
+impl Settings {
+    /// Reads `config.toml`. A missing file gives the defaults.
+    pub fn load(folders: &Folders) -> Result<Self, Diagnostic> {
+        let path = folders.settings_file();
+        if path.exists() { parse_toml(&manifest::read(&path)?) } else { Ok(Self::default()) }
+    }
+
+    /// Whether the file turns read-only on, for everything or for this context or profile.
+    pub fn is_read_only(&self, context: Option<&str>, profile: Option<&str>) -> bool {
+        let context = context.and_then(|name| self.contexts.get(name));
+        let profile = profile.and_then(|name| self.profiles.get(name));
+        self.read_only || context.into_iter().chain(profile).any(|table| table.read_only)
+    }
+
+    /// The theme of this context, or else the general one.
+    pub fn theme_for(&self, context: Option<&str>) -> Option<&str> {
+        context.and_then(|name| self.contexts.get(name)?.theme.as_deref()).or(self.theme.as_deref())
+    }
+}
+
+/// Decodes TOML. An error has its line and, for an unknown name, the nearest valid one.
+pub fn parse_toml<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, Diagnostic> {
+    toml::from_str(&source.text).map_err(|error| {
+        let message = error.message();
+        // serde gives the valid names only inside its message, each between backticks.
+        let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+        let diagnostic = match names.split_first() {
+            Some((name, valid)) if message.starts_with("unknown ") => {
+                let what = if message.starts_with("unknown field") { "key" } else { "value" };
+                Diagnostic::error(format!("unknown {what} `{name}`")).help(suggest(name, valid))
+            }
+            _ => Diagnostic::error(message).help("correct this line, or remove it to get the default"),
+        };
+        diagnostic.at(source, error.span().unwrap_or(0..0))
+    })
+}

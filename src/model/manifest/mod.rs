@@ -1,1 +1,128 @@
-//! manifest/mod
+//! Manifests to checked objects: text, then a tree with positions, then types, then validation.
+//!
+//! Loading reports every error that it finds, and gives documents only if there is none.
+
+mod decode;
+mod input;
+mod kinds;
+mod objects;
+mod parse;
+mod scalar;
+mod tree;
+
+use std::{fmt, path::Path, sync::Arc};
+
+pub(crate) use decode::{Rules, decode};
+pub use input::read;
+pub(crate) use parse::parse;
+pub(crate) use tree::Node;
+use tree::{NodeId, Shape, Tree};
+
+use super::diagnostic::{Diagnostic, Diagnostics, Source};
+pub use super::validate::Purpose;
+use super::{Name, Object, validate};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub purpose: Purpose,
+    /// `--validate warn`: an unknown field is dropped with a warning.
+    pub warn_unknown_fields: bool,
+    /// `-n`: for documents that name no namespace. One that names another is an error.
+    pub namespace: Option<Name>,
+    /// `--param`: new values for parameters that the Flows declare.
+    pub params: Vec<(String, String)>,
+}
+
+/// A valid submission, in the order written.
+#[derive(Clone, Debug, Default)]
+pub struct Loaded {
+    pub documents: Vec<Document>,
+    pub warnings: Diagnostics,
+}
+
+/// An object with its defaults applied, and the place where it was written.
+///
+/// It has no uid yet, and no name if it has a `generateName`.
+#[derive(Clone)]
+pub struct Document {
+    pub object: Object,
+    origin: Option<(Arc<Tree>, NodeId)>,
+}
+
+impl Document {
+    /// Points a diagnostic at the line of its `field`, or of the nearest parent that was written.
+    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
+        match &self.origin {
+            Some((tree, id)) => tree.node(*id).locate(diagnostic),
+            None => diagnostic,
+        }
+    }
+}
+
+/// An object that no file holds.
+impl From<Object> for Document {
+    fn from(object: Object) -> Self {
+        Self { object, origin: None }
+    }
+}
+
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.fmt(f)
+    }
+}
+
+/// Loads files, folders, and standard input for `-`. The error holds the warnings too.
+pub fn load(paths: &[impl AsRef<Path>], options: &Options) -> Result<Loaded, Diagnostics> {
+    let mut found = Diagnostics::default();
+    let sources = input::read_all(paths, &mut found);
+    load_sources(&sources, options, found)
+}
+
+/// Loads text that diagnostics will call `name`.
+pub fn load_text(name: &str, text: &str, options: &Options) -> Result<Loaded, Diagnostics> {
+    load_sources(&[input::decode(name.into(), text.into())?], options, Diagnostics::default())
+}
+
+/// Gives an object that was built in code the defaults and checks of a loaded one.
+pub fn admit(mut object: Object, options: &Options) -> Result<Loaded, Diagnostics> {
+    let found = validate::admit(&mut object, options.purpose);
+    if found.has_errors() { Err(found) } else { Ok(Loaded { documents: vec![object.into()], warnings: found }) }
+}
+
+fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnostics) -> Result<Loaded, Diagnostics> {
+    let mut documents = Vec::new();
+    let mut is_empty = true;
+    for source in sources {
+        let first = found.len();
+        let tree = Arc::new(parse(source, &mut found));
+        let mut waiting: Vec<Node<'_>> = tree.roots.iter().rev().map(|&id| tree.node(id)).collect();
+        is_empty &= waiting.is_empty();
+        while let Some(node) = waiting.pop() {
+            if let Some(list) = as_list(node) {
+                let start = waiting.len();
+                waiting.extend(list.items());
+                waiting[start..].reverse();
+            } else if let Some(object) = objects::read(node, options, &mut found) {
+                documents.push(Document { object, origin: Some((tree.clone(), node.id)) });
+            }
+        }
+        found[first..].sort_by_key(Diagnostic::offset);
+    }
+    if is_empty && found.is_empty() {
+        let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
+        let error = Diagnostic::error(format!("there is no document in {}", names.join(", ")));
+        found.push(error.help("a manifest has apiVersion, kind, metadata and spec"));
+    }
+    if !found.has_errors() {
+        found.extend(validate::set_params(&mut documents, &options.params));
+    }
+    found.extend(validate::together(&documents, options.purpose));
+    if found.has_errors() { Err(found) } else { Ok(Loaded { documents, warnings: found }) }
+}
+
+/// The items of a `List`, a `JobList` or the like, or of a bare array.
+fn as_list(node: Node<'_>) -> Option<Node<'_>> {
+    let is_list = node.get("kind").and_then(Node::text).is_some_and(|kind| kind.ends_with("List"));
+    Some(if is_list { node.get("items")? } else { node }).filter(|items| items.shape() == Shape::List)
+}

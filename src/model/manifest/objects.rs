@@ -1,0 +1,168 @@
+//! One document to one object. What a server sets (status, uid, owners) is accepted and dropped.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::{Node, Options, Rules, decode, kinds};
+use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, Severity};
+use crate::model::node::{NodeStatus, SecretSpec};
+use crate::model::pod::PodDef;
+use crate::model::{self, Kind, Labels, Meta, Name, Object, Resource, Resources, k8s, validate};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Name,
+    generate_name: Name,
+    namespace: Name,
+    labels: Labels,
+    annotations: Labels,
+    creation_timestamp: IgnoredAny,
+    deletion_grace_period_seconds: IgnoredAny,
+    deletion_timestamp: IgnoredAny,
+    finalizers: IgnoredAny,
+    generation: IgnoredAny,
+    managed_fields: IgnoredAny,
+    owner_references: IgnoredAny,
+    resource_version: IgnoredAny,
+    self_link: IgnoredAny,
+    uid: IgnoredAny,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Body<Spec: Default> {
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SecretBody {
+    data: BTreeMap<Name, Base64>,
+    string_data: BTreeMap<Name, String>,
+    #[serde(rename = "type")]
+    type_: Name,
+    immutable: bool,
+}
+
+/// Bytes whose error, unlike the decoder's own, tells nothing of the value.
+struct Base64(ByteString);
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut text = String::deserialize(deserializer)?;
+        text.retain(|c| c != '\n');
+        let bytes = ByteString::deserialize(serde::de::value::StringDeserializer::<D::Error>::new(text));
+        bytes
+            .map(Self)
+            .map_err(|_| serde::de::Error::custom("this is not base64; encode it, or move it to `stringData`"))
+    }
+}
+
+/// Decodes and validates a document. It may give an object even though it reports errors.
+pub fn read(node: Node<'_>, options: &Options, found: &mut Diagnostics) -> Option<Object> {
+    let kind = kinds::identify(node, options.purpose).map_err(|verdict| found.push(node.locate(verdict))).ok()?;
+    let rules = Rules {
+        unknown_field: if options.warn_unknown_fields { Severity::Warning } else { Severity::Error },
+        literal_text: kind == Kind::Flow,
+        envelope: &["apiVersion", "kind", "metadata", "status"],
+    };
+    let first = found.len();
+    let mut reader = Reader { node, rules, found };
+    let (metadata, object) = (reader.part::<Metadata>("metadata"), reader.object(kind));
+    let (Metadata { name, generate_name, mut namespace, labels, annotations, .. }, mut object) = (metadata?, object?);
+    // A misspelt field looks like a missing one to the checks, and one report of it is enough.
+    let is_misspelt = found[first..].iter().any(Diagnostic::is_error);
+
+    let mut problems = Vec::new();
+    match options.namespace.as_ref().filter(|_| kind.is_namespaced()) {
+        Some(chosen) if namespace.is_empty() => namespace = chosen.clone(),
+        Some(chosen) if namespace != *chosen => problems.push(
+            Diagnostic::error(format!("this document is in the namespace `{namespace}`, but -n chose `{chosen}`"))
+                .field("metadata.namespace")
+                .help("leave out -n, or remove this line"),
+        ),
+        _ => {}
+    }
+    if kind == Kind::Queue && node.get("status").and_then(|status| status.get("state")?.text()) == Some("Closed") {
+        let warning = Diagnostic::warning("a queue's status is not read, so this does not close it");
+        problems.push(warning.field("status.state").help("close it with `batchdeck suspend`, or with a Command"));
+    }
+    *object.meta_mut() = Meta { name, generate_name, namespace, labels, annotations, ..Meta::default() };
+    problems.extend(validate::admit(&mut object, options.purpose).0);
+    problems.retain(|problem| !is_misspelt || node.has(&problem.field));
+    found.extend(problems.into_iter().map(|problem| node.locate(problem)));
+    Some(object)
+}
+
+struct Reader<'a> {
+    node: Node<'a>,
+    rules: Rules,
+    found: &'a mut Diagnostics,
+}
+
+impl Reader<'_> {
+    /// One field of the envelope.
+    fn part<T: DeserializeOwned + Default>(&mut self, field: &str) -> Option<T> {
+        match self.node.get(field) {
+            Some(part) => decode(part, &Path::Root.key(field), self.rules, self.found),
+            None => Some(T::default()),
+        }
+    }
+
+    /// All that is not the envelope.
+    fn body<T: DeserializeOwned>(&mut self) -> Option<T> {
+        decode(self.node, &Path::Root, self.rules, self.found)
+    }
+
+    fn spec<T: DeserializeOwned + Default>(&mut self) -> Option<T> {
+        self.body().map(|body: Body<T>| body.spec)
+    }
+
+    fn object(&mut self, kind: Kind) -> Option<Object> {
+        fn new<Spec, Status: Default>(spec: Spec) -> Arc<Resource<Spec, Status>> {
+            Arc::new(Resource::new(Meta::default(), spec))
+        }
+        Some(match kind {
+            Kind::Node => self.node()?.into(),
+            Kind::PriorityClass => Object::PriorityClass(new(self.body()?)),
+            Kind::Queue => Object::Queue(new(self.spec()?)),
+            Kind::Namespace => Object::Namespace(new(self.spec()?)),
+            Kind::ConfigMap => Object::ConfigMap(new(self.body()?)),
+            Kind::Secret => Object::Secret(new(self.secret()?)),
+            Kind::Volume => Object::Volume(new(self.spec()?)),
+            Kind::Claim => Object::Claim(new(self.spec()?)),
+            Kind::JobTemplate => Object::JobTemplate(new(self.spec()?)),
+            Kind::CronJob => Object::CronJob(new(self.spec()?)),
+            Kind::Flow => Object::Flow(new(self.spec()?)),
+            Kind::JobFlow => Object::JobFlow(new(self.spec()?)),
+            Kind::Job => Object::Job(new(self.spec()?)),
+            Kind::PodGroup => Object::PodGroup(new(self.spec()?)),
+            Kind::Pod => Object::Pod(new(PodDef { shared: self.spec()?, attempt: 1, ..PodDef::default() })),
+            Kind::Command => Object::Command(new(self.body()?)),
+            Kind::Step => return None,
+        })
+    }
+
+    /// A node's status is what describes it, so it is the one status that is kept.
+    fn node(&mut self) -> Option<model::Node> {
+        let (spec, status) = (self.spec(), self.part::<k8s::NodeStatus>("status")?);
+        let status = NodeStatus {
+            capacity: Resources::from_text(status.capacity.as_ref()),
+            allocatable: Resources::from_text(status.allocatable.as_ref()),
+            conditions: status.conditions.unwrap_or_default(),
+            ..NodeStatus::default()
+        };
+        Some(Resource { meta: Meta::default(), spec: spec?, status })
+    }
+
+    fn secret(&mut self) -> Option<SecretSpec> {
+        let SecretBody { data, string_data, type_, immutable } = self.body()?;
+        let encoded = data.into_iter().map(|(key, Base64(bytes))| (key, bytes));
+        let plain = string_data.into_iter().map(|(key, text)| (key, ByteString(text.into_bytes())));
+        Some(SecretSpec { data: encoded.chain(plain).collect(), type_, immutable })
+    }
+}

@@ -1,0 +1,153 @@
+//! The documents of one file as a flat tree in which every node knows where it was written.
+//!
+//! An alias shares its anchor's nodes and merge keys are already applied, so readers see plain
+//! maps, lists and scalars. [`super::parse`] builds it and enforces the limits on its size.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::scalar::{self, Scalar};
+use crate::model::diagnostic::{Diagnostic, Source};
+
+pub type NodeId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// An unquoted scalar, which may be a number, a boolean or null.
+    Plain,
+    Quoted,
+    List,
+    Map,
+}
+
+#[derive(Debug)]
+pub struct Slot {
+    pub shape: Shape,
+    /// Bytes of the source.
+    pub span: Range<u32>,
+    /// A range of [`Tree::texts`] for a scalar, or else of [`Tree::children`].
+    pub content: Range<u32>,
+}
+
+pub struct Tree {
+    pub source: Arc<Source>,
+    pub roots: Vec<NodeId>,
+    pub slots: Vec<Slot>,
+    /// The items of lists, and the keys and values of maps in turn.
+    pub children: Vec<NodeId>,
+    pub texts: String,
+}
+
+impl Tree {
+    pub fn node(&self, id: NodeId) -> Node<'_> {
+        Node { tree: self, id }
+    }
+}
+
+fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'t> {
+    tree: &'t Tree,
+    pub id: NodeId,
+}
+
+impl<'t> Node<'t> {
+    fn slot(self) -> &'t Slot {
+        &self.tree.slots[self.id as usize]
+    }
+
+    pub fn shape(self) -> Shape {
+        self.slot().shape
+    }
+
+    pub fn span(self) -> Range<usize> {
+        widen(&self.slot().span)
+    }
+
+    /// A scalar as it was written, less quotes and escapes.
+    pub fn text(self) -> Option<&'t str> {
+        matches!(self.shape(), Shape::Plain | Shape::Quoted).then(|| &self.tree.texts[widen(&self.slot().content)])
+    }
+
+    pub fn scalar(self) -> Option<Scalar> {
+        self.text().map(|text| if self.shape() == Shape::Plain { scalar::resolve(text) } else { Scalar::Text })
+    }
+
+    pub fn is_null(self) -> bool {
+        self.shape() == Shape::Plain && self.text().is_some_and(scalar::is_null)
+    }
+
+    fn children(self, shape: Shape) -> &'t [NodeId] {
+        if self.shape() == shape { &self.tree.children[widen(&self.slot().content)] } else { &[] }
+    }
+
+    /// The items of a list. Anything else has none.
+    pub fn items(self) -> impl ExactSizeIterator<Item = Node<'t>> {
+        self.children(Shape::List).iter().map(|&id| self.tree.node(id))
+    }
+
+    /// The keys and values of a map. Anything else has none.
+    pub fn entries(self) -> impl Iterator<Item = (Node<'t>, Node<'t>)> {
+        self.children(Shape::Map).chunks_exact(2).map(|pair| (self.tree.node(pair[0]), self.tree.node(pair[1])))
+    }
+
+    fn entry(self, name: &str) -> Option<(Node<'t>, Node<'t>)> {
+        self.entries().find(|(key, _)| key.text() == Some(name))
+    }
+
+    /// The value of a key, unless it is missing or null.
+    pub fn get(self, name: &str) -> Option<Node<'t>> {
+        self.entry(name).map(|(_, value)| value).filter(|value| !value.is_null())
+    }
+
+    /// What this is, in words that do not give its value away.
+    pub fn describe(self) -> &'static str {
+        match (self.shape(), self.scalar()) {
+            (Shape::List, _) => "a list",
+            (Shape::Map, _) => "a map",
+            (_, Some(Scalar::Null)) => "nothing",
+            (_, Some(Scalar::Bool(_))) => "a boolean",
+            (_, Some(Scalar::Int(_))) => "a number",
+            (_, Some(Scalar::Float(_))) => "a decimal number",
+            _ => "a string",
+        }
+    }
+
+    pub fn point(self, diagnostic: Diagnostic) -> Diagnostic {
+        diagnostic.at(&self.tree.source, self.span())
+    }
+
+    /// Points a diagnostic at its field below this node, or at the nearest parent that was written.
+    pub fn locate(self, diagnostic: Diagnostic) -> Diagnostic {
+        let (Ok(node) | Err(node)) = self.find(&diagnostic.field);
+        node.point(diagnostic)
+    }
+
+    /// Whether a field, such as `spec.tasks[0].name`, was written below this node.
+    pub fn has(self, field: &str) -> bool {
+        self.find(field).is_ok()
+    }
+
+    /// What to underline for a field: its value if that is a scalar, or else its key.
+    fn find(self, field: &str) -> Result<Self, Self> {
+        let (mut node, mut shown, mut rest) = (self, self, field);
+        while !rest.is_empty() {
+            let (step, after) = match rest.strip_prefix('[') {
+                Some(inside) => inside.split_once(']').unwrap_or((inside, "")),
+                None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+            };
+            rest = after.strip_prefix('.').unwrap_or(after);
+            let item = step.parse().ok().and_then(|index: usize| node.children(Shape::List).get(index));
+            (shown, node) = match (item, node.entry(step)) {
+                (Some(&id), _) => (self.tree.node(id), self.tree.node(id)),
+                (_, Some((_, value))) if value.text().is_some_and(|text| !text.is_empty()) => (value, value),
+                (_, Some(entry)) => entry,
+                _ => return Err(shown),
+            };
+        }
+        Ok(shown)
+    }
+}
