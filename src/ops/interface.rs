@@ -10,7 +10,9 @@ use crate::model::{Name, Object, Quantity, Reason, Resources, Span, State, Time,
 pub enum Action {
     Cancel,
     /// In a flow: the steps that did not succeed, or else `step` and what follows it.
-    Retry { step: Option<Name> },
+    Retry {
+        step: Option<Name>,
+    },
     /// Closes a queue, and cordons a node.
     Suspend,
     Resume,

@@ -2,6 +2,8 @@
 
 pub mod job_plugins;
 
+pub mod actions;
+
 use super::Effect;
 use crate::model::{Object, Time, World};
 

@@ -1,11 +1,30 @@
 //! Volcano's Job, JobTemplate and Command.
 
+mod status;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::format_smolstr;
 
-use super::{Job, Name, Span, State, Time, is_default, k8s, meta::TemplateMeta, pod::PodTemplate};
+pub use status::{JobCondition, JobPhase, JobStatus, PodCounts, Timer};
+
+use super::{
+    Job, JobTemplate, Meta, Name, Span, Uid, World, flow::CREATED_BY_TEMPLATE, is_default, k8s, meta::TemplateMeta,
+    pod::PodTemplate,
+};
+
+/// Annotation: how many more times to run a job that has failed, each after a back-off.
+pub const RETRIES: &str = "batchdeck.io/retries";
+/// Annotation: how long each attempt may run before it fails.
+pub const TIMEOUT: &str = "batchdeck.io/timeout";
+/// Annotation: the uids, joined by commas, of workloads that must succeed before a job starts.
+pub const AFTER: &str = "batchdeck.io/after";
+/// Annotation: the uid of a workload that must end, in any state, before a job or flow starts.
+pub const REPLACES: &str = "batchdeck.io/replaces";
+
+const DEFAULT_MAX_RETRY: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -139,52 +158,93 @@ pub enum Action {
     CloseQueue,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum JobPhase {
-    #[default]
-    Pending,
-    Running,
-    Restarting,
-    Aborting,
-    Aborted,
-    Completing,
-    Completed,
-    Terminating,
-    Terminated,
-    Failed,
-}
+impl JobSpec {
+    /// The number of pods.
+    pub fn replicas(&self) -> u32 {
+        self.tasks.iter().fold(0, |sum, task| sum.saturating_add(task.replicas))
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct JobStatus {
-    pub phase: JobPhase,
-    /// When it entered this phase.
-    pub since: Time,
-    pub message: Name,
-    /// The current attempt, from 1.
-    pub attempt: u32,
-    pub exit_code: Option<i32>,
-    /// The first start.
-    pub started: Option<Time>,
-    pub finished: Option<Time>,
-}
+    pub fn sum_of_task_minimums(&self) -> u32 {
+        self.tasks.iter().fold(0, |sum, task| sum.saturating_add(task.minimum()))
+    }
 
-impl Job {
-    /// How it ended, if it has.
-    pub fn outcome(&self) -> Option<State> {
-        match self.status.phase {
-            JobPhase::Completed => Some(State::Succeeded),
-            JobPhase::Failed => Some(State::Failed),
-            JobPhase::Terminated => Some(State::Cancelled),
-            _ => None,
+    /// `minAvailable`, with its default.
+    pub fn minimum(&self) -> u32 {
+        if self.min_available == 0 { self.sum_of_task_minimums() } else { self.min_available }
+    }
+
+    /// `maxRetry`, with its default: how many runs its policies may cause in all.
+    pub fn retry_limit(&self) -> u32 {
+        if self.max_retry == 0 { DEFAULT_MAX_RETRY } else { self.max_retry }
+    }
+
+    /// Gives a task with no name the one that Volcano would. Other defaults stay unset.
+    pub fn name_tasks(&mut self) {
+        for (position, task) in self.tasks.iter_mut().enumerate().filter(|(_, task)| task.name.is_empty()) {
+            task.name = format_smolstr!("default{position}");
         }
+    }
+
+    /// Whether `new` differs only in what a live job may change: sizes, minimums and priority.
+    pub fn allows_update_to(&self, new: &Self) -> bool {
+        let fixed_part = |spec: &Self| {
+            let mut spec = Self { min_available: 0, priority_class_name: Name::default(), ..spec.clone() };
+            for task in &mut spec.tasks {
+                (task.replicas, task.min_available) = (0, None);
+            }
+            spec
+        };
+        fixed_part(self) == fixed_part(new)
     }
 }
 
+impl TaskSpec {
+    /// `minAvailable`, with its default.
+    pub fn minimum(&self) -> u32 {
+        let partitions = self.partition_policy.as_ref().filter(|policy| policy.min_partitions > 0);
+        let partitions = partitions.map(|policy| policy.min_partitions.saturating_mul(policy.partition_size));
+        self.min_available.or(partitions).unwrap_or(self.replicas)
+    }
+
+    /// How many container restarts raise `TaskFailed`, if any number does.
+    pub fn restart_limit(&self) -> Option<u32> {
+        if self.max_retry == 0 { Some(DEFAULT_MAX_RETRY) } else { u32::try_from(self.max_retry).ok() }
+    }
+}
+
+impl Policy {
+    pub fn all_events(&self) -> impl Iterator<Item = JobEvent> {
+        self.event.into_iter().chain(self.events.iter().copied())
+    }
+}
+
+/// The value of [`AFTER`] for these workloads.
+pub fn after_annotation(workloads: impl IntoIterator<Item = Uid>) -> String {
+    workloads.into_iter().map(|uid| uid.to_string()).collect::<Vec<_>>().join(",")
+}
+
+/// The workloads that the annotation [`AFTER`] or [`REPLACES`] names.
+pub fn uids_in<'a>(meta: &'a Meta, annotation: &str) -> impl Iterator<Item = Uid> + use<'a> {
+    let list = meta.annotations.value(annotation).into_iter();
+    list.flat_map(|list| list.split(',')).filter_map(|uid| uid.parse().ok().map(Uid))
+}
+
+/// The other workloads that an object waits for. An engine must see them even once they have finished.
+pub fn awaited(meta: &Meta) -> impl Iterator<Item = Uid> {
+    uids_in(meta, AFTER).chain(uids_in(meta, REPLACES))
+}
+
+/// A JobTemplate's status is not stored, as each step would rewrite it. See [`JobTemplate::jobs`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct JobTemplateStatus {
-    pub job_depends_on_list: Vec<Name>,
+pub struct JobTemplateStatus {}
+
+impl JobTemplate {
+    /// Its `status.jobDependsOnList`: the names of the jobs that were made from it.
+    pub fn jobs<'a>(&self, world: &'a World) -> Vec<&'a Name> {
+        let mark = format!("{}.{}", self.meta.namespace, self.meta.name);
+        let made = world.all::<Job>().filter(|job| job.meta.labels.value(CREATED_BY_TEMPLATE) == Some(&mark));
+        made.map(|job| &job.meta.name).collect()
+    }
 }
 
 /// The `jobTemplate` of a CronJob.

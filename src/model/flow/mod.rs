@@ -1,0 +1,212 @@
+//! Volcano's JobFlow and batchdeck's Flow as they are written. [`super::dag`] has the form they share.
+
+mod command;
+mod patch;
+mod status;
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
+
+pub use command::{COMMAND_TASK, CommandJob, command_job, literal_variable};
+pub use patch::patched;
+pub use status::{FlowStatus, Hold, PhaseSpan, StepCounts, StepSpec, StepStatus};
+
+use super::{Labels, Name, Resources, Span, is_default, pod::PodPhase};
+
+/// Label and annotation of a step's job: `NAMESPACE.FLOW`.
+pub const CREATED_BY_FLOW: &str = "volcano.sh/createdByJobFlow";
+/// Label and annotation of a step's job: `NAMESPACE.TEMPLATE`.
+pub const CREATED_BY_TEMPLATE: &str = "volcano.sh/createdByJobTemplate";
+/// Annotation of a step's job: the name of the step, with the index of its item if it has `each`.
+pub const STEP: &str = "batchdeck.io/step";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobFlowSpec {
+    pub flows: Vec<JobFlowStep>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_retain_policy: Option<RetainPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RetainPolicy {
+    Retain,
+    /// The jobs are deleted once the flow has succeeded.
+    Delete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobFlowStep {
+    /// Also the name of its JobTemplate.
+    pub name: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub depends_on: Option<DependsOn>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub patch: Option<Patch>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DependsOn {
+    pub targets: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub probe: Option<Probe>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Patch {
+    /// A partial job spec: see [`patched`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_spec: Option<Value>,
+}
+
+/// Lets a step start while its targets still run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    #[serde(skip_serializing_if = "is_default")]
+    pub http_get_list: Vec<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tcp_socket_list: Vec<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_status_list: Vec<TaskProbe>,
+}
+
+impl Probe {
+    /// Network probes are not supported. A step that has one waits for its targets to complete.
+    pub fn is_supported(&self) -> bool {
+        self.http_get_list.is_empty() && self.tcp_socket_list.is_empty()
+    }
+}
+
+/// Passes once a task has its minimum of pods in this phase.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TaskProbe {
+    pub task_name: Name,
+    pub phase: PodPhase,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FlowSpec {
+    /// The default for every step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue: Name,
+    /// The name of a PriorityClass: the default for every step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub params: BTreeMap<Name, Text>,
+    /// The most jobs that may be unfinished at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_parallel: Option<u32>,
+    pub steps: Vec<FlowStep>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FlowStep {
+    pub name: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: Vec<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: When,
+    /// One job for each item, which it gets as `ITEM`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub each: Option<Vec<Text>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: Option<Run>,
+    /// The name of a JobTemplate, in place of `run`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<Name, Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub working_dir: String,
+    /// The requests of each replica. `gpu` is short for `nvidia.com/gpu`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Resources,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replicas: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: Name,
+    /// Runs after the first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout: Option<Span>,
+    /// Copied to its job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: Labels,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum When {
+    /// Every step in `after` succeeded.
+    #[default]
+    Success,
+    /// Some step upstream, at any distance, failed.
+    Failure,
+    Always,
+}
+
+/// Text that may be written as a bare number or boolean.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Text(pub String);
+
+impl Text {
+    fn from_scalar(value: Value) -> Option<Self> {
+        match value {
+            Value::String(text) => Some(Self(text)),
+            Value::Number(_) | Value::Bool(_) => Some(Self(value.to_string())),
+            Value::Null | Value::Array(_) | Value::Object(_) => None,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_scalar(Value::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("expected text"))
+    }
+}
+
+/// What a step runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub enum Run {
+    /// A script for `sh -c`.
+    Shell(String),
+    Argv(Vec<String>),
+}
+
+impl<'de> Deserialize<'de> for Run {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = |value| Text::from_scalar(value).map(|text| text.0);
+        let run = match Value::deserialize(deserializer)? {
+            Value::Array(words) => words.into_iter().map(text).collect::<Option<_>>().map(Self::Argv),
+            script => text(script).map(Self::Shell),
+        };
+        run.ok_or_else(|| de::Error::custom("expected a shell command, or a list of a program and its arguments"))
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shell(script) => f.write_str(script),
+            Self::Argv(words) => f.write_str(&words.join(" ")),
+        }
+    }
+}
