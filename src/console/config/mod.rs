@@ -1,0 +1,160 @@
+//! Finds theme and keymap files and follows their `extends` chains.
+//!
+//! A user's file is laid over the built-in file of the same name, or over the default.
+//! A chain is used whole or not at all: after any error the built-in default stays.
+
+pub mod action;
+pub mod keymap;
+pub mod theme;
+
+use std::fmt;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::Path;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// What is wrong with a theme or keymap, and where.
+#[derive(Debug)]
+pub struct Problem {
+    place: String,
+    cause: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.cause)
+    }
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+/// The text of one file, and the name under which errors cite it.
+struct Source {
+    file: String,
+    text: String,
+    built_in: bool,
+}
+
+impl Source {
+    fn problem(&self, at: Range<usize>, cause: impl Into<String>) -> Problem {
+        let line = 1 + self.text.bytes().take(at.start).filter(|&byte| byte == b'\n').count();
+        Problem { place: format!("{}:{line}", self.file), cause: cause.into() }
+    }
+
+    fn parse(&self) -> Result<DeTable<'_>, Problem> {
+        DeTable::parse(&self.text)
+            .map(Spanned::into_inner)
+            .map_err(|error| self.problem(error.span().unwrap_or(0..0), error.message()))
+    }
+
+    fn string<'v>(&self, value: &'v Value<'_>) -> Result<&'v str, Problem> {
+        value.get_ref().as_str().ok_or_else(|| self.problem(value.span(), "expected text in quotes"))
+    }
+
+    fn table<'v, 'a>(&self, value: &'v Value<'a>) -> Result<&'v DeTable<'a>, Problem> {
+        value.get_ref().as_table().ok_or_else(|| self.problem(value.span(), "expected a table"))
+    }
+
+    fn unknown<'n>(
+        &self,
+        what: &str,
+        name: &Spanned<impl AsRef<str>>,
+        known: impl IntoIterator<Item = &'n str>,
+    ) -> Problem {
+        let given = name.get_ref().as_ref();
+        let nearest = known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(given, known));
+        let nearest = nearest.unwrap_or_default();
+        self.problem(name.span(), format!("unknown {what} `{given}`; did you mean `{nearest}`?"))
+    }
+}
+
+/// One family of files: themes or keymaps.
+struct Shelf {
+    folder: &'static str,
+    built_in: &'static [(&'static str, &'static str)],
+}
+
+impl Shelf {
+    /// The files that make up `name`, base first.
+    fn chain(&self, config_dir: Option<&Path>, name: &str) -> Result<Vec<Source>, Problem> {
+        let mut chain: Vec<Source> = Vec::new();
+        let mut read_from_user: Vec<String> = Vec::new();
+        let mut name = name.to_owned();
+        let mut asked_by: Option<Problem> = None;
+        loop {
+            // A name met twice means the built-in file, so `dark.toml` can extend "dark".
+            let dir = config_dir.filter(|_| !read_from_user.contains(&name));
+            let Some(source) = self.find(dir, &name)? else {
+                let names: Vec<_> = self.built_in.iter().map(|(name, _)| *name).collect();
+                let cause = if read_from_user.contains(&name) {
+                    format!("`{name}` extends itself; extend one of {}", names.join(", "))
+                } else {
+                    format!("there is no {}/{name}.toml; built in are {}", self.folder, names.join(", "))
+                };
+                let place = asked_by.map_or_else(|| self.folder.to_owned(), |asked| asked.place);
+                return Err(Problem { place, cause });
+            };
+            let table = source.parse()?;
+            let shadows = self.built_in.iter().any(|(known, _)| *known == name);
+            let base = match table.get("extends") {
+                Some(value) => {
+                    asked_by = Some(source.problem(value.span(), ""));
+                    Some(source.string(value)?.to_owned())
+                }
+                None if source.built_in => None,
+                None if shadows => Some(name.clone()),
+                None => Some("default".to_owned()),
+            };
+            drop(table);
+            if !source.built_in {
+                read_from_user.push(name);
+            }
+            chain.insert(0, source);
+            match base {
+                Some(base) => name = base,
+                None => return Ok(chain),
+            }
+        }
+    }
+
+    fn find(&self, config_dir: Option<&Path>, name: &str) -> Result<Option<Source>, Problem> {
+        let relative = format!("{}/{name}.toml", self.folder);
+        if let Some(path) = config_dir.map(|dir| dir.join(&relative)) {
+            let file = path.display().to_string();
+            match std::fs::read_to_string(&path) {
+                Ok(text) => return Ok(Some(Source { file, text, built_in: false })),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(Problem { place: file, cause: error.to_string() }),
+            }
+        }
+        let found = self.built_in.iter().find(|(known, _)| *known == name);
+        Ok(found.map(|(_, text)| Source { file: relative, text: (*text).to_owned(), built_in: true }))
+    }
+
+    /// Builds `name`, or the built-in default together with the reason.
+    fn load<T>(
+        &self,
+        config_dir: Option<&Path>,
+        name: Option<&str>,
+        build: impl Fn(&[Source]) -> Result<T, Problem>,
+    ) -> (T, Option<Problem>) {
+        match self.chain(config_dir, name.unwrap_or("default")).and_then(|chain| build(&chain)) {
+            Ok(value) => (value, None),
+            Err(problem) => {
+                let default = self.chain(None, "default").and_then(|chain| build(&chain));
+                (default.expect("the built-in default is valid"), Some(problem))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+fn folder_with(file: &str, text: &str) -> tempfile::TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join(file);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, text).unwrap();
+    dir
+}

@@ -1,0 +1,194 @@
+//! Puts nodes in layers from left to right, orders each layer for few crossings, and gives each a row.
+//!
+//! Afterwards every link joins two neighbouring layers. An edge that spans more passes through
+//! blank slots, which the edges of one source share. Steps that all follow the same several
+//! steps hang from one blank hub, so `m + n` links stand for `m × n` edges.
+
+use rustc_hash::FxHashMap;
+
+use super::fold::Node;
+
+const SWEEPS: usize = 8;
+
+/// A place in a layer. The first slots are the nodes, in their order; the rest are blank.
+#[derive(Clone, Debug, Default)]
+pub struct Slot {
+    pub layer: usize,
+    pub row: usize,
+    pub left: Vec<usize>,
+    pub right: Vec<usize>,
+}
+
+pub struct Layers {
+    pub slots: Vec<Slot>,
+    /// The slots of each layer, from the top.
+    pub order: Vec<Vec<usize>>,
+}
+
+impl Layers {
+    pub fn new(nodes: &[Node]) -> Layers {
+        let slots = slots(nodes);
+        let mut order = vec![Vec::new(); slots.iter().map(|slot| slot.layer + 1).max().unwrap_or(0)];
+        for (id, slot) in slots.iter().enumerate() {
+            order[slot.layer].push(id);
+        }
+        let mut layers = Layers { slots, order };
+        layers.untangle();
+        layers.place();
+        layers
+    }
+
+    fn number(&mut self, layer: usize) {
+        for (row, &id) in self.order[layer].iter().enumerate() {
+            self.slots[id].row = row;
+        }
+    }
+
+    fn rows_of(&self, ids: &[usize]) -> Vec<usize> {
+        let mut rows: Vec<_> = ids.iter().map(|&id| self.slots[id].row).collect();
+        rows.sort_unstable();
+        rows
+    }
+
+    /// Median sweeps in both directions, keeping the best order seen, then swaps of neighbours.
+    fn untangle(&mut self) {
+        let count = self.order.len();
+        (0..count).for_each(|layer| self.number(layer));
+        let mut best = (self.crossings(), self.order.clone());
+        for sweep in 0..SWEEPS {
+            if best.0 == 0 {
+                break;
+            }
+            let forward = sweep % 2 == 0;
+            for step in 1..count {
+                let layer = if forward { step } else { count - 1 - step };
+                let mut ids = std::mem::take(&mut self.order[layer]);
+                ids.sort_by_cached_key(|&id| {
+                    let slot = &self.slots[id];
+                    let rows = self.rows_of(if forward { &slot.left } else { &slot.right });
+                    if rows.is_empty() { 2 * slot.row } else { rows[(rows.len() - 1) / 2] + rows[rows.len() / 2] }
+                });
+                self.order[layer] = ids;
+                self.number(layer);
+            }
+            let crossings = self.crossings();
+            if crossings < best.0 {
+                best = (crossings, self.order.clone());
+            }
+        }
+        self.order = best.1;
+        (0..count).for_each(|layer| self.number(layer));
+        for layer in 0..count {
+            for row in 1..self.order[layer].len() {
+                let (upper, lower) = (self.order[layer][row - 1], self.order[layer][row]);
+                if self.crossings_between(lower, upper) < self.crossings_between(upper, lower) {
+                    self.order[layer].swap(row - 1, row);
+                    (self.slots[lower].row, self.slots[upper].row) = (row - 1, row);
+                }
+            }
+        }
+    }
+
+    fn crossings_between(&self, upper: usize, lower: usize) -> usize {
+        let (upper, lower) = (&self.slots[upper], &self.slots[lower]);
+        let side = |upper: &[usize], lower: &[usize]| {
+            let rows = self.rows_of(lower);
+            upper.iter().map(|&id| rows.partition_point(|&row| row < self.slots[id].row)).sum::<usize>()
+        };
+        side(&upper.left, &lower.left) + side(&upper.right, &lower.right)
+    }
+
+    fn crossings(&self) -> usize {
+        let mut crossings = 0;
+        for ids in &self.order {
+            let mut above: Vec<usize> = Vec::new();
+            for row in ids.iter().flat_map(|&id| self.rows_of(&self.slots[id].right)) {
+                let place = above.partition_point(|&other| other <= row);
+                crossings += above.len() - place;
+                above.insert(place, row);
+            }
+        }
+        crossings
+    }
+
+    /// Each slot takes its median parent's row, or the first free one below it.
+    fn place(&mut self) {
+        for layer in 1..self.order.len() {
+            let mut free = 0;
+            for &id in &self.order[layer] {
+                let rows = self.rows_of(&self.slots[id].left);
+                self.slots[id].row = rows.get(rows.len().saturating_sub(1) / 2).map_or(free, |&row| row.max(free));
+                free = self.slots[id].row + 1;
+            }
+        }
+        // Sources have no parent to follow, so they move down to their first child where there is room.
+        let mut lowest = usize::MAX;
+        for &id in self.order.first().into_iter().flatten().rev() {
+            let child = self.rows_of(&self.slots[id].right).first().copied().unwrap_or(0);
+            self.slots[id].row = child.min(lowest).max(self.slots[id].row);
+            lowest = self.slots[id].row.saturating_sub(1);
+        }
+    }
+}
+
+/// The longest path from a source to each node.
+fn depths(nodes: &[Node]) -> Vec<usize> {
+    let mut depths = vec![0; nodes.len()];
+    let mut unmet: Vec<_> = nodes.iter().map(|node| node.parents.len()).collect();
+    let mut ready: Vec<_> = (0..nodes.len()).filter(|&node| unmet[node] == 0).collect();
+    while let Some(node) = ready.pop() {
+        for &child in &nodes[node].children {
+            depths[child] = depths[child].max(depths[node] + 1);
+            unmet[child] -= 1;
+            if unmet[child] == 0 {
+                ready.push(child);
+            }
+        }
+    }
+    depths
+}
+
+fn slots(nodes: &[Node]) -> Vec<Slot> {
+    // Nodes take even layers and hubs odd ones; layers that stay empty are closed up below.
+    let mut slots: Vec<_> =
+        depths(nodes).into_iter().map(|depth| Slot { layer: 2 * depth, ..Slot::default() }).collect();
+    let mut followers: FxHashMap<&[usize], Vec<usize>> = FxHashMap::default();
+    for (id, node) in nodes.iter().enumerate() {
+        followers.entry(&node.parents).or_default().push(id);
+    }
+    let mut edges = Vec::new();
+    for (id, node) in nodes.iter().enumerate() {
+        let siblings = &followers[&node.parents[..]];
+        if node.parents.len() < 2 || siblings.len() < 2 {
+            edges.extend(node.parents.iter().map(|&parent| (parent, id)));
+        } else if siblings[0] == id {
+            let hub = slots.len();
+            slots.push(Slot { layer: slots[id].layer.saturating_sub(1), ..Slot::default() });
+            edges.extend(node.parents.iter().map(|&parent| (parent, hub)));
+            edges.extend(siblings.iter().map(|&sibling| (hub, sibling)));
+        }
+    }
+    let mut used: Vec<_> = slots.iter().map(|slot| slot.layer).collect();
+    used.sort_unstable();
+    used.dedup();
+    slots.iter_mut().for_each(|slot| slot.layer = used.partition_point(|&layer| layer < slot.layer));
+
+    let link = |slots: &mut Vec<Slot>, from: usize, to: usize| {
+        slots[from].right.push(to);
+        slots[to].left.push(from);
+    };
+    let mut trunks: Vec<Vec<usize>> = (0..slots.len()).map(|id| vec![id]).collect();
+    for (from, to) in edges {
+        // Only a cycle has an edge that does not point right, and cycles are refused at submit.
+        let Some(span) = slots[to].layer.checked_sub(slots[from].layer + 1) else { continue };
+        let trunk = &mut trunks[from];
+        while trunk.len() <= span {
+            let blank = slots.len();
+            slots.push(Slot { layer: slots[from].layer + trunk.len(), ..Slot::default() });
+            link(&mut slots, trunk[trunk.len() - 1], blank);
+            trunk.push(blank);
+        }
+        link(&mut slots, trunk[span], to);
+    }
+    slots
+}

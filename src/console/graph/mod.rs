@@ -1,0 +1,203 @@
+//! A flow as a picture: fold, layer, route, and walk the result with the arrow keys.
+//!
+//! Invariant: following the drawn lines from left to right leads from a step to exactly the steps
+//! that run after it. Everything here depends on the [`Shape`] alone.
+
+mod draw;
+mod fold;
+mod layers;
+mod route;
+#[cfg(test)]
+mod tests;
+
+use std::cell::OnceCell;
+
+use ratatui::layout::{Rect, Size};
+use unicode_width::UnicodeWidthStr;
+
+pub use draw::{Face, View};
+pub use fold::{Node, Shape};
+use layers::Layers;
+use route::Wiring;
+
+const LONGEST_NAME: usize = 24;
+/// The width of a gap in which only the selection's links are drawn.
+const THINNED_GAP: usize = 6;
+
+/// How much room a step gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Density {
+    OneLine,
+    TwoLines,
+    Boxes,
+}
+
+impl Density {
+    fn pitch(self) -> usize {
+        self as usize + 1
+    }
+
+    /// The line on which edges meet a slot in this row.
+    fn line(self, row: usize) -> usize {
+        row * self.pitch() + usize::from(self == Density::Boxes)
+    }
+}
+
+/// One layer and the gap to its right.
+struct Column {
+    x: usize,
+    /// The cells for nodes; 0 when the layer has only blank slots.
+    width: usize,
+    /// `None` when the gap is too tangled to draw whole.
+    wiring: Option<Wiring>,
+}
+
+impl Column {
+    fn gap(&self) -> usize {
+        self.wiring.as_ref().map_or(THINNED_GAP, |wiring| wiring.width)
+    }
+}
+
+/// The graph at one density.
+pub struct Picture {
+    density: Density,
+    columns: Vec<Column>,
+    pub width: usize,
+    pub height: usize,
+}
+
+/// A laid-out flow. Pictures are routed when first asked for, and kept.
+pub struct Graph {
+    pub shape: Shape,
+    pub nodes: Vec<Node>,
+    layers: Layers,
+    pictures: [OnceCell<Picture>; 3],
+}
+
+impl Graph {
+    pub fn new(shape: Shape) -> Graph {
+        let nodes = fold::fold(&shape);
+        Graph { layers: Layers::new(&nodes), nodes, shape, pictures: Default::default() }
+    }
+
+    pub fn picture(&self, density: Density) -> &Picture {
+        self.pictures[density as usize].get_or_init(|| self.route(density))
+    }
+
+    /// The roomiest picture that fits. Boxes are not worth scrolling for.
+    pub fn fitting(&self, room: Size) -> &Picture {
+        let (width, height) = (usize::from(room.width), usize::from(room.height));
+        let plain = self.picture(Density::OneLine);
+        let roomier = [Density::Boxes, Density::TwoLines]
+            .into_iter()
+            .filter(|_| plain.height < height)
+            .map(|density| self.picture(density));
+        roomier
+            .into_iter()
+            .find(|picture| {
+                picture.height <= height
+                    && (picture.width <= width || (picture.density == Density::TwoLines && plain.width > width))
+            })
+            .unwrap_or(plain)
+    }
+
+    fn label_width(&self, node: usize) -> usize {
+        2 + self.nodes[node].name.width().min(LONGEST_NAME)
+    }
+
+    fn links(&self, layer: usize, density: Density) -> impl Iterator<Item = ([usize; 2], (usize, usize))> {
+        let slots = &self.layers.slots;
+        let line = move |id: usize| density.line(slots[id].row);
+        self.layers.order[layer]
+            .iter()
+            .flat_map(move |&from| slots[from].right.iter().map(move |&to| ([from, to], (line(from), line(to)))))
+    }
+
+    fn route(&self, density: Density) -> Picture {
+        let rows = self.layers.slots.iter().map(|slot| slot.row + 1).max().unwrap_or(0);
+        let mut picture = Picture { density, columns: Vec::new(), width: 0, height: rows * density.pitch() };
+        let mut x = 0;
+        for (layer, ids) in self.layers.order.iter().enumerate() {
+            let label = ids.iter().filter(|&&id| id < self.nodes.len()).map(|&id| self.label_width(id)).max();
+            let width = label.map_or(0, |label| match density {
+                Density::Boxes => label.max(9) + 4,
+                Density::TwoLines => label.max(6) + 1,
+                Density::OneLine => label + 1,
+            });
+            if layer > 0 && width > 0 {
+                x += draw::arrow_width(density);
+            }
+            let links: Vec<_> = self.links(layer, density).map(|(_, lines)| lines).collect();
+            let column = Column { x, width, wiring: route::route(&links) };
+            let runs = column.wiring.iter().flat_map(|wiring| &wiring.runs);
+            picture.height = runs.map(|run| run.y + 1).fold(picture.height, usize::max);
+            picture.width = x + width - usize::from(width > 0 && density != Density::Boxes);
+            x += width + column.gap();
+            picture.columns.push(column);
+        }
+        picture
+    }
+
+    /// The cells of a node: `(x, y, width, height)`.
+    fn place(&self, picture: &Picture, node: usize) -> (usize, usize, usize, usize) {
+        let slot = &self.layers.slots[node];
+        let column = &picture.columns[slot.layer];
+        let pitch = picture.density.pitch();
+        (column.x, slot.row * pitch, column.width - usize::from(picture.density != Density::Boxes), pitch)
+    }
+
+    /// Scrolls as little as shows all of `node`, with a glimpse of what is beside it.
+    pub fn scroll_to(&self, picture: &Picture, node: usize, area: Rect, scroll: (usize, usize)) -> (usize, usize) {
+        let axis = |scroll: usize, start: usize, length: usize, room: u16, total: usize, margin: usize| {
+            let room = usize::from(room);
+            let margin = margin.min(room.saturating_sub(length) / 2);
+            scroll
+                .max((start + length + margin).saturating_sub(room))
+                .min(start.saturating_sub(margin))
+                .min(total.saturating_sub(room))
+        };
+        let (x, y, width, height) = self.place(picture, node);
+        (
+            axis(scroll.0, x, width, area.width, picture.width, 18),
+            axis(scroll.1, y, height, area.height, picture.height, 1),
+        )
+    }
+
+    /// The parent or child nearest in row, then in layer.
+    pub fn along_edge(&self, node: usize, forward: bool) -> Option<usize> {
+        let slots = &self.layers.slots;
+        let ends = if forward { &self.nodes[node].children } else { &self.nodes[node].parents };
+        let distance =
+            |&end: &usize| (slots[end].row.abs_diff(slots[node].row), slots[end].layer.abs_diff(slots[node].layer));
+        ends.iter().copied().min_by_key(distance)
+    }
+
+    /// The next node below or above: in the same layer if there is one, else the nearest in any.
+    pub fn across(&self, node: usize, down: bool) -> Option<usize> {
+        let slots = &self.layers.slots;
+        let here = &slots[node];
+        (0..self.nodes.len())
+            .filter(|&other| if down { slots[other].row > here.row } else { slots[other].row < here.row })
+            .min_by_key(|&other| (slots[other].layer.abs_diff(here.layer), slots[other].row.abs_diff(here.row)))
+    }
+
+    /// The top node of the first or last layer.
+    pub fn end(&self, last: bool) -> Option<usize> {
+        let layer = if last { self.layers.order.last() } else { self.layers.order.first() };
+        layer?.iter().copied().find(|&id| id < self.nodes.len())
+    }
+
+    /// For each node, whether it is `node`, an ancestor or a descendant.
+    pub fn lineage(&self, node: usize) -> Vec<bool> {
+        let mut related = vec![false; self.nodes.len()];
+        for forward in [true, false] {
+            let mut stack = vec![node];
+            while let Some(next) = stack.pop() {
+                let ends = if forward { &self.nodes[next].children } else { &self.nodes[next].parents };
+                stack.extend(ends.iter().filter(|&&end| !std::mem::replace(&mut related[end], true)));
+            }
+        }
+        related[node] = true;
+        related
+    }
+}

@@ -1,0 +1,81 @@
+//! Cuts, pads and wraps text by the cells that it takes on a screen.
+
+use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+/// As many of `graphemes` as fit in `width`.
+fn fitting<'a>(graphemes: impl Iterator<Item = &'a str>, width: usize) -> impl Iterator<Item = &'a str> {
+    graphemes.scan(0, move |used, grapheme| {
+        *used += grapheme.width();
+        (*used <= width).then_some(grapheme)
+    })
+}
+
+/// At most `width` cells, losing the end.
+pub fn cut(text: &str, width: usize) -> String {
+    match width.checked_sub(1) {
+        _ if text.width() <= width => text.to_owned(),
+        Some(room) => fitting(text.graphemes(true), room).chain(["…"]).collect(),
+        None => String::new(),
+    }
+}
+
+/// At most `width` cells, losing the middle, because generated names differ at the end.
+pub fn cut_middle(text: &str, width: usize) -> String {
+    if text.width() <= width || width < 5 {
+        return cut(text, width);
+    }
+    let tail: usize = fitting(text.graphemes(true).rev(), (width - 1) / 2).map(str::len).sum();
+    let tail = &text[text.len() - tail..];
+    cut(text, width - tail.width()) + tail
+}
+
+/// Breaks a styled line into rows of at most `width` cells: at spaces if `at_words`, else anywhere.
+pub fn wrap(line: &Line<'_>, width: usize, at_words: bool) -> Vec<Line<'static>> {
+    let cells: Vec<_> = line.styled_graphemes(line.style).collect();
+    let mut rest = &cells[..];
+    let mut rows = Vec::new();
+    loop {
+        let mut end = fitting(rest.iter().map(|cell| cell.symbol), width).count().max(1).min(rest.len());
+        let mut next = end;
+        if at_words
+            && end < rest.len()
+            && let Some(space) = rest[..=end].iter().rposition(|cell| cell.symbol == " ").filter(|&space| space > 0)
+        {
+            (end, next) = (space, space + 1);
+        }
+        let runs = rest[..end].chunk_by(|a, b| a.style == b.style);
+        rows.push(
+            runs.map(|run| Span::styled(run.iter().map(|cell| cell.symbol).collect::<String>(), run[0].style))
+                .collect(),
+        );
+        rest = &rest[next..];
+        if rest.is_empty() {
+            return rows;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_cut_by_cells_not_characters() {
+        assert_eq!(cut("訓練ジョブ", 6), "訓練…");
+        assert_eq!(cut("abc", 0), "");
+        assert_eq!(cut_middle("nightly-train-worker-17", 12), "nightl…er-17");
+        assert!(cut_middle("訓練ジョブ訓練ジョブ", 9).width() <= 9);
+    }
+
+    #[test]
+    fn lines_break_at_spaces_where_they_can() {
+        let rows =
+            |text, width, words| wrap(&Line::raw(text), width, words).iter().map(Line::to_string).collect::<Vec<_>>();
+        assert_eq!(rows("one two three", 7, true), ["one two", "three"]);
+        assert_eq!(rows("one two three", 5, false), ["one t", "wo th", "ree"]);
+        assert_eq!(rows("ab", 0, true), ["a", "b"]);
+        assert_eq!(rows("", 4, true), [""]);
+    }
+}
