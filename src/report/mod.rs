@@ -1,1 +1,21 @@
-//! The report layer.
+//! Turns a world into what people read: rows, trees, graphs and manifests.
+//!
+//! Everything here is a pure function of the world. It does no I/O, reads no clock and knows no
+//! screen, so the console and the commands always say the same.
+
+mod describe;
+mod export;
+mod graph;
+mod nodes;
+mod queues;
+mod standing;
+pub mod text;
+mod workloads;
+
+pub use describe::describe;
+pub use export::{export, export_list, mask_environment};
+pub use graph::{Graph, GraphStep, graph};
+pub use nodes::{Holder, NodeRow, nodes};
+pub use queues::{QueueRow, queue_tree, scarcest};
+pub use standing::{Standing, is_schedule, standing};
+pub use workloads::{Parts, Row, StepRow, is_workload, members, queue_of, reference, row, rows, workload_of};

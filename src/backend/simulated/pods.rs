@@ -1,0 +1,133 @@
+//! Stands in for the nodes: starts pods that were bound, and ends them when their time is up.
+//!
+//! It adds no latency. A bound pod runs at once, a stopped one ends at once, and a container
+//! that is to be restarted restarts at once.
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use super::script;
+use crate::{
+    engine::Effect,
+    model::{
+        Job, Name, Pod, Span, Time, Uid, World,
+        pod::{PodPhase, PodStatus, StopCause},
+    },
+};
+
+/// The exit code of a process that TERM ended.
+const TERMINATED: i32 = 143;
+/// The exit code of a process that the kernel killed for its memory.
+const KILLED: i32 = 137;
+
+#[derive(Default)]
+pub(super) struct Pods {
+    /// Those that were bound or told to stop since the last look.
+    touched: Vec<Uid>,
+    /// When each running pod next exits or meets its deadline. Those of stopped pods are dropped lazily.
+    timers: BinaryHeap<Reverse<(Time, Uid)>>,
+}
+
+impl Pods {
+    pub fn notice(&mut self, pod: &Pod) {
+        if pod.is_alive() && (pod.status.phase == PodPhase::Pending || pod.status.stopping.is_some()) {
+            self.touched.push(pod.uid());
+        }
+    }
+
+    pub fn take_touched(&mut self) -> Vec<Uid> {
+        std::mem::take(&mut self.touched)
+    }
+
+    /// Starts or stops a pod that was noticed.
+    pub fn react(&mut self, world: &World, uid: Uid, now: Time) -> Option<Effect> {
+        let pod = world.get::<Pod>(uid).filter(|pod| pod.is_alive())?;
+        let status = match (pod.status.stopping, pod.status.phase) {
+            (Some(StopCause::Evicted), _) => ended(pod, now, TERMINATED, "Evicted"),
+            (Some(_), _) => ended(pod, now, TERMINATED, ""),
+            (None, PodPhase::Pending) => {
+                self.set_timer(uid, script::duration(world, pod).map(|span| now + span), deadline(pod, now));
+                PodStatus { phase: PodPhase::Running, started: Some(now), ..pod.status.clone() }
+            }
+            (None, _) => return None,
+        };
+        Some(Effect::status(pod, status))
+    }
+
+    pub fn next_timer(&mut self, world: &World) -> Option<Time> {
+        while let Some(&Reverse((at, uid))) = self.timers.peek() {
+            if world.get::<Pod>(uid).is_some_and(Pod::is_alive) {
+                return Some(at);
+            }
+            self.timers.pop();
+        }
+        None
+    }
+
+    /// The running pods that will end or restart by themselves.
+    pub fn timed<'a>(&'a self, world: &'a World) -> impl Iterator<Item = &'a Pod> {
+        self.timers.iter().filter_map(|Reverse((_, uid))| world.get::<Pod>(*uid)).filter(|pod| pod.is_alive())
+    }
+
+    /// Ends or restarts every pod whose time is up.
+    pub fn expire(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        let mut due = Vec::new();
+        while self.next_timer(world).is_some_and(|at| at <= now) {
+            due.extend(self.timers.pop().and_then(|Reverse((_, uid))| world.get::<Pod>(uid)));
+        }
+        due.into_iter().map(|pod| Effect::status(pod, self.exit(world, pod, now))).collect()
+    }
+
+    fn exit(&mut self, world: &World, pod: &Pod, now: Time) -> PodStatus {
+        let started = pod.status.started.unwrap_or(now);
+        let (duration, deadline) = (script::duration(world, pod), deadline(pod, started));
+        let runs = i64::from(pod.status.restarts) + 1;
+        let exits = duration.is_some_and(|span| started + Span(span.0.saturating_mul(runs)) <= now);
+        let (code, repeats) = script::exit_code(world, pod);
+        let restarts = match pod.spec.shared.restart_policy.as_deref() {
+            Some("Always") => true,
+            Some("OnFailure") => code != 0,
+            _ => false,
+        };
+        if deadline.is_some_and(|at| at <= now) && (restarts || !exits) {
+            let message = Name::new_static("it ran past its time limit");
+            return PodStatus { message, ..ended(pod, now, TERMINATED, "DeadlineExceeded") };
+        }
+        if !restarts {
+            let reason = [(0, ""), (KILLED, "OOMKilled")].into_iter().find(|(known, _)| *known == code);
+            return ended(pod, now, code, reason.map_or("Error", |(_, reason)| reason));
+        }
+        let mut status = PodStatus { restarts: pod.status.restarts + 1, ..pod.status.clone() };
+        // Past the count that a policy can see, more restarts change nothing, and would never end.
+        let endless = repeats && status.restarts >= restarts_that_count(world, pod);
+        if endless {
+            status.reason = Name::new_static("CrashLoopBackOff");
+        }
+        self.set_timer(pod.uid(), duration.filter(|_| !endless).map(|span| now + span), deadline);
+        status
+    }
+
+    fn set_timer(&mut self, uid: Uid, exit: Option<Time>, deadline: Option<Time>) {
+        self.timers.extend(exit.into_iter().chain(deadline).min().map(|at| Reverse((at, uid))));
+    }
+}
+
+fn deadline(pod: &Pod, started: Time) -> Option<Time> {
+    pod.spec.shared.active_deadline_seconds.map(|seconds| started + Span::seconds(seconds.max(0)))
+}
+
+/// The `maxRetry` of the pod's task, at which the event `TaskFailed` is raised.
+fn restarts_that_count(world: &World, pod: &Pod) -> u32 {
+    let job = pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid));
+    let task = job.and_then(|job| job.spec.tasks.iter().find(|task| task.name == pod.spec.task));
+    task.and_then(|task| task.restart_limit()).unwrap_or(0)
+}
+
+fn ended(pod: &Pod, now: Time, code: i32, reason: &'static str) -> PodStatus {
+    PodStatus {
+        phase: if code == 0 { PodPhase::Succeeded } else { PodPhase::Failed },
+        finished: Some(now),
+        exit_code: Some(code),
+        reason: Name::new_static(reason),
+        ..pod.status.clone()
+    }
+}

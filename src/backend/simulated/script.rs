@@ -1,0 +1,39 @@
+//! What a simulated pod does, as annotations say: how long it runs and how it ends.
+
+use crate::model::{JobTemplate, Meta, Pod, PodGroup, Span, World, flow::CREATED_BY_TEMPLATE};
+
+/// Annotation: when an object appears, counted from the start.
+pub const SUBMIT_AT: &str = "batchdeck.io/submit-at";
+/// Annotation: how long each pod runs.
+pub const DURATION: &str = "batchdeck.io/duration";
+/// Annotation: the exit code of each attempt, with commas between. The last repeats.
+pub const EXIT_CODE: &str = "batchdeck.io/exit-code";
+
+/// The annotation that is nearest to a pod: its own, its job's, the job's template's, those of the
+/// job's owners, and last its group's.
+pub fn annotation<'a>(world: &'a World, pod: &'a Pod, key: &str) -> Option<&'a str> {
+    let template = |meta: &Meta| {
+        let (namespace, name) = meta.annotations.value(CREATED_BY_TEMPLATE)?.split_once('.')?;
+        world.find::<JobTemplate>(namespace, name)?.meta.annotations.value(key)
+    };
+    let mut chain = std::iter::successors(Some(&pod.meta), |meta| Some(world.object(meta.owner_uid()?)?.meta()));
+    chain.find_map(|meta| meta.annotations.value(key).or_else(|| template(meta))).or_else(|| {
+        let group = pod.group_name().filter(|_| pod.meta.owner.is_none())?;
+        world.find::<PodGroup>(&pod.meta.namespace, group)?.meta.annotations.value(key)
+    })
+}
+
+/// None means for ever. Validation has refused a duration that does not parse.
+pub fn duration(world: &World, pod: &Pod) -> Option<Span> {
+    annotation(world, pod, DURATION)?.parse().ok()
+}
+
+/// The code with which the pod's present run ends, and whether every later run ends the same.
+/// A restart of its containers takes the next code, as a new attempt does.
+pub fn exit_code(world: &World, pod: &Pod) -> (i32, bool) {
+    let Some(codes) = annotation(world, pod, EXIT_CODE) else { return (0, true) };
+    let run = pod.spec.attempt.saturating_sub(1) as usize + pod.status.restarts as usize;
+    let last = codes.split(',').count() - 1;
+    let code = codes.split(',').nth(run.min(last)).and_then(|code| code.trim().parse().ok());
+    (code.unwrap_or(0), run >= last)
+}

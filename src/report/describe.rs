@@ -1,0 +1,122 @@
+//! The facts about one object, as labelled lines.
+
+use std::collections::BTreeSet;
+
+use super::{nodes, queue_tree, row, text, workloads::job_of};
+use crate::model::{Object, Resources, Time, Uid, World, k8s};
+
+type Lines = Vec<(&'static str, String)>;
+
+/// Labels and plain values. A label is empty when its line goes on with the one above.
+pub fn describe(world: &World, uid: Uid, now: Time) -> Lines {
+    let Some(object) = world.object(uid) else { return Vec::new() };
+    let meta = object.meta();
+    let mut lines = vec![("Name", super::reference(world, object)), ("Namespace", meta.namespace.to_string())];
+    lines.extend(match object {
+        Object::Queue(_) => of_queue(world, uid, now),
+        Object::Node(_) => of_node(world, uid),
+        _ if object.kind().is_configuration() => Vec::new(),
+        _ => of_work(world, object, now),
+    });
+    lines.extend(list("Labels", meta.labels.iter().map(|(key, value)| format!("{key}={value}"))));
+    lines.push(("Uid", uid.to_string()));
+    lines.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| (label, text::plain(&value).into())).collect()
+}
+
+fn list(label: &'static str, values: impl Iterator<Item = String>) -> impl Iterator<Item = (&'static str, String)> {
+    values.enumerate().map(move |(at, value)| (if at == 0 { label } else { "" }, value))
+}
+
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn ago(time: Option<Time>, now: Time) -> String {
+    or_empty(time.map(|time| format!("{} ago, at {:.0}", text::short_duration(now - time), time.timestamp())))
+}
+
+fn of_work(world: &World, object: &Object, now: Time) -> Lines {
+    let row = row(world, object);
+    let phase = if row.phase == row.state.to_string() { String::new() } else { format!(" ({})", row.phase) };
+    let mut lines = vec![
+        ("State", format!("{}{phase}", row.state)),
+        ("Reason", or_empty(row.reason)),
+        ("Message", if row.message.is_empty() { row.note } else { row.message.to_string() }),
+        ("Owner", or_empty(row.owner)),
+        ("Part of", or_empty(row.parent)),
+        ("Queue", or_empty(row.queue)),
+        ("Priority", or_empty(row.priority)),
+    ];
+    match (object, job_of(world, object)) {
+        (Object::Pod(pod), _) => {
+            lines.push(("Needs", text::resources(&row.requests)));
+            lines.extend(list("Runs", commands(&pod.spec.shared)));
+            lines.push(("GPUs", pod.status.gpus.join(", ")));
+            lines.push(("Restarts", or_empty((pod.status.restarts > 0).then_some(pod.status.restarts))));
+        }
+        (_, Some(job)) => {
+            let needs = job.spec.tasks.iter().map(|task| {
+                let each = text::resources(&Resources::of_pod(&task.template.spec));
+                format!("{}: {} x ({})", task.name, task.replicas, if each.is_empty() { "nothing" } else { &each })
+            });
+            lines.extend(list("Needs", needs));
+            let (least, all) = (job.spec.minimum(), job.spec.replicas());
+            lines.push(("Gang", or_empty((all > 1).then(|| format!("{least} of {all} pods at once")))));
+            let runs: BTreeSet<String> = job.spec.tasks.iter().flat_map(|task| commands(&task.template.spec)).collect();
+            lines.extend(list("Runs", runs.into_iter()));
+            lines.push(("Estimate", or_empty(job.spec.running_estimate)));
+            lines.push(("Evicted", or_empty((job.status.evictions > 0).then(|| text::count(job.status.evictions as usize, "pod")))));
+        }
+        _ => {
+            let (done, total) = (row.parts.done, row.parts.total);
+            lines.push(("Parts", or_empty((total > 0).then(|| format!("{done} of {total}")))));
+            lines.push(("Needs", text::resources(&row.requests)));
+        }
+    }
+    lines.extend([
+        ("Nodes", text::some_of(&Vec::from_iter(row.nodes), 8)),
+        ("Attempt", or_empty((row.attempt > 1).then_some(row.attempt))),
+        ("Exit code", or_empty(row.exit_code)),
+        ("Submitted", ago(Some(row.submitted), now)),
+        ("Started", ago(row.started, now)),
+        ("Finished", ago(row.finished, now)),
+    ]);
+    lines
+}
+
+/// The command of each container, or its image if it names none.
+fn commands(spec: &k8s::PodSpec) -> impl Iterator<Item = String> {
+    spec.containers.iter().map(|container| {
+        let words: Vec<String> = container.command.iter().chain(&container.args).flatten().map(|word| word.replace("$$", "$")).collect();
+        match words.as_slice() {
+            [] => or_empty(container.image.as_ref()),
+            [shell, flag, script] if shell.ends_with("sh") && flag == "-c" => script.trim().to_owned(),
+            _ => shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" ")),
+        }
+    })
+}
+
+fn of_queue(world: &World, uid: Uid, now: Time) -> Lines {
+    let tree = queue_tree(world);
+    let Some((_, queue)) = tree.flatten().into_iter().find(|(_, queue)| queue.uid == Some(uid)) else { return Vec::new() };
+    vec![
+        ("State", format!("{:?}", queue.state)),
+        ("Weight", queue.weight.to_string()),
+        ("Uses", text::resources(&queue.used)),
+        ("Deserves", text::resources(&queue.deserved)),
+        ("Guarantee", text::resources(&queue.guarantee)),
+        ("Limit", text::resources(&queue.capability)),
+        ("Jobs", format!("{} running, {} pending", queue.running, queue.pending)),
+        ("Oldest wait", or_empty(queue.oldest_wait.map(|since| text::short_duration(now - since)))),
+        ("Children", text::some_of(&Vec::from_iter(queue.children.iter().map(|child| &child.name)), 8)),
+    ]
+}
+
+fn of_node(world: &World, uid: Uid) -> Lines {
+    let Some(node) = nodes(world).into_iter().find(|node| node.uid == uid) else { return Vec::new() };
+    let mut lines = vec![("Note", node.note), ("Has", text::resources(&node.allocatable)), ("In use", text::resources(&node.used))];
+    let holders = node.holders.iter().map(|holder| format!("{}: {}", holder.reference, text::resources(&holder.requests)));
+    lines.extend(list("Held by", holders));
+    lines.extend(list("Taints", node.taints.into_iter()));
+    lines
+}

@@ -1,0 +1,112 @@
+//! Each node with what is in use on it, and by whom.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{text, workload_of};
+use crate::model::{Name, Node, Pod, Quantity, Resources, Uid, World, k8s, resources::PODS};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeRow {
+    pub uid: Uid,
+    pub name: Name,
+    pub allocatable: Resources,
+    /// The requests of its pods, and their number as `pods`.
+    pub used: Resources,
+    /// In order of age.
+    pub holders: Vec<Holder>,
+    /// How many GPUs processes outside batchdeck are using.
+    pub foreign_gpus: usize,
+    pub ready: bool,
+    pub cordoned: bool,
+    /// Each as `key=value:Effect`.
+    pub taints: Vec<String>,
+    /// What is unusual about it, or nothing.
+    pub note: String,
+}
+
+/// What one workload has on one node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holder {
+    pub uid: Uid,
+    pub reference: String,
+    pub pods: Vec<Uid>,
+    pub requests: Resources,
+    /// The devices that its pods were given, where the place names them.
+    pub gpus: Vec<Name>,
+}
+
+impl NodeRow {
+    /// The part of a resource that is asked for, from 0 to 1. None if the node has none of it.
+    pub fn fullness(&self, resource: &str) -> Option<f64> {
+        let total = self.allocatable.get(resource).milli();
+        (total > 0).then(|| (self.used.get(resource).milli() as f64 / total as f64).min(1.0))
+    }
+}
+
+/// Every node, in order of name.
+pub fn nodes(world: &World) -> Vec<NodeRow> {
+    let mut rows: Vec<NodeRow> = world.all::<Node>().map(empty_row).collect();
+    rows.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut requests = Requests::default();
+    for pod in world.all::<Pod>().filter(|pod| pod.is_alive()) {
+        let node = pod.status.node.as_deref().unwrap_or_default();
+        let (Ok(at), Some(workload)) = (rows.binary_search_by_key(&node, |row| &row.name), workload_of(world, pod)) else {
+            continue;
+        };
+        let NodeRow { holders, used, .. } = &mut rows[at];
+        let at = holders.iter().rposition(|holder| holder.uid == workload.uid()).unwrap_or_else(|| {
+            let (uid, reference) = (workload.uid(), workload.reference());
+            holders.push(Holder { uid, reference, pods: Vec::new(), requests: Resources::default(), gpus: Vec::new() });
+            holders.len() - 1
+        });
+        holders[at].pods.push(pod.uid());
+        holders[at].gpus.extend_from_slice(&pod.status.gpus);
+        holders[at].requests.add(requests.of(pod), 1);
+        used.add(requests.of(pod), 1);
+    }
+    rows
+}
+
+fn empty_row(node: &Node) -> NodeRow {
+    let taint = |taint: &k8s::Taint| match &taint.value {
+        Some(value) if !value.is_empty() => format!("{}={value}:{}", taint.key, taint.effect),
+        _ => format!("{}:{}", taint.key, taint.effect),
+    };
+    let taints: Vec<String> = node.spec.taints.iter().flatten().map(|one| text::plain(&taint(one)).into()).collect();
+    let foreign_gpus = node.status.busy_gpus.len();
+    let notes = [
+        (!node.is_ready()).then(|| "not ready".into()),
+        node.is_cordoned().then(|| "cordoned".into()),
+        (foreign_gpus > 0).then(|| format!("{foreign_gpus} GPU used outside")),
+        (!taints.is_empty()).then(|| "tainted".into()),
+    ];
+    NodeRow {
+        uid: node.uid(),
+        name: node.meta.name.clone(),
+        allocatable: node.allocatable().clone(),
+        used: Resources::default(),
+        holders: Vec::new(),
+        foreign_gpus,
+        ready: node.is_ready(),
+        cordoned: node.is_cordoned(),
+        taints,
+        note: notes.into_iter().flatten().collect::<Vec<String>>().join(", "),
+    }
+}
+
+/// What pods ask for, with 1 of `pods`. A spec that many pods share is read once.
+#[derive(Default)]
+pub(super) struct Requests(FxHashMap<*const k8s::PodSpec, Resources>);
+
+impl Requests {
+    /// The pod must outlive this, or another could take the address of its spec.
+    pub fn of(&mut self, pod: &Pod) -> &Resources {
+        self.0.entry(Arc::as_ptr(&pod.spec.shared)).or_insert_with(|| {
+            let mut requests = Resources::of_pod(&pod.spec.shared);
+            requests.set(PODS, Quantity::from_units(1));
+            requests
+        })
+    }
+}

@@ -1,0 +1,237 @@
+//! The state of a workload, a step or a pod, and the reason for it.
+//!
+//! A controller knows its own phase and the scheduler knows why a group waits. This joins the two.
+
+use smol_str::format_smolstr;
+
+use super::workloads::{group_of, job_of, pods_of};
+use crate::model::{
+    Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, World,
+    flow::FlowStatus,
+    pod::{PodPhase, StopCause},
+    queue::GroupPhase,
+    schedule::ScheduleStatus,
+};
+
+/// The reason of a bound pod whose ConfigMap or Secret does not exist.
+const MISSING_CONFIG: &str = "CreateContainerConfigError";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub state: State,
+    /// Why it is Waiting or Queued, once that is known.
+    pub reason: Option<Reason>,
+    pub message: Name,
+    /// How much more room or quota it needs.
+    pub shortfall: Resources,
+    /// From 1, or 0 for a step that has not had a job.
+    pub attempt: u32,
+    pub exit_code: Option<i32>,
+    /// When it entered this state.
+    pub since: Time,
+    /// The first start.
+    pub started: Option<Time>,
+    pub finished: Option<Time>,
+}
+
+/// Whether it makes runs at set times, as opposed to running itself.
+pub fn is_schedule(object: &Object) -> bool {
+    schedule_of(object).is_some()
+}
+
+/// A schedule's status, and whether it is suspended.
+fn schedule_of(object: &Object) -> Option<(&ScheduleStatus, bool)> {
+    match object {
+        Object::CronJob(cron) => Some((&cron.status, cron.spec.suspend)),
+        _ => None,
+    }
+}
+
+/// Configuration has no state, and is given the default.
+pub fn standing(world: &World, object: &Object) -> Standing {
+    let mut standing = match (object, schedule_of(object)) {
+        (_, Some((status, suspended))) => of_schedule(world, object, status, suspended),
+        (Object::Job(job), _) => of_job(world, job),
+        (Object::Flow(flow), _) => of_flow(world, object, &flow.status),
+        (Object::JobFlow(flow), _) => of_flow(world, object, &flow.status),
+        (Object::Step(step), _) => of_step(world, step),
+        (Object::Pod(pod), _) => of_pod(world, pod, object.outcome()),
+        (Object::PodGroup(group), _) => of_group(world, object, group),
+        _ => Standing::default(),
+    };
+    if let Some(since) = object.meta().deleting.filter(|_| !standing.state.is_finished()) {
+        let message = Name::new_static("being deleted");
+        standing = Standing { state: State::Stopping, reason: None, message, since, ..standing };
+    }
+    standing.since = standing.finished.unwrap_or(standing.since).max(object.meta().created);
+    standing
+}
+
+/// Its own kind's word for its state.
+pub(super) fn phase(world: &World, object: &Object, state: State) -> Name {
+    match (object, job_of(world, object)) {
+        (_, Some(job)) => format_smolstr!("{:?}", job.status.phase),
+        (Object::JobFlow(flow), _) => Name::new_static(flow.status.phase()),
+        (Object::Pod(pod), _) => format_smolstr!("{:?}", pod.status.phase),
+        (Object::PodGroup(group), _) => format_smolstr!("{:?}", group.status.phase),
+        _ => format_smolstr!("{state}"),
+    }
+}
+
+impl Standing {
+    /// Takes the scheduler's word for why something that is Queued has not started.
+    fn judged(self, group: Option<&PodGroup>) -> Self {
+        match group.and_then(|group| group.status.verdict.as_ref()) {
+            Some(verdict) if self.state == State::Queued => Self {
+                state: verdict.reason.state(),
+                reason: Some(verdict.reason),
+                message: verdict.message.clone(),
+                shortfall: verdict.shortfall.clone(),
+                ..self
+            },
+            _ => self,
+        }
+    }
+
+    /// Shows a wait for configuration, which begins only once a pod is bound.
+    fn blocked_by<'a>(self, mut pods: impl Iterator<Item = &'a Pod>) -> Self {
+        if self.state == State::Queued
+            && let Some(pod) = pods.find(|pod| pod.status.phase == PodPhase::Pending && pod.status.reason == MISSING_CONFIG)
+        {
+            let message = pod.status.message.clone();
+            return Self { state: State::Waiting, reason: Some(Reason::MissingReference), message, ..self };
+        }
+        self
+    }
+
+    /// Takes over why a part of it waits.
+    fn waiting_as(self, part: Self) -> Self {
+        Self { state: part.state, reason: part.reason, message: part.message, shortfall: part.shortfall, ..self }
+    }
+}
+
+fn of_job(world: &World, job: &Job) -> Standing {
+    let status = &job.status;
+    let own = Standing {
+        state: job.state(),
+        reason: status.waiting,
+        message: status.message.clone(),
+        shortfall: Resources::default(),
+        attempt: status.attempt,
+        exit_code: status.exit_code,
+        since: status.since,
+        started: status.started,
+        finished: status.finished,
+    };
+    if own.state == State::Queued { own.judged(world.owned(job.uid()).next()).blocked_by(world.owned(job.uid())) } else { own }
+}
+
+fn of_flow(world: &World, flow: &Object, status: &FlowStatus) -> Standing {
+    let own = Standing {
+        state: status.state,
+        reason: status.reason,
+        message: status.message.clone(),
+        shortfall: Resources::default(),
+        attempt: status.attempt(),
+        exit_code: status.exit_code,
+        since: status.started.unwrap_or_default(),
+        started: status.started,
+        finished: status.finished,
+    };
+    if own.state != State::Queued {
+        return own;
+    }
+    let queued = world.owned::<Step>(flow.uid()).filter(|step| step.status.state == State::Queued);
+    let mut parts = queued.map(|step| (step, of_step(world, step))).filter(|(_, part)| part.reason.is_some());
+    // One step that is ready to run keeps the flow Queued, whatever the others wait for.
+    let first = parts.next();
+    let ready = first.iter().cloned().chain(parts).find(|(_, part)| part.state == State::Queued);
+    match ready.or(first) {
+        Some((step, part)) => own.waiting_as(Standing { message: format_smolstr!("{}: {}", step.spec.name, part.message), ..part }),
+        None => own,
+    }
+}
+
+pub(super) fn of_step(world: &World, step: &Step) -> Standing {
+    let status = &step.status;
+    let own = Standing {
+        state: status.state,
+        reason: status.reason,
+        message: status.message.clone(),
+        shortfall: Resources::default(),
+        attempt: status.attempt,
+        exit_code: status.exit_code,
+        since: status.history.last().map_or(step.meta.created, |span| span.start_timestamp),
+        started: status.started,
+        finished: status.finished,
+    };
+    match status.job.and_then(|uid| world.get::<Job>(uid)).filter(|job| job.state() == State::Queued) {
+        Some(job) if own.state == State::Queued => own.waiting_as(of_job(world, job)),
+        _ => own,
+    }
+}
+
+fn of_pod(world: &World, pod: &Pod, outcome: Option<State>) -> Standing {
+    let status = &pod.status;
+    let state = outcome.unwrap_or(match status.phase {
+        _ if status.stopping.is_some() => State::Stopping,
+        PodPhase::Running => State::Running,
+        _ => State::Queued,
+    });
+    let message = match (state, status.exit_code, status.reason.as_str()) {
+        _ if !status.message.is_empty() => status.message.clone(),
+        _ if status.stopping == Some(StopCause::Evicted) => Name::new_static("evicted"),
+        (State::Failed, Some(code), "" | "Error") => format_smolstr!("exit {code}"),
+        (State::Failed, Some(code), reason) => format_smolstr!("{reason}, exit {code}"),
+        _ => status.unschedulable.as_ref().unwrap_or(&status.reason).clone(),
+    };
+    let own = Standing {
+        state,
+        message,
+        attempt: pod.spec.attempt.max(1),
+        exit_code: status.exit_code,
+        since: status.started.unwrap_or_default(),
+        started: status.started,
+        finished: status.finished,
+        ..Standing::default()
+    };
+    own.judged(group_of(world, pod).filter(|_| status.node.is_none())).blocked_by([pod].into_iter())
+}
+
+/// A group that no job made has only its pods to go by.
+fn of_group(world: &World, object: &Object, group: &PodGroup) -> Standing {
+    let pods = pods_of(world, object);
+    let failed = pods.iter().find(|pod| pod.status.phase == PodPhase::Failed);
+    let unfinished = || pods.iter().filter(|pod| !pod.status.phase.is_finished());
+    let has_ended = unfinished().next().is_none() && (failed.is_some() || group.status.phase == GroupPhase::Completed);
+    let started = pods.iter().filter_map(|pod| pod.status.started).min().or(group.status.scheduled);
+    let own = Standing { attempt: 1, started, since: started.unwrap_or_default(), ..Standing::default() };
+    if has_ended {
+        let finished = pods.iter().filter_map(|pod| pod.status.finished).max().or(started);
+        return match failed.and_then(|pod| world.object(pod.uid())) {
+            Some(pod) => {
+                let Standing { state, message, exit_code, .. } = standing(world, pod);
+                Standing { state, message: format_smolstr!("{}: {message}", pod.meta().name), exit_code, finished, ..own }
+            }
+            None => Standing { state: State::Succeeded, exit_code: Some(0), finished, ..own },
+        };
+    }
+    let state = match unfinished().any(|pod| pod.status.phase == PodPhase::Running) {
+        _ if !pods.is_empty() && unfinished().all(|pod| pod.status.stopping.is_some()) => State::Stopping,
+        true => State::Running,
+        false => State::Queued,
+    };
+    Standing { state, ..own }.judged(Some(group)).blocked_by(pods.iter().copied())
+}
+
+fn of_schedule(world: &World, object: &Object, status: &ScheduleStatus, suspended: bool) -> Standing {
+    let is_active = world.children(object.uid()).any(|run| run.outcome().is_none());
+    let (state, message) = match status.next_schedule_time {
+        _ if suspended => (State::Suspended, Name::new_static("starts no runs")),
+        next => (
+            if is_active { State::Running } else { State::Waiting },
+            next.map(|next| format_smolstr!("next run at {next}")).unwrap_or_default(),
+        ),
+    };
+    Standing { state, message, attempt: 1, since: status.last_schedule_time.unwrap_or_default(), ..Standing::default() }
+}

@@ -1,0 +1,332 @@
+//! One row for each workload, step and pod: what `status` prints and the console lists.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{GraphStep, Standing, graph, nodes::Requests, standing, standing::phase, text};
+use crate::model::{
+    Job, JobTemplate, Kind, Labels, Name, Object, Pod, PodGroup, Reason, Resources, Span, State, Step, Time, Uid, World,
+    Meta, Owner, flow::StepSpec,
+    meta::{DEFAULT, OWNER},
+    pod::PodPhase,
+    queue::or_default,
+    resources::PODS,
+};
+
+/// The annotation in which a pod with no group names its queue.
+const QUEUE_NAME: &str = "scheduling.volcano.sh/queue-name";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub namespace: Name,
+    pub uid: Uid,
+    pub queue: Option<Name>,
+    /// The user who submitted it.
+    pub owner: Option<Name>,
+    /// The reference of the job, flow or schedule that made it.
+    pub parent: Option<String>,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub message: Name,
+    pub attempt: u32,
+    pub exit_code: Option<i32>,
+    pub submitted: Time,
+    pub started: Option<Time>,
+    pub finished: Option<Time>,
+    /// Empty until [`Self::with_steps`] fills it.
+    pub steps: Vec<StepRow>,
+    pub kind: Kind,
+    /// For a step, its name within its flow.
+    pub name: Name,
+    /// Its own kind's word for its state.
+    pub phase: Name,
+    /// When it entered this state.
+    pub since: Time,
+    pub parts: Parts,
+    /// What all its pods ask for. For a flow or a schedule, what its unfinished jobs do.
+    pub requests: Resources,
+    /// The name of its priority class.
+    pub priority: Option<Name>,
+    /// Where its pods run now.
+    pub nodes: BTreeSet<Name>,
+    /// One short, plain line: the cause of a wait or a failure, or nothing.
+    #[serde(skip)]
+    pub note: String,
+    #[serde(skip)]
+    pub labels: Labels,
+}
+
+/// Pods that run or have succeeded, or steps that have succeeded, out of all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Parts {
+    pub done: u32,
+    pub total: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StepRow {
+    pub name: Name,
+    pub state: State,
+    pub attempt: u32,
+    /// Its job, once it has had one.
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+}
+
+impl Row {
+    /// Adds a flow's steps, which a list of rows leaves out.
+    pub fn with_steps(mut self, world: &World) -> Self {
+        let steps = graph(world, self.uid).filter(|graph| graph.uid == self.uid).into_iter().flat_map(|graph| graph.steps);
+        self.steps = steps
+            .map(|step| StepRow { name: step.name, state: step.standing.state, attempt: step.standing.attempt, reference: step.job_reference })
+            .collect();
+        self
+    }
+
+    /// The time in its present state or, once it has finished, how long it ran.
+    pub fn elapsed(&self, now: Time) -> Span {
+        match self.finished {
+            Some(finished) => finished - self.started.unwrap_or(finished),
+            None => now - self.since,
+        }
+    }
+}
+
+/// Whether it is work in its own right: a job, a flow, a schedule, or a pod or group that nothing made or holds.
+pub fn is_workload(world: &World, object: &Object) -> bool {
+    match object {
+        Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::CronJob(_) => true,
+        Object::PodGroup(group) => group.meta.owner.is_none(),
+        Object::Pod(pod) => workload_of(world, pod).is_some_and(|workload| workload.uid() == pod.uid()),
+        _ => false,
+    }
+}
+
+/// The job that made a pod, or else the group that it was written for, or else the pod itself.
+pub fn workload_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Object> {
+    if let Some(owner) = pod.meta.owner_uid() {
+        return world.object(owner);
+    }
+    let group = pod.group_name().and_then(|name| world.named(Kind::PodGroup, &pod.meta.namespace, name));
+    group.filter(|group| group.meta().owner.is_none()).or_else(|| world.object(pod.uid()))
+}
+
+/// Every workload but the jobs of flows' steps: those that wait for room, then those that run, in
+/// order of submission, and last those that have finished, the latest first.
+pub fn rows(world: &World) -> Vec<Row> {
+    let kinds = [Kind::CronJob, Kind::Flow, Kind::JobFlow, Kind::Job, Kind::PodGroup, Kind::Pod];
+    let is_listed = |object: &&Object| {
+        let by_schedule = |owner| world.object(owner).is_some_and(super::is_schedule);
+        object.meta().owner_uid().is_none_or(by_schedule) && is_workload(world, object)
+    };
+    let mut rows: Vec<Row> =
+        kinds.iter().flat_map(|kind| world.of_kind(*kind)).filter(is_listed).map(|object| row(world, object)).collect();
+    let order = [State::Queued, State::Running, State::Stopping, State::Waiting, State::Suspended];
+    rows.sort_by_key(|row| {
+        (order.iter().take_while(|state| **state != row.state).count(), std::cmp::Reverse(row.finished), row.uid)
+    });
+    rows
+}
+
+/// The steps of a flow, the runs of a schedule, or the pods of a step, job or group.
+/// A step that has no record yet has [`Uid::NONE`].
+pub fn members(world: &World, uid: Uid) -> Vec<Row> {
+    let found: Vec<&Object> = match world.object(uid) {
+        Some(object) if super::is_schedule(object) => world.children(uid).collect(),
+        Some(flow @ (Object::Flow(_) | Object::JobFlow(_))) => {
+            let steps = graph(world, uid).into_iter().flat_map(|graph| graph.steps);
+            return steps.map(|step| step_row(world, flow, step)).collect();
+        }
+        Some(object) if object.kind() != Kind::Pod => pods_of(world, object).iter().filter_map(|pod| world.object(pod.uid())).collect(),
+        _ => Vec::new(),
+    };
+    found.into_iter().map(|member| row(world, member)).collect()
+}
+
+fn step_row(world: &World, flow: &Object, step: GraphStep) -> Row {
+    if let Some(record) = step.uid.and_then(|uid| world.object(uid)) {
+        return row_with(world, record, step.standing);
+    }
+    let Meta { name, namespace, uid, created, .. } = flow.meta().clone();
+    let meta = Meta { namespace, created, owner: Some(Owner { kind: flow.kind(), name, uid }), ..Meta::default() };
+    row_with(world, &Step::new(meta, StepSpec { name: step.name }).into(), step.standing)
+}
+
+/// The row of a workload, a step or a pod.
+pub fn row(world: &World, object: &Object) -> Row {
+    row_with(world, object, standing(world, object))
+}
+
+fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
+    let meta = object.meta();
+    let note = note(world, object, &standing);
+    let parent = meta.owner.as_ref().map(|owner| {
+        world.object(owner.uid).map_or_else(|| format!("{}/{}", owner.kind, owner.name), |owner| reference(world, owner))
+    });
+    let mut row = Row {
+        reference: reference(world, object),
+        namespace: meta.namespace.clone(),
+        uid: meta.uid,
+        queue: queue_of(world, object).map(Name::new),
+        owner: meta.annotations.get(OWNER).or_else(|| world.root(object).meta().annotations.get(OWNER)).cloned(),
+        parent,
+        state: standing.state,
+        reason: standing.reason,
+        message: standing.message,
+        attempt: standing.attempt,
+        exit_code: standing.exit_code,
+        submitted: meta.created,
+        started: standing.started,
+        finished: standing.finished,
+        steps: Vec::new(),
+        kind: object.kind(),
+        name: if let Object::Step(step) = object { step.spec.name.clone() } else { meta.name.clone() },
+        phase: phase(world, object, standing.state),
+        since: standing.since,
+        parts: Parts::default(),
+        requests: Resources::default(),
+        priority: priority_of(world, object).filter(|name| !name.is_empty()).map(Name::new),
+        nodes: BTreeSet::new(),
+        note,
+        labels: meta.labels.clone(),
+    };
+    measure(world, object, &mut row);
+    row
+}
+
+/// How users name an object. A step is `flow/NAME/STEP`.
+pub fn reference(world: &World, object: &Object) -> String {
+    match (object, object.meta().owner_uid().and_then(|uid| world.object(uid))) {
+        (Object::Step(step), Some(flow)) => format!("{}/{}", flow.reference(), step.spec.name),
+        _ => object.reference(),
+    }
+}
+
+/// Fills in parts, requests and nodes.
+fn measure(world: &World, object: &Object, row: &mut Row) {
+    let pods = pods_of(world, object);
+    row.nodes = pods.iter().filter(|pod| pod.is_alive()).filter_map(|pod| pod.status.node.clone()).collect();
+    let counts = |pod: &&&Pod| matches!(pod.status.phase, PodPhase::Running | PodPhase::Succeeded);
+    row.parts = Parts { done: pods.iter().filter(counts).count() as u32, total: pods.len() as u32 };
+    if let Some(job) = job_of(world, object) {
+        row.parts.total = job.spec.replicas();
+        // Pods that were deleted once they had succeeded still count.
+        row.parts.done = row.parts.done.max(job.status.pods().succeeded);
+        add_requests(job, &mut row.requests);
+    } else if matches!(object, Object::Pod(_) | Object::PodGroup(_)) {
+        let mut requests = Requests::default();
+        pods.iter().for_each(|pod| row.requests.add(requests.of(pod), 1));
+        row.requests.0.remove(PODS);
+    } else {
+        let family = world.family(object.uid());
+        for job in family.iter().filter_map(|member| world.get::<Job>(member.uid())).filter(|job| job.outcome().is_none()) {
+            add_requests(job, &mut row.requests);
+        }
+        let steps = object.flow_status().map(|status| status.steps).unwrap_or_default();
+        row.parts = Parts { done: steps.succeeded, total: steps.total };
+    }
+}
+
+fn add_requests(job: &Job, sum: &mut Resources) {
+    for task in &job.spec.tasks {
+        sum.add(&Resources::of_pod(&task.template.spec), task.replicas.into());
+    }
+}
+
+/// The job itself, or the one that a step has now.
+pub(super) fn job_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a Job> {
+    match object {
+        Object::Job(job) => Some(job),
+        Object::Step(step) => world.get(step.status.job?),
+        _ => None,
+    }
+}
+
+/// The pods that an object owns at any depth, or that name it as their group.
+pub(super) fn pods_of<'a>(world: &'a World, object: &'a Object) -> Vec<&'a Pod> {
+    match (object, job_of(world, object)) {
+        (_, Some(job)) => world.owned(job.uid()).collect(),
+        (Object::PodGroup(group), _) => {
+            let is_member = |pod: &&Pod| pod.group_name() == Some(&group.meta.name) && pod.meta.namespace == group.meta.namespace;
+            match group.meta.owner_uid() {
+                Some(owner) => world.family(owner).iter().filter_map(|member| world.get(member.uid())).collect(),
+                None => world.all::<Pod>().filter(is_member).collect(),
+            }
+        }
+        _ => world.family(object.uid()).iter().filter_map(|member| world.get(member.uid())).collect(),
+    }
+}
+
+/// The group that a pod is scheduled in.
+pub(super) fn group_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a PodGroup> {
+    match pod.group_name() {
+        Some(name) => world.find(&pod.meta.namespace, name),
+        None => world.owned(pod.uid()).next(),
+    }
+}
+
+pub(super) fn queue_of_pod<'a>(world: &'a World, pod: &'a Pod) -> &'a str {
+    match pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid)) {
+        Some(job) => or_default(&job.spec.queue),
+        None => group_of(world, pod).map(PodGroup::queue).or(pod.meta.annotations.value(QUEUE_NAME)).unwrap_or(DEFAULT),
+    }
+}
+
+/// The queue that a workload, step or pod runs in. A JobFlow shows that of its first step.
+pub fn queue_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
+    match object {
+        Object::Pod(pod) => Some(queue_of_pod(world, pod)),
+        Object::PodGroup(group) => Some(group.queue()),
+        Object::CronJob(cron) => Some(or_default(&cron.spec.job_template.spec.queue)),
+        Object::Flow(flow) => Some(or_default(&flow.spec.queue)),
+        Object::JobFlow(flow) => {
+            let template = world.find::<JobTemplate>(&flow.meta.namespace, &flow.spec.flows.first()?.name);
+            template.map(|template| or_default(&template.spec.queue))
+        }
+        _ => job_of(world, object).map(|job| or_default(&job.spec.queue)),
+    }
+}
+
+fn priority_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
+    match object {
+        Object::Pod(pod) => pod.spec.shared.priority_class_name.as_deref(),
+        Object::PodGroup(group) => Some(&group.spec.priority_class_name),
+        Object::CronJob(cron) => Some(&cron.spec.job_template.spec.priority_class_name),
+        Object::Flow(flow) => Some(&flow.spec.priority),
+        _ => job_of(world, object).map(|job| job.spec.priority_class_name.as_str()),
+    }
+}
+
+/// The message, or a shorter form of it where the figures say the same.
+pub(super) fn short_note(standing: &Standing) -> String {
+    // One resource is enough for a note, and the first is the one that people count.
+    let short = text::resources(&standing.shortfall);
+    match (standing.reason, short.split(", ").next().filter(|short| !short.is_empty())) {
+        (Some(Reason::NoRoom), Some(short)) => format!("short {short}"),
+        (Some(Reason::Quota), Some(short)) => format!("{short} over its quota"),
+        _ => text::plain(&standing.message).into_owned(),
+    }
+}
+
+fn note(world: &World, object: &Object, standing: &Standing) -> String {
+    let own = short_note(standing);
+    match object {
+        Object::Job(job) if job.status.evictions > 0 && standing.state == State::Queued => {
+            if own.is_empty() { "evicted".into() } else { format!("evicted, {own}") }
+        }
+        Object::Flow(_) | Object::JobFlow(_) if standing.state == State::Running => {
+            let steps_that_are = |state: State| {
+                let steps = world.owned::<Step>(object.uid()).filter(|step| step.status.state == state);
+                let names: Vec<&Name> = steps.map(|step| &step.spec.name).collect();
+                (!names.is_empty()).then(|| format!("{} {}", text::some_of(&names, 2), state.to_string().to_lowercase()))
+            };
+            let news = [State::Failed, State::Running, State::Queued].into_iter().find_map(steps_that_are);
+            news.map_or(own, |news| text::plain(&news).into_owned())
+        }
+        _ => own,
+    }
+}
