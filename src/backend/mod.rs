@@ -3,6 +3,7 @@
 mod error;
 pub mod local;
 mod scope;
+pub mod simulated;
 mod submitter;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};

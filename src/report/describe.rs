@@ -20,7 +20,11 @@ pub fn describe(world: &World, uid: Uid, now: Time) -> Lines {
     });
     lines.extend(list("Labels", meta.labels.iter().map(|(key, value)| format!("{key}={value}"))));
     lines.push(("Uid", uid.to_string()));
-    lines.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| (label, text::plain(&value).into())).collect()
+    lines
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(label, value)| (label, text::plain(&value).into()))
+        .collect()
 }
 
 fn list(label: &'static str, values: impl Iterator<Item = String>) -> impl Iterator<Item = (&'static str, String)> {
@@ -65,7 +69,10 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
             let runs: BTreeSet<String> = job.spec.tasks.iter().flat_map(|task| commands(&task.template.spec)).collect();
             lines.extend(list("Runs", runs.into_iter()));
             lines.push(("Estimate", or_empty(job.spec.running_estimate)));
-            lines.push(("Evicted", or_empty((job.status.evictions > 0).then(|| text::count(job.status.evictions as usize, "pod")))));
+            lines.push((
+                "Evicted",
+                or_empty((job.status.evictions > 0).then(|| text::count(job.status.evictions as usize, "pod"))),
+            ));
         }
         _ => {
             let (done, total) = (row.parts.done, row.parts.total);
@@ -87,7 +94,8 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
 /// The command of each container, or its image if it names none.
 fn commands(spec: &k8s::PodSpec) -> impl Iterator<Item = String> {
     spec.containers.iter().map(|container| {
-        let words: Vec<String> = container.command.iter().chain(&container.args).flatten().map(|word| word.replace("$$", "$")).collect();
+        let words: Vec<String> =
+            container.command.iter().chain(&container.args).flatten().map(|word| word.replace("$$", "$")).collect();
         match words.as_slice() {
             [] => or_empty(container.image.as_ref()),
             [shell, flag, script] if shell.ends_with("sh") && flag == "-c" => script.trim().to_owned(),
@@ -98,7 +106,9 @@ fn commands(spec: &k8s::PodSpec) -> impl Iterator<Item = String> {
 
 fn of_queue(world: &World, uid: Uid, now: Time) -> Lines {
     let tree = queue_tree(world);
-    let Some((_, queue)) = tree.flatten().into_iter().find(|(_, queue)| queue.uid == Some(uid)) else { return Vec::new() };
+    let Some((_, queue)) = tree.flatten().into_iter().find(|(_, queue)| queue.uid == Some(uid)) else {
+        return Vec::new();
+    };
     vec![
         ("State", format!("{:?}", queue.state)),
         ("Weight", queue.weight.to_string()),
@@ -114,8 +124,10 @@ fn of_queue(world: &World, uid: Uid, now: Time) -> Lines {
 
 fn of_node(world: &World, uid: Uid) -> Lines {
     let Some(node) = nodes(world).into_iter().find(|node| node.uid == uid) else { return Vec::new() };
-    let mut lines = vec![("Note", node.note), ("Has", text::resources(&node.allocatable)), ("In use", text::resources(&node.used))];
-    let holders = node.holders.iter().map(|holder| format!("{}: {}", holder.reference, text::resources(&holder.requests)));
+    let mut lines =
+        vec![("Note", node.note), ("Has", text::resources(&node.allocatable)), ("In use", text::resources(&node.used))];
+    let holders =
+        node.holders.iter().map(|holder| format!("{}: {}", holder.reference, text::resources(&holder.requests)));
     lines.extend(list("Held by", holders));
     lines.extend(list("Taints", node.taints.into_iter()));
     lines

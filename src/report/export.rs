@@ -23,7 +23,8 @@ pub fn export_list<'a>(world: &World, objects: impl IntoIterator<Item = &'a Obje
 
 pub fn export(world: &World, object: &Object) -> Value {
     let kind = object.kind();
-    let mut whole = json!({"apiVersion": kind.api_version(), "kind": kind.manifest_kind(), "metadata": metadata(object.meta())});
+    let mut whole =
+        json!({"apiVersion": kind.api_version(), "kind": kind.manifest_kind(), "metadata": metadata(object.meta())});
     let body = match object {
         Object::PriorityClass(class) => json!(class.spec),
         Object::ConfigMap(map) => json!(map.spec),
@@ -31,7 +32,9 @@ pub fn export(world: &World, object: &Object) -> Value {
         Object::Secret(secret) => {
             let data: Map<_, _> = secret.spec.data.keys().map(|key| (key.to_string(), HIDDEN.into())).collect();
             // kubectl's record of what it applied repeats the values.
-            if let Some(applied) = whole.pointer_mut("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration") {
+            if let Some(applied) =
+                whole.pointer_mut("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration")
+            {
                 *applied = HIDDEN.into();
             }
             let kind = if secret.spec.type_.is_empty() { "Opaque" } else { &secret.spec.type_ };
@@ -49,11 +52,17 @@ pub fn export(world: &World, object: &Object) -> Value {
             let capacity = if node.status.capacity.is_empty() { node.allocatable() } else { &node.status.capacity };
             let ready = json!([{"type": "Ready", "status": "True"}]);
             let conditions = if node.status.conditions.is_empty() { ready } else { json!(node.status.conditions) };
-            parts(&node.spec, json!({"capacity": capacity, "allocatable": node.allocatable(), "conditions": conditions}))
+            parts(
+                &node.spec,
+                json!({"capacity": capacity, "allocatable": node.allocatable(), "conditions": conditions}),
+            )
         }
         Object::Queue(queue) => {
             let mut body = parts(&queue.spec, without(&queue.status, &["closedAt", "deserved"]));
-            extend(&mut body["spec"], json!({"weight": queue.weight(), "reclaimable": queue.spec.reclaimable.unwrap_or(true)}));
+            extend(
+                &mut body["spec"],
+                json!({"weight": queue.weight(), "reclaimable": queue.spec.reclaimable.unwrap_or(true)}),
+            );
             body
         }
         Object::JobTemplate(template) => parts(&template.spec, json!({"jobDependsOnList": template.jobs(world)})),
@@ -101,9 +110,14 @@ pub fn mask_environment(exported: &mut Value) {
             for (key, value) in fields {
                 match (key.as_str(), value) {
                     ("env", Value::Array(variables)) => {
-                        variables.iter_mut().filter_map(|one| one.get_mut("value")).for_each(|value| *value = HIDDEN.into());
+                        variables
+                            .iter_mut()
+                            .filter_map(|one| one.get_mut("value"))
+                            .for_each(|value| *value = HIDDEN.into());
                     }
-                    ("env", Value::Object(variables)) => variables.values_mut().for_each(|value| *value = HIDDEN.into()),
+                    ("env", Value::Object(variables)) => {
+                        variables.values_mut().for_each(|value| *value = HIDDEN.into())
+                    }
                     (_, value) => mask_environment(value),
                 }
             }
@@ -181,7 +195,8 @@ fn job_task_counts(job: &Job) -> Value {
 fn job_status(job: &Job) -> Value {
     let status = &job.status;
     let since = status.since.max(job.meta.created);
-    let state = json!({"phase": status.phase, "reason": status.reason, "message": status.message, "lastTransitionTime": since});
+    let state =
+        json!({"phase": status.phase, "reason": status.reason, "message": status.message, "lastTransitionTime": since});
     let plugins: Value = job.spec.plugins.keys().map(|name| (format!("plugin-{name}"), name.as_str())).collect();
     let mut value = json!({"state": compact(state), "minAvailable": job.spec.minimum()});
     extend(&mut value, json!(status.pods()));
@@ -199,7 +214,9 @@ fn job_flow_status(world: &World, flow: &JobFlow) -> Value {
     let dag = Dag::of_job_flow(&flow.spec).unwrap_or_default();
     for step in world.owned::<Step>(flow.uid()) {
         let record = &step.status;
-        let (Some(units), Some(first), Some(last)) = (dag.units_named(&step.spec.name), record.history.first(), record.history.last()) else {
+        let (Some(units), Some(first), Some(last)) =
+            (dag.units_named(&step.spec.name), record.history.first(), record.history.last())
+        else {
             continue;
         };
         let name = dag.job_name(&flow.meta, units.start);
@@ -276,9 +293,11 @@ fn pod_status(pod: &Pod) -> Value {
     let mut conditions = Vec::new();
     if status.node.is_some() {
         let ready = if status.phase == PodPhase::Running { "True" } else { "False" };
-        conditions.extend([json!({"type": "PodScheduled", "status": "True"}), json!({"type": "Ready", "status": ready})]);
+        conditions
+            .extend([json!({"type": "PodScheduled", "status": "True"}), json!({"type": "Ready", "status": ready})]);
     } else if let Some(message) = &status.unschedulable {
-        conditions.push(json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}));
+        conditions
+            .push(json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}));
     }
     if status.stopping == Some(StopCause::Evicted) {
         conditions.push(json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}));
@@ -286,8 +305,15 @@ fn pod_status(pod: &Pod) -> Value {
     let state = match (status.phase, status.exit_code) {
         (PodPhase::Running, _) => Some(json!({"running": {"startedAt": status.started}})),
         (_, Some(code)) => {
-            let reason = if code == 0 { "Completed" } else if status.reason.is_empty() { "Error" } else { &status.reason };
-            let ending = json!({"exitCode": code, "reason": reason, "startedAt": status.started, "finishedAt": status.finished});
+            let reason = if code == 0 {
+                "Completed"
+            } else if status.reason.is_empty() {
+                "Error"
+            } else {
+                &status.reason
+            };
+            let ending =
+                json!({"exitCode": code, "reason": reason, "startedAt": status.started, "finishedAt": status.finished});
             Some(json!({"terminated": compact(ending)}))
         }
         _ => None,

@@ -50,12 +50,14 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
     let dag = Dag::of(flow)?.ok()?;
     let records = dag.records(world, flow.uid());
     let state = |unit: usize| records[unit].map_or(State::Waiting, |record| record.status.state);
-    let is_done: Vec<bool> = dag.steps.iter().map(|step| step.units.clone().all(|unit| state(unit).is_finished())).collect();
+    let is_done: Vec<bool> =
+        dag.steps.iter().map(|step| step.units.clone().all(|unit| state(unit).is_finished())).collect();
     let whole = standing(world, flow);
     let mut steps = Vec::with_capacity(dag.units.len());
     for step in &dag.steps {
         let after: Arc<[usize]> = step.after.iter().flat_map(|&before| dag.steps[before].units.clone()).collect();
-        let awaited: Vec<&Name> = step.after.iter().filter(|&&before| !is_done[before]).map(|&before| &dag.steps[before].name).collect();
+        let awaited: Vec<&Name> =
+            step.after.iter().filter(|&&before| !is_done[before]).map(|&before| &dag.steps[before].name).collect();
         let unstarted = not_started(flow, &whole, &awaited);
         for unit in step.units.clone() {
             let record: Option<&Step> = records[unit];
@@ -91,7 +93,9 @@ fn not_started(flow: &Object, whole: &Standing, awaited: &[&Name]) -> Standing {
     let (state, reason, message) = match whole.state {
         State::Cancelled => (State::Cancelled, None, Name::default()),
         state if state.is_finished() => (State::Skipped, None, Name::default()),
-        _ if !awaited.is_empty() => (State::Waiting, Some(Reason::Dependency), format_smolstr!("after {}", text::some_of(awaited, 3))),
+        _ if !awaited.is_empty() => {
+            (State::Waiting, Some(Reason::Dependency), format_smolstr!("after {}", text::some_of(awaited, 3)))
+        }
         State::Running | State::Queued if whole.started.is_some() => {
             (State::Waiting, Some(Reason::Dependency), Name::new_static("waits for its turn"))
         }

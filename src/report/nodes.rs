@@ -52,7 +52,8 @@ pub fn nodes(world: &World) -> Vec<NodeRow> {
     let mut requests = Requests::default();
     for pod in world.all::<Pod>().filter(|pod| pod.is_alive()) {
         let node = pod.status.node.as_deref().unwrap_or_default();
-        let (Ok(at), Some(workload)) = (rows.binary_search_by_key(&node, |row| &row.name), workload_of(world, pod)) else {
+        let (Ok(at), Some(workload)) = (rows.binary_search_by_key(&node, |row| &row.name), workload_of(world, pod))
+        else {
             continue;
         };
         let NodeRow { holders, used, .. } = &mut rows[at];

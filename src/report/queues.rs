@@ -60,7 +60,10 @@ pub fn queue_tree(world: &World) -> QueueRow {
     let mut children: BTreeMap<&str, Vec<&Queue>> = BTreeMap::new();
     for queue in world.all::<Queue>() {
         if let Some(parent) = queue.parent() {
-            children.entry(if world.find::<Queue>("", parent).is_some() { parent } else { ROOT }).or_default().push(queue);
+            children
+                .entry(if world.find::<Queue>("", parent).is_some() { parent } else { ROOT })
+                .or_default()
+                .push(queue);
         }
     }
     let mut tallies = tally(world);
@@ -81,7 +84,8 @@ pub fn scarcest(root: &QueueRow) -> Name {
         return GPU.into();
     }
     let fullness = |name: &Name| root.used.get(name).milli() as f64 / root.deserved.get(name).milli() as f64;
-    let in_use = root.deserved.0.keys().filter(|name| *name != PODS && has(&root.used, name) && has(&root.deserved, name));
+    let in_use =
+        root.deserved.0.keys().filter(|name| *name != PODS && has(&root.used, name) && has(&root.deserved, name));
     in_use.rev().max_by(|a, b| fullness(a).total_cmp(&fullness(b))).cloned().unwrap_or(CPU.into())
 }
 
@@ -94,7 +98,8 @@ fn branch(
     let mut row = QueueRow { name: name.into(), weight: 1, ..tallies.remove(name).unwrap_or_default() };
     if let Some(queue) = queue {
         (row.uid, row.state, row.weight) = (Some(queue.uid()), queue.status.state, queue.weight());
-        row.deserved = if queue.status.deserved.is_empty() { &queue.spec.deserved } else { &queue.status.deserved }.clone();
+        row.deserved =
+            if queue.status.deserved.is_empty() { &queue.spec.deserved } else { &queue.status.deserved }.clone();
         row.capability = queue.spec.capability.clone();
         row.guarantee = queue.spec.guarantee.resource.clone();
     }

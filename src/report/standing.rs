@@ -96,7 +96,8 @@ impl Standing {
     /// Shows a wait for configuration, which begins only once a pod is bound.
     fn blocked_by<'a>(self, mut pods: impl Iterator<Item = &'a Pod>) -> Self {
         if self.state == State::Queued
-            && let Some(pod) = pods.find(|pod| pod.status.phase == PodPhase::Pending && pod.status.reason == MISSING_CONFIG)
+            && let Some(pod) =
+                pods.find(|pod| pod.status.phase == PodPhase::Pending && pod.status.reason == MISSING_CONFIG)
         {
             let message = pod.status.message.clone();
             return Self { state: State::Waiting, reason: Some(Reason::MissingReference), message, ..self };
@@ -123,7 +124,11 @@ fn of_job(world: &World, job: &Job) -> Standing {
         started: status.started,
         finished: status.finished,
     };
-    if own.state == State::Queued { own.judged(world.owned(job.uid()).next()).blocked_by(world.owned(job.uid())) } else { own }
+    if own.state == State::Queued {
+        own.judged(world.owned(job.uid()).next()).blocked_by(world.owned(job.uid()))
+    } else {
+        own
+    }
 }
 
 fn of_flow(world: &World, flow: &Object, status: &FlowStatus) -> Standing {
@@ -147,7 +152,9 @@ fn of_flow(world: &World, flow: &Object, status: &FlowStatus) -> Standing {
     let first = parts.next();
     let ready = first.iter().cloned().chain(parts).find(|(_, part)| part.state == State::Queued);
     match ready.or(first) {
-        Some((step, part)) => own.waiting_as(Standing { message: format_smolstr!("{}: {}", step.spec.name, part.message), ..part }),
+        Some((step, part)) => {
+            own.waiting_as(Standing { message: format_smolstr!("{}: {}", step.spec.name, part.message), ..part })
+        }
         None => own,
     }
 }
@@ -211,7 +218,13 @@ fn of_group(world: &World, object: &Object, group: &PodGroup) -> Standing {
         return match failed.and_then(|pod| world.object(pod.uid())) {
             Some(pod) => {
                 let Standing { state, message, exit_code, .. } = standing(world, pod);
-                Standing { state, message: format_smolstr!("{}: {message}", pod.meta().name), exit_code, finished, ..own }
+                Standing {
+                    state,
+                    message: format_smolstr!("{}: {message}", pod.meta().name),
+                    exit_code,
+                    finished,
+                    ..own
+                }
             }
             None => Standing { state: State::Succeeded, exit_code: Some(0), finished, ..own },
         };

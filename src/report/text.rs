@@ -223,7 +223,9 @@ mod tests {
         let short = [0, 59, 60, 3599, 4320, 36_000, 180_000, 900_000].map(Span::seconds).map(short_duration);
         assert_eq!(short, ["0s", "59s", "1m", "59m", "1h12m", "10h", "2d02h", "10d"]);
         let list: Resources = [(MEMORY, "256Gi"), (CPU, "500m"), (GPU, "8"), (PODS, "1"), ("a.io/fpga", "2")]
-.into_iter().map(|(name, text)| (name, text.parse().unwrap())).collect();
+            .into_iter()
+            .map(|(name, text)| (name, text.parse().unwrap()))
+            .collect();
         assert_eq!(resources(&list), "8 GPU, 0.5 CPU, 256Gi, 2 a.io/fpga");
         assert_eq!([0, 1023, 3 << 29, 256 << 30, u64::MAX].map(bytes), ["0", "1023", "1.5Gi", "256Gi", "16Ei"]);
     }

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::{GraphStep, Standing, graph, nodes::Requests, standing, standing::phase, text};
 use crate::model::{
-    Job, JobTemplate, Kind, Labels, Name, Object, Pod, PodGroup, Reason, Resources, Span, State, Step, Time, Uid, World,
-    Meta, Owner, flow::StepSpec,
+    Job, JobTemplate, Kind, Labels, Meta, Name, Object, Owner, Pod, PodGroup, Reason, Resources, Span, State, Step,
+    Time, Uid, World,
+    flow::StepSpec,
     meta::{DEFAULT, OWNER},
     pod::PodPhase,
     queue::or_default,
@@ -80,9 +81,15 @@ pub struct StepRow {
 impl Row {
     /// Adds a flow's steps, which a list of rows leaves out.
     pub fn with_steps(mut self, world: &World) -> Self {
-        let steps = graph(world, self.uid).filter(|graph| graph.uid == self.uid).into_iter().flat_map(|graph| graph.steps);
+        let steps =
+            graph(world, self.uid).filter(|graph| graph.uid == self.uid).into_iter().flat_map(|graph| graph.steps);
         self.steps = steps
-            .map(|step| StepRow { name: step.name, state: step.standing.state, attempt: step.standing.attempt, reference: step.job_reference })
+            .map(|step| StepRow {
+                name: step.name,
+                state: step.standing.state,
+                attempt: step.standing.attempt,
+                reference: step.job_reference,
+            })
             .collect();
         self
     }
@@ -141,7 +148,9 @@ pub fn members(world: &World, uid: Uid) -> Vec<Row> {
             let steps = graph(world, uid).into_iter().flat_map(|graph| graph.steps);
             return steps.map(|step| step_row(world, flow, step)).collect();
         }
-        Some(object) if object.kind() != Kind::Pod => pods_of(world, object).iter().filter_map(|pod| world.object(pod.uid())).collect(),
+        Some(object) if object.kind() != Kind::Pod => {
+            pods_of(world, object).iter().filter_map(|pod| world.object(pod.uid())).collect()
+        }
         _ => Vec::new(),
     };
     found.into_iter().map(|member| row(world, member)).collect()
@@ -165,7 +174,9 @@ fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
     let meta = object.meta();
     let note = note(world, object, &standing);
     let parent = meta.owner.as_ref().map(|owner| {
-        world.object(owner.uid).map_or_else(|| format!("{}/{}", owner.kind, owner.name), |owner| reference(world, owner))
+        world
+            .object(owner.uid)
+            .map_or_else(|| format!("{}/{}", owner.kind, owner.name), |owner| reference(world, owner))
     });
     let mut row = Row {
         reference: reference(world, object),
@@ -223,7 +234,9 @@ fn measure(world: &World, object: &Object, row: &mut Row) {
         row.requests.0.remove(PODS);
     } else {
         let family = world.family(object.uid());
-        for job in family.iter().filter_map(|member| world.get::<Job>(member.uid())).filter(|job| job.outcome().is_none()) {
+        for job in
+            family.iter().filter_map(|member| world.get::<Job>(member.uid())).filter(|job| job.outcome().is_none())
+        {
             add_requests(job, &mut row.requests);
         }
         let steps = object.flow_status().map(|status| status.steps).unwrap_or_default();
@@ -251,7 +264,8 @@ pub(super) fn pods_of<'a>(world: &'a World, object: &'a Object) -> Vec<&'a Pod> 
     match (object, job_of(world, object)) {
         (_, Some(job)) => world.owned(job.uid()).collect(),
         (Object::PodGroup(group), _) => {
-            let is_member = |pod: &&Pod| pod.group_name() == Some(&group.meta.name) && pod.meta.namespace == group.meta.namespace;
+            let is_member =
+                |pod: &&Pod| pod.group_name() == Some(&group.meta.name) && pod.meta.namespace == group.meta.namespace;
             match group.meta.owner_uid() {
                 Some(owner) => world.family(owner).iter().filter_map(|member| world.get(member.uid())).collect(),
                 None => world.all::<Pod>().filter(is_member).collect(),
@@ -316,13 +330,18 @@ fn note(world: &World, object: &Object, standing: &Standing) -> String {
     let own = short_note(standing);
     match object {
         Object::Job(job) if job.status.evictions > 0 && standing.state == State::Queued => {
-            if own.is_empty() { "evicted".into() } else { format!("evicted, {own}") }
+            if own.is_empty() {
+                "evicted".into()
+            } else {
+                format!("evicted, {own}")
+            }
         }
         Object::Flow(_) | Object::JobFlow(_) if standing.state == State::Running => {
             let steps_that_are = |state: State| {
                 let steps = world.owned::<Step>(object.uid()).filter(|step| step.status.state == state);
                 let names: Vec<&Name> = steps.map(|step| &step.spec.name).collect();
-                (!names.is_empty()).then(|| format!("{} {}", text::some_of(&names, 2), state.to_string().to_lowercase()))
+                (!names.is_empty())
+                    .then(|| format!("{} {}", text::some_of(&names, 2), state.to_string().to_lowercase()))
             };
             let news = [State::Failed, State::Running, State::Queued].into_iter().find_map(steps_that_are);
             news.map_or(own, |news| text::plain(&news).into_owned())

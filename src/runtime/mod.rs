@@ -1,5 +1,7 @@
 //! The loop around the engine, and the choice of a place to run it in.
 
+pub mod simulation;
+
 use std::{
     path::{Path, PathBuf},
     sync::Arc,

@@ -1,6 +1,6 @@
 //! What a simulated pod does, as annotations say: how long it runs and how it ends.
 
-use crate::model::{JobTemplate, Meta, Pod, PodGroup, Span, World, flow::CREATED_BY_TEMPLATE};
+use crate::model::{Pod, PodGroup, Span, World};
 
 /// Annotation: when an object appears, counted from the start.
 pub const SUBMIT_AT: &str = "batchdeck.io/submit-at";
@@ -9,15 +9,11 @@ pub const DURATION: &str = "batchdeck.io/duration";
 /// Annotation: the exit code of each attempt, with commas between. The last repeats.
 pub const EXIT_CODE: &str = "batchdeck.io/exit-code";
 
-/// The annotation that is nearest to a pod: its own, its job's, the job's template's, those of the
-/// job's owners, and last its group's.
+/// The annotation that is nearest to a pod: its own, then each owner's, and last its group's.
+/// A step's job carries those of its step and its template.
 pub fn annotation<'a>(world: &'a World, pod: &'a Pod, key: &str) -> Option<&'a str> {
-    let template = |meta: &Meta| {
-        let (namespace, name) = meta.annotations.value(CREATED_BY_TEMPLATE)?.split_once('.')?;
-        world.find::<JobTemplate>(namespace, name)?.meta.annotations.value(key)
-    };
     let mut chain = std::iter::successors(Some(&pod.meta), |meta| Some(world.object(meta.owner_uid()?)?.meta()));
-    chain.find_map(|meta| meta.annotations.value(key).or_else(|| template(meta))).or_else(|| {
+    chain.find_map(|meta| meta.annotations.value(key)).or_else(|| {
         let group = pod.group_name().filter(|_| pod.meta.owner.is_none())?;
         world.find::<PodGroup>(&pod.meta.namespace, group)?.meta.annotations.value(key)
     })

@@ -64,7 +64,8 @@ impl Observer for History {
             _ => {}
         }
         // A pod that a group holds is listed as well as the group, so that either can be looked up.
-        let is_listed = || report::is_workload(world, object) || (object.kind() == Kind::Pod && object.meta().owner.is_none());
+        let is_listed =
+            || report::is_workload(world, object) || (object.kind() == Kind::Pod && object.meta().owner.is_none());
         match touch {
             Touch::Put if is_listed() && !self.workload_at.contains_key(&object.uid()) => self.enter(world, object),
             Touch::Remove => {
@@ -177,7 +178,10 @@ impl History {
                 sums.entry(name.clone()).or_default().0 += amount.milli() as f64 * weight;
             }
         }
-        sums.into_iter().filter(|(_, (_, there))| *there > 0.0).map(|(name, (used, there))| (name, used / there)).collect()
+        sums.into_iter()
+            .filter(|(_, (_, there))| *there > 0.0)
+            .map(|(name, (used, there))| (name, used / there))
+            .collect()
     }
 }
 

@@ -25,7 +25,8 @@ impl fmt::Display for Outcome {
         let states: Vec<String> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
         let evicted = self.pods.iter().filter(|pod| pod.evicted).count();
         let used = self.summary.utilisation.iter();
-        let used: Vec<String> = used.map(|(name, part)| format!("{} {:.0}%", text::resource_name(name), part * 100.0)).collect();
+        let used: Vec<String> =
+            used.map(|(name, part)| format!("{} {:.0}%", text::resource_name(name), part * 100.0)).collect();
         writeln!(f, "\nWorkloads    {}", states.join(", "))?;
         writeln!(f, "Pods         {} ran, {evicted} evicted", self.pods.len())?;
         writeln!(f, "Makespan     {}", time(Some(self.summary.makespan)))?;
@@ -102,7 +103,8 @@ fn table<const N: usize>(f: &mut fmt::Formatter<'_>, header: [&str; N], rows: &[
     let lines = || [&header].into_iter().chain(rows);
     let widths: [usize; N] = std::array::from_fn(|column| lines().map(|line| line[column].len()).max().unwrap_or(0));
     for line in lines() {
-        let cells: Vec<String> = line.iter().zip(widths).map(|(cell, width)| format!("{:width$}", text::plain(cell))).collect();
+        let cells: Vec<String> =
+            line.iter().zip(widths).map(|(cell, width)| format!("{:width$}", text::plain(cell))).collect();
         writeln!(f, "{}", cells.join("  ").trim_end())?;
     }
     Ok(())
