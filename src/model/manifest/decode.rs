@@ -21,7 +21,7 @@ const MOST_FAULTS: usize = 20;
 #[derive(Clone, Copy)]
 pub struct Rules {
     pub unknown_field: Severity,
-    /// Take any scalar as text where text is wanted, as written. Kubernetes wants it quoted.
+    /// Take a scalar as written, unless a number or a boolean is asked for. Kubernetes wants text quoted.
     pub literal_text: bool,
     /// Fields at the top that the caller reads itself.
     pub envelope: &'static [&'static str],
@@ -241,6 +241,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         match self.node.scalar() {
             None if self.node.shape() == Shape::List => self.deserialize_seq(visitor),
             None => self.map(None, visitor),
+            Some(_) if self.pass.rules.literal_text => self.deserialize_str(visitor),
             Some(Scalar::Null) => visitor.visit_unit(),
             Some(Scalar::Bool(value)) => visitor.visit_bool(value),
             Some(Scalar::Int(0..)) => self.deserialize_u64(visitor),

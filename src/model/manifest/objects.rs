@@ -8,6 +8,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Node, Options, Rules, decode, kinds};
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, Severity};
+use crate::model::flow::JobFlowSpec;
+use crate::model::job::JobSpec;
 use crate::model::node::{NodeStatus, SecretSpec};
 use crate::model::pod::PodDef;
 use crate::model::{self, Kind, Labels, Meta, Name, Object, Resource, Resources, k8s, validate};
@@ -138,7 +140,7 @@ impl Reader<'_> {
             Kind::JobTemplate => Object::JobTemplate(new(self.spec()?)),
             Kind::CronJob => Object::CronJob(new(self.spec()?)),
             Kind::Flow => Object::Flow(new(self.spec()?)),
-            Kind::JobFlow => Object::JobFlow(new(self.spec()?)),
+            Kind::JobFlow => Object::JobFlow(new(self.job_flow()?)),
             Kind::Job => Object::Job(new(self.spec()?)),
             Kind::PodGroup => Object::PodGroup(new(self.spec()?)),
             Kind::Pod => Object::Pod(new(PodDef { shared: self.spec()?, attempt: 1, ..PodDef::default() })),
@@ -157,6 +159,25 @@ impl Reader<'_> {
             ..NodeStatus::default()
         };
         Some(Resource { meta: Meta::default(), spec: spec?, status })
+    }
+
+    /// A patch is kept as plain data, so its fields are checked here, against those of a job.
+    fn job_flow(&mut self) -> Option<JobFlowSpec> {
+        let spec = Path::Root.key("spec");
+        let steps = self.node.get("spec").and_then(|spec| spec.get("flows")).into_iter().flat_map(Node::items);
+        let mut is_valid = true;
+        for (index, patch) in
+            steps.enumerate().filter_map(|(index, step)| Some((index, step.get("patch")?.get("jobSpec")?)))
+        {
+            is_valid &= decode::<JobSpec>(
+                patch,
+                &spec.key("flows").index(index).key("patch").key("jobSpec"),
+                self.rules,
+                self.found,
+            )
+            .is_some();
+        }
+        self.spec().filter(|_| is_valid)
     }
 
     fn secret(&mut self) -> Option<SecretSpec> {

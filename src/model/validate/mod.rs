@@ -1,8 +1,28 @@
 //! Defaults and checks: what Kubernetes and Volcano's webhooks do before an object is stored.
+//!
+//! A check reports a field's path. The loader turns that into a line, so the same checks serve a
+//! file and an object that was built in code.
 
-use super::Object;
-use super::diagnostic::{Diagnostic, Diagnostics};
+mod cluster;
+mod defaults;
+mod flow;
+mod graph;
+mod job;
+mod names;
+mod pod;
+mod queue;
+
+use rustc_hash::FxHashSet;
+
+pub(super) use flow::set_params;
+pub use names::{DURATION, EXIT_CODE, SUBMIT_AT};
+
+use super::diagnostic::{Diagnostic, Diagnostics, Path, suggest};
 use super::manifest::Document;
+use super::{Kind, Object, Span, World};
+
+/// The most pods that one workload may have.
+pub const MAX_PODS: u64 = 100_000;
 
 /// What the objects are loaded for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,19 +37,118 @@ pub enum Purpose {
 }
 
 /// Applies the defaults to an object and checks it. Each diagnostic has a field but no position.
-pub fn admit(_object: &mut Object, _purpose: Purpose) -> Diagnostics {
-    todo!()
-}
-
-pub(super) fn together(_documents: &[Document], _purpose: Purpose) -> Vec<Diagnostic> {
-    todo!()
-}
-
-pub(super) fn set_params(_documents: &mut [Document], _params: &[(String, String)]) -> Vec<Diagnostic> {
-    todo!()
+pub fn admit(object: &mut Object, purpose: Purpose) -> Diagnostics {
+    defaults::apply(object);
+    let mut check = Check { purpose, found: Diagnostics::default() };
+    let (meta, spec) = (object.meta(), &Path::Root.key("spec"));
+    check.metadata(object.kind(), meta);
+    let name_length = names::final_length(meta);
+    match &*object {
+        Object::Job(job) => check.job(spec, &job.spec, name_length),
+        Object::JobTemplate(template) => check.job(spec, &template.spec, 0),
+        Object::Command(command) => check.command(&command.spec),
+        Object::Pod(pod) => check.pod(spec, &pod.spec.shared),
+        Object::Queue(queue) => check.queue(spec, queue),
+        Object::PodGroup(group) => check.pod_group(spec, &group.spec),
+        Object::Node(node) => check.node(node),
+        Object::PriorityClass(class) => check.priority_class(class),
+        Object::ConfigMap(map) => {
+            check.data_keys("data", map.spec.data.keys());
+            check.data_keys("binaryData", map.spec.binary_data.keys());
+        }
+        Object::Secret(secret) => check.data_keys("data", secret.spec.data.keys()),
+        Object::Volume(volume) => check.volume(spec, &volume.spec),
+        Object::CronJob(_) => {}
+        Object::Flow(flow) => check.flow(spec, &flow.spec),
+        Object::JobFlow(flow) => check.job_flow(spec, &flow.spec, name_length),
+        Object::Namespace(_) | Object::Claim(_) | Object::Step(_) => {}
+    }
+    check.found
 }
 
 /// The errors that show only beside what a place already holds, such as a cycle of queues.
-pub fn against(_world: &super::World, _documents: &[Document]) -> Diagnostics {
-    todo!()
+pub fn against(world: &World, documents: &[Document]) -> Diagnostics {
+    let mut found = queue::tree(world, &documents.iter().collect::<Vec<_>>(), |_| Span::ZERO);
+    found.extend(flow::jobs_of_steps(world, documents, Purpose::Run));
+    Diagnostics(found)
+}
+
+/// The errors that show only between the documents of one submission.
+pub(super) fn together(documents: &[Document], purpose: Purpose) -> Vec<Diagnostic> {
+    let appears = |document: &Document| match purpose {
+        Purpose::Simulate => document.object.meta().annotations.value(SUBMIT_AT).and_then(|at| at.parse().ok()),
+        Purpose::Run | Purpose::Check => None,
+    };
+    let appears = |document: &Document| appears(document).unwrap_or(Span::ZERO);
+    let mut found = Vec::new();
+    let mut seen = FxHashSet::default();
+    for document in documents.iter().filter(|document| !document.object.meta().name.is_empty()) {
+        let (kind, meta) = (document.object.kind(), document.object.meta());
+        if !seen.insert((kind, &meta.namespace, &meta.name, appears(document))) && kind != Kind::Command {
+            let twice = format!("{} is defined twice", document.object.reference());
+            let diagnostic = match kind.is_configuration() {
+                true => Diagnostic::warning(format!("{twice}, and this one wins")).help("remove one, or rename it"),
+                false => Diagnostic::error(twice).help("rename one, or use `generateName` for a unique name"),
+            };
+            found.push(document.locate(diagnostic.field("metadata.name")));
+        }
+    }
+    let mut in_time: Vec<&Document> = documents.iter().collect();
+    in_time.sort_by_cached_key(|document| appears(document));
+    found.extend(queue::tree(&World::default(), &in_time, appears));
+    found.extend(flow::jobs_of_steps(&World::default(), documents, purpose));
+    found
+}
+
+/// Collects what is wrong with one object. Each kind's checks are methods, in that kind's file.
+struct Check {
+    purpose: Purpose,
+    found: Diagnostics,
+}
+
+impl Check {
+    fn error(&mut self, at: &Path<'_>, cause: impl Into<String>, remedy: impl Into<String>) {
+        self.found.push(Diagnostic::error(cause).field(at).help(remedy));
+    }
+
+    fn warn(&mut self, at: &Path<'_>, cause: impl Into<String>, remedy: impl Into<String>) {
+        self.found.push(Diagnostic::warning(cause).field(at).help(remedy));
+    }
+
+    /// Whether pods will be real processes, so that their commands and images matter.
+    fn runs_pods(&self) -> bool {
+        self.purpose != Purpose::Simulate
+    }
+
+    /// Warns of a field that is set, and that batchdeck does not act on.
+    fn ignored(&mut self, parent: &Path<'_>, field: &str, is_set: bool, consequence: &str) {
+        if is_set {
+            self.warn(&parent.key(field), format!("`{field}` is ignored here: {consequence}"), "");
+        }
+    }
+
+    /// Checks a field that holds one of a few words, if it is set.
+    fn one_of(&mut self, at: &Path<'_>, value: Option<&str>, choices: &[&str]) {
+        if let Some(value) = value.filter(|value| !value.is_empty() && !choices.contains(value)) {
+            self.error(at, format!("unknown value `{value}`"), suggest(value, choices));
+        }
+    }
+
+    fn at_least(&mut self, parent: &Path<'_>, field: &str, value: Option<impl Into<i64>>, least: i64) {
+        if let Some(value) = value.map(Into::into).filter(|&value| value < least) {
+            self.error(&parent.key(field), format!("`{field}` is {value}"), format!("write {least} or more"));
+        }
+    }
+
+    /// Runs `check` on each item of a list, with its path.
+    fn each<'a, T: 'a>(
+        &mut self,
+        list: &Path<'_>,
+        items: impl IntoIterator<Item = &'a T>,
+        mut check: impl FnMut(&mut Self, &Path<'_>, &'a T),
+    ) {
+        for (index, item) in items.into_iter().enumerate() {
+            check(self, &list.index(index), item);
+        }
+    }
 }
