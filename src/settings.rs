@@ -10,7 +10,8 @@ use etcetera::BaseStrategy;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::diagnostic::{Diagnostic, Source, suggest};
+use crate::engine::SchedulerConfig;
+use crate::model::diagnostic::{Diagnostic, Diagnostics, Source, suggest};
 use crate::model::manifest;
 
 /// Where batchdeck keeps things. Neither folder need exist yet.
@@ -132,6 +133,11 @@ impl Settings {
     pub fn theme_for(&self, context: Option<&str>) -> Option<&str> {
         context.and_then(|name| self.contexts.get(name)?.theme.as_deref()).or(self.theme.as_deref())
     }
+}
+
+/// Reads a scheduler configuration and gives the warnings about it. No file means the default one.
+pub fn scheduler_config(file: Option<&Path>) -> Result<(SchedulerConfig, Diagnostics), Diagnostics> {
+    file.map_or_else(|| Ok(Default::default()), |file| SchedulerConfig::parse(&manifest::read(file)?))
 }
 
 /// Decodes TOML. An error has its line and, for an unknown name, the nearest valid one.

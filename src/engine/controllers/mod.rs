@@ -3,6 +3,7 @@
 pub mod job_plugins;
 
 pub mod actions;
+pub mod cron;
 
 use super::Effect;
 use crate::model::{Object, Time, World};

@@ -13,7 +13,7 @@ pub use command::{COMMAND_TASK, CommandJob, command_job, literal_variable};
 pub use patch::patched;
 pub use status::{FlowStatus, Hold, PhaseSpan, StepCounts, StepSpec, StepStatus};
 
-use super::{Labels, Name, Resources, Span, is_default, pod::PodPhase};
+use super::{Labels, Name, Resources, Span, is_default, pod::PodPhase, schedule::Schedule};
 
 /// Label and annotation of a step's job: `NAMESPACE.FLOW`.
 pub const CREATED_BY_FLOW: &str = "volcano.sh/createdByJobFlow";
@@ -102,10 +102,13 @@ pub struct FlowSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub priority: Name,
     #[serde(skip_serializing_if = "is_default")]
-    pub params: BTreeMap<Name, Text>,
+    pub params: BTreeMap<Name, String>,
     /// The most jobs that may be unfinished at once.
     #[serde(skip_serializing_if = "is_default")]
     pub max_parallel: Option<u32>,
+    /// With one, the flow runs no steps itself. Each time that is due makes a flow that it owns.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule: Option<Schedule>,
     pub steps: Vec<FlowStep>,
 }
 
@@ -119,7 +122,7 @@ pub struct FlowStep {
     pub when: When,
     /// One job for each item, which it gets as `ITEM`.
     #[serde(skip_serializing_if = "is_default")]
-    pub each: Option<Vec<Text>>,
+    pub each: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub run: Option<Run>,
     /// The name of a JobTemplate, in place of `run`.
@@ -128,7 +131,7 @@ pub struct FlowStep {
     #[serde(skip_serializing_if = "is_default")]
     pub image: String,
     #[serde(skip_serializing_if = "is_default")]
-    pub env: BTreeMap<Name, Text>,
+    pub env: BTreeMap<Name, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub working_dir: String,
     /// The requests of each replica. `gpu` is short for `nvidia.com/gpu`.
@@ -161,27 +164,6 @@ pub enum When {
     Always,
 }
 
-/// Text that may be written as a bare number or boolean.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(transparent)]
-pub struct Text(pub String);
-
-impl Text {
-    fn from_scalar(value: Value) -> Option<Self> {
-        match value {
-            Value::String(text) => Some(Self(text)),
-            Value::Number(_) | Value::Bool(_) => Some(Self(value.to_string())),
-            Value::Null | Value::Array(_) | Value::Object(_) => None,
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_scalar(Value::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("expected text"))
-    }
-}
-
 /// What a step runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -193,12 +175,29 @@ pub enum Run {
 
 impl<'de> Deserialize<'de> for Run {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = |value| Text::from_scalar(value).map(|text| text.0);
-        let run = match Value::deserialize(deserializer)? {
-            Value::Array(words) => words.into_iter().map(text).collect::<Option<_>>().map(Self::Argv),
-            script => text(script).map(Self::Shell),
-        };
-        run.ok_or_else(|| de::Error::custom("expected a shell command, or a list of a program and its arguments"))
+        struct ScriptOrList;
+
+        impl<'de> de::Visitor<'de> for ScriptOrList {
+            type Value = Run;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a shell command, or a list of a program and its arguments")
+            }
+
+            fn visit_str<E: de::Error>(self, script: &str) -> Result<Run, E> {
+                Ok(Run::Shell(script.into()))
+            }
+
+            // YAML reads the commands `true` and `false` as booleans.
+            fn visit_bool<E: de::Error>(self, command: bool) -> Result<Run, E> {
+                Ok(Run::Shell(command.to_string()))
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, words: A) -> Result<Run, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(words)).map(Run::Argv)
+            }
+        }
+        deserializer.deserialize_any(ScriptOrList)
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{
     Name, Reason, State, Time, Uid, is_default,
     job::{JobPhase, PodCounts},
+    schedule::ScheduleStatus,
 };
 
 /// The status of a Flow or a JobFlow.
@@ -36,6 +37,8 @@ pub struct FlowStatus {
     #[serde(skip_serializing_if = "is_default")]
     pub finished: Option<Time>,
     pub steps: StepCounts,
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule: ScheduleStatus,
 }
 
 impl FlowStatus {

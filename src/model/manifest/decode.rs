@@ -18,7 +18,7 @@ use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, Severity, closest,
 /// How many bad values one document may report. Each costs another pass over it.
 const MOST_FAULTS: usize = 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Rules {
     pub unknown_field: Severity,
     /// Take a scalar as written, unless a number or a boolean is asked for. Kubernetes wants text quoted.

@@ -15,8 +15,8 @@ use std::{fmt, path::Path, sync::Arc};
 pub(crate) use decode::{Rules, decode};
 pub use input::read;
 pub(crate) use parse::parse;
-pub(crate) use tree::Node;
-use tree::{NodeId, Shape, Tree};
+pub(crate) use tree::{Node, Shape};
+use tree::{NodeId, Tree};
 
 use super::diagnostic::{Diagnostic, Diagnostics, Source};
 pub use super::validate::Purpose;

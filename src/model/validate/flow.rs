@@ -9,7 +9,7 @@ use super::names::MAX_LABEL;
 use super::{Check, MAX_PODS, Purpose};
 use crate::model::dag::Dag;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, suggest};
-use crate::model::flow::{FlowSpec, FlowStep, JobFlowSpec, Run, Text, When, patched};
+use crate::model::flow::{FlowSpec, FlowStep, JobFlowSpec, Run, When, patched};
 use crate::model::job::JobSpec;
 use crate::model::manifest::Document;
 use crate::model::resources::GPU;
@@ -23,7 +23,7 @@ impl Check {
         self.reference(&at.key("priority"), &flow.priority);
         self.at_least(at, "maxParallel", flow.max_parallel, 1);
         let params = at.key("params");
-        for (name, Text(value)) in &flow.params {
+        for (name, value) in &flow.params {
             self.parameter_name(&params.key(name), name, flow);
             self.process_text(&params.key(name), value);
         }
@@ -84,9 +84,9 @@ impl Check {
         self.queue_reference(&at.key("queue"), &step.queue);
         self.reference(&at.key("priority"), &step.priority);
         self.annotations(&at.key("annotations"), &step.annotations);
-        self.each(&at.key("each"), step.each.iter().flatten(), |check, at, Text(item)| check.process_text(at, item));
+        self.each(&at.key("each"), step.each.iter().flatten(), |check, at, item| check.process_text(at, item));
         let env = at.key("env");
-        for (name, Text(value)) in &step.env {
+        for (name, value) in &step.env {
             self.variable_name(&env.key(name), name);
             self.process_text(&env.key(name), value);
         }
@@ -210,7 +210,7 @@ pub fn set_params(documents: &mut [Document], params: &[(String, String)]) -> Ve
         let Object::Flow(flow) = &mut document.object else { continue };
         declared.extend(flow.spec.params.keys().cloned());
         for (name, value) in params {
-            if let Some(Text(old)) = spec_mut(flow).params.get_mut(name.as_str()) {
+            if let Some(old) = spec_mut(flow).params.get_mut(name.as_str()) {
                 old.clone_from(value);
             }
         }

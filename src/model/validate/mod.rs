@@ -11,6 +11,7 @@ mod job;
 mod names;
 mod pod;
 mod queue;
+mod schedule;
 
 use rustc_hash::FxHashSet;
 
@@ -58,8 +59,13 @@ pub fn admit(object: &mut Object, purpose: Purpose) -> Diagnostics {
         }
         Object::Secret(secret) => check.data_keys("data", secret.spec.data.keys()),
         Object::Volume(volume) => check.volume(spec, &volume.spec),
-        Object::CronJob(_) => {}
-        Object::Flow(flow) => check.flow(spec, &flow.spec),
+        Object::CronJob(cron) => check.cron_job(spec, cron),
+        Object::Flow(flow) => {
+            check.flow(spec, &flow.spec);
+            if let Some(schedule) = &flow.spec.schedule {
+                check.schedule(&spec.key("schedule"), "cron", schedule, meta);
+            }
+        }
         Object::JobFlow(flow) => check.job_flow(spec, &flow.spec, name_length),
         Object::Namespace(_) | Object::Claim(_) | Object::Step(_) => {}
     }

@@ -1,5 +1,8 @@
 //! The scheduler's configuration: actions in order, and tiers of plugins.
 
+mod file;
+mod plugins;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};

@@ -1,11 +1,18 @@
 //! Schedules: Volcano's CronJob, `schedule` on a Flow, and the times at which they are due.
 
+mod timetable;
+
 use std::fmt;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Name, Time, is_default, job::JobStencil};
+pub use timetable::Timetable;
+
+use super::{Name, Object, Time, is_default, job::JobStencil};
+
+/// Annotation of a run: the time at which it was due.
+pub const SCHEDULED_FOR: &str = "volcano.sh/cronjob-scheduled-timestamp";
 
 /// What happens when a run is due and the one before it has not finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +90,31 @@ pub struct CronJobSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub failed_jobs_history_limit: Option<u32>,
     pub job_template: JobStencil,
+}
+
+impl CronJobSpec {
+    pub fn schedule(&self) -> Schedule {
+        Schedule {
+            cron: self.schedule.clone(),
+            time_zone: self.time_zone.clone(),
+            concurrency_policy: self.concurrency_policy,
+            starting_deadline_seconds: self.starting_deadline_seconds,
+            suspend: self.suspend,
+            successful_jobs_history_limit: self.successful_jobs_history_limit,
+            failed_jobs_history_limit: self.failed_jobs_history_limit,
+        }
+    }
+}
+
+impl Object {
+    /// The schedule of a CronJob or of a Flow that has one, and its status.
+    pub fn schedule(&self) -> Option<(Schedule, &ScheduleStatus)> {
+        match self {
+            Self::CronJob(cron) => Some((cron.spec.schedule(), &cron.status)),
+            Self::Flow(flow) => Some((flow.spec.schedule.clone()?, &flow.status.schedule)),
+            _ => None,
+        }
+    }
 }
 
 /// The runs that are active are its unfinished children.
