@@ -1,13 +1,25 @@
 //! The loop around the engine, and the choice of a place to run it in.
 
 pub mod simulation;
+mod config;
+mod driver;
+mod hooks;
+mod hosts;
+mod survey;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use crate::backend::{Place, Result};
+use crate::{
+    backend::{
+        Error, Place, Result,
+        local::{Local, PodStore, StateFolder, supervisor},
+    },
+    settings::Folders,
+};
+use config::ConfigFile;
 
 /// Which place to open, and how.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +33,14 @@ pub struct Options {
     pub host_engine: bool,
 }
 
+impl Options {
+    fn folders(&self) -> Result<(StateFolder, Folders)> {
+        let folder = StateFolder::new(&self.state_dir)?;
+        let folders = Folders { config: self.config_dir.clone(), state: folder.path().to_owned() };
+        Ok((folder, folders))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EngineMode {
     /// Started by batchdeck itself. It leaves when there is no unfinished work and no schedule.
@@ -29,16 +49,33 @@ pub enum EngineMode {
     Foreground,
 }
 
-pub fn open(_options: &Options) -> Result<Arc<dyn Place>> {
-    todo!()
+pub fn open(options: &Options) -> Result<Arc<dyn Place>> {
+    let (folder, folders) = options.folders()?;
+    let host = Box::new(hosts::InProcess::new(folder.clone(), folders));
+    let place = Local::new(folder, options.read_only, host);
+    if options.host_engine {
+        place.host_engine()?;
+    }
+    Ok(Arc::new(place))
 }
 
 /// `batchdeck engine`. `scheduler_config` replaces `scheduler.yaml`.
-pub fn run_engine(_options: &Options, _mode: EngineMode, _scheduler_config: Option<&Path>) -> Result<()> {
-    todo!()
+pub fn run_engine(options: &Options, mode: EngineMode, scheduler_config: Option<&Path>) -> Result<()> {
+    let (folder, folders) = options.folders()?;
+    let config = ConfigFile::new(&folders, scheduler_config);
+    match mode {
+        EngineMode::Foreground if options.read_only => Err(Error::ReadOnly),
+        EngineMode::Foreground => hosts::foreground(&folder, folders, config),
+        EngineMode::Detached if folder.is_in_use() => hosts::detached(&folder, folders, config),
+        EngineMode::Detached => Ok(()),
+    }
 }
 
 /// `batchdeck supervisor`.
-pub fn run_supervisor(_options: &Options) -> Result<()> {
-    todo!()
+pub fn run_supervisor(options: &Options) -> Result<()> {
+    let (folder, _) = options.folders()?;
+    if !folder.is_in_use() {
+        return Ok(());
+    }
+    PodStore::open(&folder)?.map_or(Ok(()), supervisor::run)
 }

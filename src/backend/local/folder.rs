@@ -46,8 +46,14 @@ impl StateFolder {
         self.path.join("wake")
     }
 
+    /// False before the first write, and once the folder is being deleted. A detached process must
+    /// not bring a deleted folder back.
+    pub fn is_in_use(&self) -> bool {
+        self.wake().exists() && self.database().exists()
+    }
+
     /// Makes the folder, or closes one that the user made to everybody else.
-    pub(super) fn create(&self) -> Result<()> {
+    pub fn create(&self) -> Result<()> {
         let create = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
             let found = fs::metadata(&self.path)?;

@@ -1,6 +1,52 @@
 //! This machine: a SQLite store, and pods as real processes.
+//!
+//! Three kinds of process share one state folder. Commands and consoles use [`Local`]. The one
+//! engine uses a [`Session`], and the one supervisor a [`PodStore`]. They talk only through the
+//! store's change log.
 
+mod columns;
+mod database;
+mod family;
+mod feed;
 mod folder;
+mod follower;
+mod journal;
 pub mod machine;
+mod place;
+mod pod_store;
+mod records;
+mod role;
+mod seed;
+mod session;
+mod submitters;
+pub mod supervisor;
+mod wake;
 
+pub use family::Ending;
 pub use folder::StateFolder;
+pub use place::{Host, Local};
+pub use pod_store::{OpenRun, PodStore, Recorder};
+pub(crate) use role::{Claim, Lock, Pace, Role, detach};
+pub use seed::MACHINE;
+pub use session::{Session, Transaction};
+pub use wake::{Bell, Wake};
+
+use super::Result;
+use crate::model::Time;
+
+pub fn now() -> Time {
+    jiff::Timestamp::now().into()
+}
+
+/// Starts a detached engine if there is work and none runs.
+///
+/// Whoever gives up the engine's lock calls this afterwards, as a writer that found the lock taken
+/// has left its work to the holder.
+pub fn ensure_engine(folder: &StateFolder) -> Result<()> {
+    if has_work(folder)? { Role::Engine.ensure(folder) } else { Ok(()) }
+}
+
+fn has_work(folder: &StateFolder) -> Result<bool> {
+    let Some(connection) = database::open(folder, database::Access::ReadWrite)? else { return Ok(false) };
+    records::has_work(&connection).map_err(|error| folder.explain(error))
+}

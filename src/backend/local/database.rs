@@ -1,0 +1,169 @@
+//! Opening the database: its schema, its version, and a way to read it that leaves no trace.
+//!
+//! A file that is damaged, foreign or from a newer version is reported before anything is
+//! written to it.
+
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::StateFolder;
+use crate::backend::{Error, Result};
+
+/// One entry a version. Entries are never edited: a change of schema is a new one.
+const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql")];
+
+/// Writers queue on a file lock. This wait covers SQLite's own recovery after a crash.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    ReadOnly,
+    ReadWrite,
+}
+
+/// Opens the database if there is one with a schema.
+pub(super) fn open(folder: &StateFolder, access: Access) -> Result<Option<Connection>> {
+    if is_absent(folder)? {
+        return Ok(None);
+    }
+    let connection = connect(folder, access).map_err(|error| folder.explain(error))?;
+    Ok((version(folder, &connection)? > 0).then_some(connection))
+}
+
+/// Opens the database for writing, and creates or upgrades it. The caller holds the write lock.
+pub(super) fn create(folder: &StateFolder) -> Result<Connection> {
+    if is_absent(folder)? {
+        // SQLite gives its own files the mode of this one.
+        folder.open("state.db")?;
+    }
+    let connection = connect(folder, Access::ReadWrite).map_err(|error| folder.explain(error))?;
+    let version = version(folder, &connection)?;
+    let migrate = || {
+        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216")?;
+        if version == 0 {
+            connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        }
+        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+            let next = done + 1;
+            connection.execute_batch(&format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {next}; COMMIT"))?;
+        }
+        Ok(())
+    };
+    migrate().map_err(|error| folder.explain(error))?;
+    Ok(connection)
+}
+
+fn is_absent(folder: &StateFolder) -> Result<bool> {
+    let size = |path: &Path| match fs::metadata(path) {
+        Ok(file) => Ok(file.len()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(0),
+        Err(error) => Err(Error::io("read", path)(error)),
+    };
+    // The log is looked at first: while a database is being made, the file is written before it.
+    match (size(&folder.write_ahead_log())?, size(&folder.database())?) {
+        // SQLite would delete the log, and with it all that is left.
+        (1.., 0) => Err(damaged(folder, "it is empty or missing, but its write-ahead log is not")),
+        (_, database) => Ok(database == 0),
+    }
+}
+
+fn connect(folder: &StateFolder, access: Access) -> rusqlite::Result<Connection> {
+    let mut uri = String::from("file://");
+    for &byte in folder.database().as_os_str().as_bytes() {
+        match byte {
+            b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => uri.push(byte.into()),
+            _ => _ = write!(uri, "%{byte:02X}"),
+        }
+    }
+    let mode = match access {
+        Access::ReadWrite => OpenFlags::SQLITE_OPEN_READ_WRITE,
+        Access::ReadOnly => {
+            // Left to itself, even a read-only connection creates the log and writes to its index.
+            // With no log, all is in the main file and no writer has it open.
+            uri += if folder.write_ahead_log().exists() { "?readonly_shm=1" } else { "?immutable=1" };
+            OpenFlags::SQLITE_OPEN_READ_ONLY
+        }
+    };
+    let connection =
+        Connection::open_with_flags(uri, mode | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(48);
+    // A short command must not pay for a checkpoint, nor write to a file that it found damaged.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Ok(connection)
+}
+
+fn version(folder: &StateFolder, connection: &Connection) -> Result<usize> {
+    let query = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
+    let (found, has_tables): (i64, bool) =
+        connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?))).map_err(|error| folder.explain(error))?;
+    match usize::try_from(found) {
+        Ok(found) if found > MIGRATIONS.len() => {
+            Err(Error::Newer { path: folder.database(), found, known: MIGRATIONS.len() })
+        }
+        Ok(found) if found > 0 || !has_tables => Ok(found),
+        _ => Err(damaged(folder, "it was made by another program")),
+    }
+}
+
+fn damaged(folder: &StateFolder, cause: impl ToString) -> Error {
+    Error::Damaged { path: folder.database(), cause: cause.to_string() }
+}
+
+impl StateFolder {
+    /// Puts the file's name on an error of SQLite's, and tells damage from a passing fault.
+    pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
+        use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType};
+        match (&error, error.sqlite_error_code()) {
+            (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => damaged(self, error),
+            (FromSqlConversionFailure(_, _, cause), _) => damaged(self, cause),
+            (InvalidColumnType(..), _) => damaged(self, error),
+            _ => Error::io("use", &self.database())(std::io::Error::other(error.to_string())),
+        }
+    }
+}
+
+/// Runs queries that must all see the same moment.
+pub(super) fn snapshot<T>(
+    folder: &StateFolder,
+    connection: &Connection,
+    read: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+) -> Result<T> {
+    Open::begin(connection, "BEGIN").and_then(|_open| read(connection)).map_err(|error| folder.explain(error))
+}
+
+/// Moves the write-ahead log into the main file and empties it, unless a reader is in the way.
+pub(super) fn checkpoint(connection: &Connection) -> rusqlite::Result<()> {
+    connection.busy_timeout(Duration::ZERO)?;
+    let outcome = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+    connection.busy_timeout(PATIENCE)?;
+    outcome
+}
+
+/// An open transaction, rolled back when dropped. Unlike rusqlite's, it parses its SQL only once.
+pub(super) struct Open<'a>(&'a Connection);
+
+impl<'a> Open<'a> {
+    pub fn begin(connection: &'a Connection, sql: &str) -> rusqlite::Result<Self> {
+        connection.prepare_cached(sql)?.execute([])?;
+        Ok(Self(connection))
+    }
+
+    pub fn commit(self) -> rusqlite::Result<()> {
+        self.0.prepare_cached("COMMIT")?.execute([]).map(drop)
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            let _ = self.0.prepare_cached("ROLLBACK").and_then(|mut rollback| rollback.execute([]));
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Families: a top-level object, its root, with all that it owns.
+//!
+//! A family is what the store loads, keeps logs for and forgets as one. Each run of a schedule is
+//! a family of its own, so that its logs go when the history limit removes it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Job, Kind, Name, Object, State, Time, Uid, World, flow::STEP, meta::OWNER, queue};
+
+/// Who needs a family. The numbers are stored, and queries compare them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// Read only when asked for.
+    Finished = 0,
+    /// No work of its own, but the engine must see it: it expires, or counts for a schedule or a gang.
+    Kept = 1,
+    Configuration = 2,
+    /// Configuration that is being deleted, which is work for the engine.
+    Leaving = 3,
+    Unfinished = 4,
+}
+
+/// The schedule that made this run.
+pub(super) fn schedule_of(object: &Object) -> Option<Uid> {
+    let owner = object.meta().owner.as_ref()?;
+    matches!((owner.kind, object.kind()), (Kind::CronJob, _) | (Kind::Flow, Kind::Flow)).then_some(owner.uid)
+}
+
+pub(super) fn is_schedule(object: &Object) -> bool {
+    match object {
+        Object::CronJob(_) => true,
+        Object::Flow(_) => false,
+        _ => false,
+    }
+}
+
+/// The name of the flow's step that a job was made for.
+pub(super) fn step_of(job: &Job) -> Option<Name> {
+    job.meta.annotations.get(STEP).cloned()
+}
+
+pub(super) fn standing(world: &World, root: &Object) -> Standing {
+    let deleting = root.meta().deleting.is_some();
+    if root.kind().is_configuration() {
+        return if deleting { Standing::Leaving } else { Standing::Configuration };
+    }
+    if root.kind() == Kind::PodGroup && !deleting {
+        return Standing::Kept;
+    }
+    if outcome(root).is_none() {
+        return Standing::Unfinished;
+    }
+    let mut kept = root.meta().owner.is_some() || matches!(root, Object::Pod(pod) if pod.group_name().is_some());
+    for member in world.family(root.uid()) {
+        match member {
+            _ if member.meta().deleting.is_some() => return Standing::Unfinished,
+            Object::Pod(pod) if pod.is_alive() => return Standing::Unfinished,
+            Object::Job(job) => kept |= job.spec.ttl_seconds_after_finished.is_some(),
+            _ => {}
+        }
+    }
+    if kept { Standing::Kept } else { Standing::Finished }
+}
+
+/// How and when a workload ended, if it has.
+pub(super) fn outcome(object: &Object) -> Option<(State, Time)> {
+    let finished = match object {
+        Object::Job(job) => job.status.finished,
+        Object::Pod(pod) => pod.status.finished,
+        _ => object.flow_status()?.finished,
+    };
+    Some((object.outcome()?, finished.unwrap_or(object.meta().created)))
+}
+
+/// The facts about a workload that has finished. They outlive it until its hooks have started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ending {
+    pub reference: String,
+    pub name: Name,
+    pub namespace: Name,
+    pub uid: Uid,
+    pub owner: Name,
+    pub queue: Name,
+    pub state: State,
+    pub message: String,
+    pub attempt: u32,
+    pub exit_code: Option<i32>,
+    pub submitted: Time,
+    pub started: Option<Time>,
+    pub finished: Time,
+}
+
+impl Ending {
+    pub(super) fn of(object: &Object) -> Option<Self> {
+        let ((state, finished), meta) = (outcome(object)?, object.meta());
+        let (queue, message, attempt, exit_code, started) = match object {
+            Object::Job(job) => {
+                let status = &job.status;
+                (&*job.spec.queue, &*status.message, status.attempt, status.exit_code, status.started)
+            }
+            Object::Pod(pod) => ("", &*pod.status.message, pod.spec.attempt, pod.status.exit_code, pod.status.started),
+            _ => {
+                let status = object.flow_status()?;
+                let queue = if let Object::Flow(flow) = object { &*flow.spec.queue } else { "" };
+                (queue, &*status.message, status.retries + 1, status.exit_code, status.started)
+            }
+        };
+        Some(Self {
+            reference: object.reference(),
+            name: meta.name.clone(),
+            namespace: meta.namespace.clone(),
+            uid: meta.uid,
+            owner: meta.annotations.get(OWNER).cloned().unwrap_or_default(),
+            queue: queue::or_default(queue).into(),
+            state,
+            message: message.to_owned(),
+            attempt: attempt.max(1),
+            exit_code,
+            submitted: meta.created,
+            started,
+            finished,
+        })
+    }
+}

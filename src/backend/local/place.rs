@@ -1,0 +1,152 @@
+//! This machine as a [`Place`]. It keeps no connection: each call opens the store for itself, and
+//! only a write or a hosted engine creates it.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    path::PathBuf,
+};
+
+use rusqlite::Connection;
+
+use super::{
+    Role, Session, StateFolder,
+    database::{self, Access},
+    feed::{LogFeed, Reader},
+    records, supervisor,
+};
+use crate::{
+    backend::{Decide, Error, Feed, Place, PodRun, Result, Scope, Submitter, Usage},
+    engine::SchedulerConfig,
+    model::{Event, Time, Uid, World},
+};
+
+/// What the runtime adds to the store: an engine that can run in this process.
+pub trait Host: Send + Sync {
+    fn start(&self) -> Result<()>;
+    fn stop(&self);
+    /// The configuration that an engine started now would read.
+    fn scheduler_config(&self) -> Result<SchedulerConfig>;
+}
+
+pub struct Local {
+    folder: StateFolder,
+    access: Access,
+    host: Box<dyn Host>,
+}
+
+impl Local {
+    pub fn new(folder: StateFolder, read_only: bool, host: Box<dyn Host>) -> Self {
+        Self { folder, access: if read_only { Access::ReadOnly } else { Access::ReadWrite }, host }
+    }
+
+    fn query<T: Default>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        match database::open(&self.folder, self.access)? {
+            Some(connection) => database::snapshot(&self.folder, &connection, query),
+            None => Ok(T::default()),
+        }
+    }
+
+    /// A run that has printed nothing may have no file.
+    fn with_log<T: Default>(&self, run: &PodRun, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
+        let path: PathBuf = self.folder.log(run.workload, run.pod);
+        match File::open(&path).and_then(read) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+            outcome => outcome.map_err(Error::io("read", &path)),
+        }
+    }
+}
+
+impl Place for Local {
+    fn name(&self) -> String {
+        "this machine".into()
+    }
+
+    fn now(&self) -> Time {
+        super::now()
+    }
+
+    fn read(&self, scope: &Scope) -> Result<World> {
+        Ok(Reader::open(&self.folder, self.access, scope)?.0)
+    }
+
+    fn follow(&self, scope: &Scope) -> Result<(World, Box<dyn Feed>)> {
+        let (world, feed) = LogFeed::open(&self.folder, self.access, scope)?;
+        Ok((world, Box::new(feed)))
+    }
+
+    fn write(&self, scope: &Scope, submitter: Option<&Submitter>, decide: Decide<'_>) -> Result<Vec<Uid>> {
+        if self.access == Access::ReadOnly {
+            return Err(Error::ReadOnly);
+        }
+        self.folder.create()?;
+        // Whether a family is finished is judged from all its members.
+        let mut session = Session::open(&self.folder, Scope { members: None, ..scope.clone() })?;
+        let mut transaction = session.begin(&mut |_, _| {})?;
+        transaction.seed(&mut |_, _| {});
+        let effects = decide(transaction.world, transaction.now);
+        if effects.is_empty() {
+            drop(transaction);
+            return self.ensure_engine().map(|()| Vec::new());
+        }
+        if let Some(submitter) = submitter {
+            transaction.set_submitter(submitter)?;
+        }
+        effects.into_iter().for_each(|effect| transaction.apply(effect));
+        transaction.seed(&mut |_, _| {});
+        let created = transaction.journal.created().to_vec();
+        transaction.commit()?;
+        // Even a write that leaves no work may leave something to settle, such as a queue's state.
+        let engine = Role::Engine.ensure(&self.folder);
+        session.sync()?;
+        engine.map(|()| created)
+    }
+
+    fn events(&self, uid: Uid) -> Result<Vec<Event>> {
+        self.query(|connection| records::events(connection, uid))
+    }
+
+    fn runs(&self, uid: Uid) -> Result<Vec<PodRun>> {
+        self.query(|connection| records::runs(connection, &self.folder, uid))
+    }
+
+    fn read_log(&self, run: &PodRun, offset: u64, max: usize) -> Result<Vec<u8>> {
+        self.with_log(run, |mut file| {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(max as u64).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        })
+    }
+
+    fn log_length(&self, run: &PodRun) -> Result<u64> {
+        self.with_log(run, |file| Ok(file.metadata()?.len()))
+    }
+
+    fn usage(&self) -> Result<BTreeMap<Uid, Usage>> {
+        Ok(supervisor::usage(&self.folder))
+    }
+
+    fn scheduler_config(&self) -> Result<SchedulerConfig> {
+        let stored = self.query(records::scheduler_config)?;
+        Ok(stored.or_else(|| self.host.scheduler_config().ok()).unwrap_or_default())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let broken = self.host.scheduler_config().err();
+        broken.map(|error| format!("the engine keeps its last scheduler configuration:\n{error}")).into_iter().collect()
+    }
+
+    fn ensure_engine(&self) -> Result<()> {
+        if self.access == Access::ReadOnly { Ok(()) } else { super::ensure_engine(&self.folder) }
+    }
+
+    fn host_engine(&self) -> Result<()> {
+        if self.access == Access::ReadOnly { Ok(()) } else { self.host.start() }
+    }
+
+    fn release_engine(&self) {
+        self.host.stop();
+    }
+}

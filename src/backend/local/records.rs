@@ -1,0 +1,137 @@
+//! What is kept beside the objects: events, runs, endings and the scheduler's configuration.
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+
+use super::{
+    StateFolder,
+    columns::{unreadable, unwritable},
+    family::{Ending, Standing},
+    submitters,
+};
+use crate::{
+    backend::{PodRun, Submitter},
+    engine::SchedulerConfig,
+    model::{Event, Kind, Name, Object, Uid},
+};
+
+/// How many events one question is answered with.
+const EVENTS: i64 = 500;
+
+/// Whether an engine is needed: there is unfinished work, a schedule, or a hook to run.
+pub(super) fn has_work(connection: &Connection) -> Result<bool> {
+    let query = "SELECT 1 FROM roots WHERE standing > 0 AND standing IN (?1, ?2) UNION ALL SELECT 1 FROM endings";
+    connection.prepare_cached(query)?.exists([Standing::Leaving as i64, Standing::Unfinished as i64])
+}
+
+pub(super) fn events(connection: &Connection, uid: Uid) -> Result<Vec<Event>> {
+    let mut query = connection.prepare(
+        "SELECT about, at, warning, reason, message FROM events \
+         WHERE root = (SELECT root FROM objects WHERE uid = ?1) AND ?1 IN (about, owner) \
+         ORDER BY at DESC, position DESC LIMIT ?2",
+    )?;
+    let events = query.query_map(params![uid, EVENTS], |row| {
+        let reason = row.get_ref(3)?.as_str()?.into();
+        Ok(Event { about: row.get(0)?, at: row.get(1)?, warning: row.get(2)?, reason, message: row.get(4)? })
+    })?;
+    let mut events = events.collect::<Result<Vec<_>>>()?;
+    events.reverse();
+    Ok(events)
+}
+
+pub(super) fn runs(connection: &Connection, folder: &StateFolder, uid: Uid) -> Result<Vec<PodRun>> {
+    let locate = "SELECT o.root, o.kind, iif(o.kind = 'step', c.head, '') FROM objects o \
+                  JOIN changes c ON c.seq = o.head WHERE o.uid = ?1";
+    let found: Option<(Uid, Kind, String)> =
+        connection.query_row(locate, [uid], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))).optional()?;
+    let select = |filter: &str, params: &[&dyn rusqlite::ToSql]| {
+        let mut query = connection.prepare(&format!(
+            "SELECT root, pod, pod_name, step, job, job_name, node, attempt, started, finished, exit_code, reason \
+             FROM runs WHERE {filter} ORDER BY started, pod"
+        ))?;
+        let runs = query.query_map(params, |row| {
+            let name = |column| Ok::<_, rusqlite::Error>(row.get_ref(column)?.as_str_or_null()?.map(Name::new));
+            let (workload, pod) = (row.get(0)?, row.get(1)?);
+            Ok(PodRun {
+                workload,
+                pod,
+                pod_name: name(2)?.unwrap_or_default(),
+                step: name(3)?,
+                job: row.get(4)?,
+                job_name: name(5)?.unwrap_or_default(),
+                node: name(6)?.unwrap_or_default(),
+                attempt: row.get(7)?,
+                started: row.get(8)?,
+                finished: row.get(9)?,
+                exit_code: row.get(10)?,
+                reason: name(11)?.unwrap_or_default(),
+                log: Some(folder.log(workload, pod)),
+            })
+        })?;
+        runs.collect()
+    };
+    match found {
+        Some((root, ..)) if root == uid => {
+            select("root IN (SELECT ?1 UNION ALL SELECT uid FROM roots WHERE schedule = ?1)", params![root])
+        }
+        Some((root, Kind::Step, head)) => match Object::from_json(Kind::Step, &head, "{}").map_err(unreadable(uid))? {
+            Object::Step(step) => select("root = ?1 AND step = ?2", params![root, step.spec.name.as_str()]),
+            _ => Ok(Vec::new()),
+        },
+        Some((root, ..)) => select("root = ?1 AND ?2 IN (job, pod)", params![root, uid]),
+        // A job or a pod that has been removed.
+        None => select("?1 IN (job, pod)", params![uid]),
+    }
+}
+
+/// Removes the oldest endings from those whose hooks are owed, and returns them.
+pub(super) fn take_endings(connection: &Connection, limit: u32) -> Result<Vec<(Ending, Option<Submitter>)>> {
+    let owed: Vec<(i64, Option<i64>, String)> = connection
+        .prepare_cached("SELECT id, submitter, ending FROM endings ORDER BY id")?
+        .query_map([], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?
+        .take(limit as usize)
+        .collect::<Result<_>>()?;
+    let take = |(id, submitter, ending): (i64, Option<i64>, String)| {
+        connection.prepare_cached("DELETE FROM endings WHERE id = ?1")?.execute([id])?;
+        let ending = serde_json::from_str(&ending).map_err(unreadable("a finished workload"))?;
+        let Some(id) = submitter else { return Ok((ending, None)) };
+        let submitter = submitters::load(connection, id)?;
+        submitters::forget_if_unused(connection, id)?;
+        Ok((ending, submitter))
+    };
+    owed.into_iter().map(take).collect()
+}
+
+/// None if no engine has run, or if one of another version stored it in a form that we cannot read.
+pub(super) fn scheduler_config(connection: &Connection) -> Result<Option<SchedulerConfig>> {
+    let query = "SELECT value FROM facts WHERE name = 'scheduler'";
+    let text: Option<String> = connection.query_row(query, [], |row| row.get(0)).optional()?;
+    Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
+}
+
+pub(super) fn set_scheduler_config(connection: &Connection, config: &SchedulerConfig) -> Result<()> {
+    if scheduler_config(connection)?.as_ref() != Some(config) {
+        let text = serde_json::to_string(config).map_err(unwritable)?;
+        connection.execute("REPLACE INTO facts VALUES ('scheduler', ?1)", [text])?;
+    }
+    Ok(())
+}
+
+/// The last change that compaction has seen.
+pub(super) fn compacted(connection: &Connection) -> Result<i64> {
+    let mut query = connection.prepare_cached("SELECT value FROM facts WHERE name = 'compacted'")?;
+    Ok(query.query_row([], |row| row.get(0)).optional()?.unwrap_or(0))
+}
+
+/// Gives up the history before change `upto`, which must not be the last. What remains up to there
+/// is the world as it was then. The cost follows the changes passed, not the size of the store.
+pub(super) fn compact(connection: &Connection, upto: i64) -> Result<()> {
+    connection.execute(
+        "WITH passed AS (SELECT seq, replaces_head, replaces_status, status IS NULL AS removal \
+                         FROM changes WHERE seq > ?1 AND seq <= ?2) \
+         DELETE FROM changes WHERE seq IN (SELECT replaces_head FROM passed UNION ALL \
+                                           SELECT replaces_status FROM passed UNION ALL \
+                                           SELECT seq FROM passed WHERE removal)",
+        [compacted(connection)?, upto],
+    )?;
+    connection.execute("REPLACE INTO facts VALUES ('compacted', ?1)", [upto]).map(drop)
+}

@@ -1,0 +1,193 @@
+//! The two long-lived roles, engine and supervisor, and how a successor is started.
+//!
+//! Each role is a file lock. Whoever finds the lock free starts the next holder and passes the
+//! locked file as its standard input, so the lock is never free in between and no two are started.
+//! The holder of one role stands by for the other: it sleeps on that lock, and wakes when the
+//! holder dies.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use super::StateFolder;
+use crate::backend::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Engine,
+    Supervisor,
+}
+
+/// The right to play a role. It ends when this is dropped, or when the process does.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Lock {
+    /// Whether the state folder was deleted since the lock's file was opened.
+    pub fn is_gone(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+}
+
+impl Role {
+    fn file_name(self) -> &'static str {
+        match self {
+            Self::Engine => "engine.lock",
+            Self::Supervisor => "supervisor.lock",
+        }
+    }
+
+    fn path(self, folder: &StateFolder) -> PathBuf {
+        folder.path().join(self.file_name())
+    }
+
+    /// Takes the role if nobody has it.
+    pub fn try_take(self, folder: &StateFolder) -> Result<Option<Lock>> {
+        self.try_lock(folder, folder.open(self.file_name())?)
+    }
+
+    /// Sleeps until the role is free, and takes it.
+    pub fn take(self, folder: &StateFolder) -> Result<Lock> {
+        let file = folder.open(self.file_name())?;
+        lock(&file).map_err(Error::io("lock", &self.path(folder)))?;
+        Ok(Lock(file))
+    }
+
+    /// Takes the lock that [`Role::start`] passed to this process, or else a free one.
+    pub fn inherit(self, folder: &StateFolder) -> Result<Option<Lock>> {
+        let path = self.path(folder);
+        let handed_over = || -> io::Result<Option<File>> {
+            let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+            let identity = |file: fs::Metadata| (file.dev(), file.ino());
+            if fs::metadata(&path).ok().map(identity) != Some(identity(input.metadata()?)) {
+                return Ok(None);
+            }
+            // A child that inherited our standard input would keep the lock after our death.
+            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+            Ok(Some(input))
+        };
+        match handed_over().map_err(Error::io("take over", &path))? {
+            Some(file) => self.try_lock(folder, file),
+            None => self.try_take(folder),
+        }
+    }
+
+    fn try_lock(self, folder: &StateFolder, file: File) -> Result<Option<Lock>> {
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(Error::io("lock", &self.path(folder))(error)),
+        }
+    }
+
+    /// Starts a detached process in this role, unless the role is taken.
+    pub fn ensure(self, folder: &StateFolder) -> Result<()> {
+        match self.try_take(folder)? {
+            Some(lock) => self.start(folder, lock),
+            None => Ok(()),
+        }
+    }
+
+    /// Starts a detached process in this role, and hands it the lock.
+    pub fn start(self, folder: &StateFolder, lock: Lock) -> Result<()> {
+        let program = this_program();
+        let mut command = Command::new(&program);
+        command.arg0("batchdeck");
+        match self {
+            Self::Engine => command.args(["engine", "--detached"]),
+            Self::Supervisor => command.arg("supervisor"),
+        };
+        command.arg("--state-dir").arg(folder.path()).current_dir("/");
+        // If a pod's command started us, the successor must not be taken for a part of that pod.
+        command.env("BATCHDECK_POD_UID", "");
+        command.stdin(lock.0).stdout(Stdio::null()).stderr(folder.engine_log()?);
+        let mut child = detach(&mut command).spawn().map_err(Error::io("start", &program))?;
+        // Only so that no zombie stays while this process lives on.
+        let _ = thread::Builder::new().name("reap".into()).spawn(move || child.wait());
+        Ok(())
+    }
+}
+
+/// How an engine that the user started asks a detached one to give way.
+pub struct Claim(File);
+
+impl Claim {
+    pub fn open(folder: &StateFolder) -> Result<Self> {
+        folder.open("foreground.lock").map(Self)
+    }
+
+    /// Sleeps while another has the claim. It then holds until this is dropped.
+    pub fn make(&self, folder: &StateFolder) -> Result<()> {
+        lock(&self.0).map_err(Error::io("lock", folder.path()))
+    }
+
+    pub fn is_made(&self) -> bool {
+        matches!(self.0.try_lock_shared().map(|()| self.0.unlock()), Err(TryLockError::WouldBlock))
+    }
+}
+
+/// Sleeps until the file is locked, whatever signals arrive.
+pub(super) fn lock(file: &File) -> io::Result<()> {
+    loop {
+        match file.lock() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+/// After an upgrade that removed the file, the running image is still reachable through `/proc`.
+fn this_program() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
+}
+
+/// Gives the child a session of its own and none of the descriptors that we inherited: a pipe
+/// left open in it would make the shell or the SSH link that ran us wait for its end.
+#[allow(unsafe_code)]
+pub fn detach(command: &mut Command) -> &mut Command {
+    let listed = fs::read_dir(Path::new("/dev/fd")).into_iter().flatten().flatten();
+    let open: Vec<RawFd> =
+        listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&fd| fd > 2).collect();
+    // SAFETY: between fork and exec the closure makes only system calls, and allocates nothing.
+    // A number that was closed since it was listed makes `fcntl` fail, which is ignored.
+    unsafe {
+        command.pre_exec(move || {
+            for &fd in &open {
+                let _ = fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::CLOEXEC);
+            }
+            rustix::process::setsid()?;
+            Ok(())
+        })
+    }
+}
+
+/// Slows a standby down while its successors keep dying young.
+pub struct Pace {
+    pause: Duration,
+    last: Instant,
+}
+
+impl Pace {
+    const SHORTEST: Duration = Duration::from_millis(20);
+    const LONGEST: Duration = Duration::from_secs(10);
+
+    pub fn new() -> Self {
+        Self { pause: Self::SHORTEST, last: Instant::now() }
+    }
+
+    /// How long to hold back after a try.
+    pub fn pause(&mut self) -> Duration {
+        let soon = self.last.elapsed() < self.pause + Duration::from_millis(500);
+        self.pause = if soon { (self.pause * 2).min(Self::LONGEST) } else { Self::SHORTEST };
+        self.last = Instant::now();
+        self.pause
+    }
+}

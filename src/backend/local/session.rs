@@ -1,0 +1,271 @@
+//! A writer's connection to the store, with its own copy of the part of the world that it needs.
+//!
+//! Every write takes the write lock, catches up, decides, commits and rings the bell, so a decision
+//! is never made on a stale world. Writers queue on a file lock because SQLite's own sleeps and retries.
+
+use std::{
+    fs::{self, File},
+    io,
+};
+
+use rusqlite::Connection;
+
+use super::{
+    StateFolder, database, family::Ending, follower::Follower, journal::Journal, now, records, role, seed, submitters,
+    wake::Bell,
+};
+use crate::{
+    backend::{Error, Result, Scope, Submitter},
+    engine::{Effect, SchedulerConfig, Store, Touch},
+    model::{Change, Object, Time, Uid, World},
+};
+
+/// How many changes stay in the log as history, and how many more gather before it is compacted.
+const HISTORY: i64 = 100_000;
+const COMPACTION: i64 = 2_000;
+
+/// Told of each change, once the world shows it. A removed object is given as it last was.
+pub type Observer<'a> = &'a mut dyn FnMut(&World, &Object);
+
+pub struct Session {
+    folder: StateFolder,
+    connection: Connection,
+    write_lock: File,
+    bell: Bell,
+    follower: Follower,
+    world: World,
+    /// The size of the world when it was loaded.
+    loaded: usize,
+    /// Set while the world may differ from the store.
+    doubtful: bool,
+}
+
+impl Session {
+    /// Creates the store if need be. Its world is empty until the first catch-up or transaction.
+    pub fn open(folder: &StateFolder, scope: Scope) -> Result<Self> {
+        let write_lock = folder.open("write.lock")?;
+        let turn = Turn::take(folder, &write_lock)?;
+        let bell = Bell::open(folder)?;
+        let connection = database::create(folder)?;
+        drop(turn);
+        let (folder, follower, world) = (folder.clone(), Follower::new(scope), World::default());
+        Ok(Self { folder, connection, write_lock, bell, follower, world, loaded: 0, doubtful: false })
+    }
+
+    pub fn folder(&self) -> &StateFolder {
+        &self.folder
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// Whether the state folder was deleted.
+    pub fn is_gone(&self) -> bool {
+        self.bell.is_gone()
+    }
+
+    /// Whether to [`Self::reload`]: a transaction failed, or finished work has piled up in memory.
+    pub fn needs_reload(&self) -> bool {
+        self.doubtful || self.follower.held() > 2 * self.loaded + 10_000
+    }
+
+    /// Reads the scope afresh.
+    pub fn reload(&mut self) -> Result<()> {
+        self.follower = Follower::new(self.follower.scope().clone());
+        self.world = World::default();
+        self.doubtful = false;
+        self.catch_up(&mut |_, _| {})?;
+        self.loaded = self.follower.held();
+        Ok(())
+    }
+
+    /// Reads what others wrote, without taking a turn to write. Says whether there was anything.
+    pub fn catch_up(&mut self, observer: Observer<'_>) -> Result<bool> {
+        let doubtful = std::mem::replace(&mut self.doubtful, true);
+        let changes = database::snapshot(&self.folder, &self.connection, |moment| self.follower.advance(moment))?;
+        self.doubtful = doubtful;
+        let any = !changes.is_empty();
+        apply(&mut self.world, changes, observer);
+        Ok(any)
+    }
+
+    /// Waits for its turn to write, and catches up.
+    pub fn begin(&mut self, observer: Observer<'_>) -> Result<Transaction<'_>> {
+        let Self { folder, connection, write_lock, bell, follower, world, doubtful, .. } = self;
+        let turn = Turn::take(folder, write_lock)?;
+        let was_doubtful = std::mem::replace(doubtful, true);
+        let open = database::Open::begin(connection, "BEGIN IMMEDIATE").map_err(|error| folder.explain(error))?;
+        apply(world, follower.advance(connection).map_err(|error| folder.explain(error))?, observer);
+        let (journal, written) = (Journal::new(connection, follower), connection.total_changes());
+        Ok(Transaction {
+            world,
+            journal,
+            now: now(),
+            folder,
+            connection,
+            bell,
+            doubtful,
+            was_doubtful,
+            written,
+            open,
+            turn,
+        })
+    }
+
+    /// Waits until all that was committed is on disk. Other writers go on meanwhile.
+    pub(super) fn sync(&self) -> Result<()> {
+        // A checkpoint syncs whatever it moves out of the log, so the log is all that is left.
+        let log = self.folder.write_ahead_log();
+        File::open(&log).and_then(|file| file.sync_data()).map_err(Error::io("write", &log))
+    }
+
+    pub fn has_work(&self) -> Result<bool> {
+        self.query(records::has_work)
+    }
+
+    pub fn scheduler_config(&self) -> Result<Option<SchedulerConfig>> {
+        self.query(records::scheduler_config)
+    }
+
+    /// Empties the write-ahead log if nobody is using it, so that the next command need not scan it.
+    pub fn tidy(&self) -> Result<()> {
+        let _turn = Turn::take(&self.folder, &self.write_lock)?;
+        self.query(database::checkpoint)
+    }
+
+    pub(super) fn root_of(&self, uid: Uid) -> Option<Uid> {
+        self.follower.root_of(uid)
+    }
+
+    pub(super) fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        query(&self.connection).map_err(|error| self.folder.explain(error))
+    }
+}
+
+/// One turn to write. If it is dropped without a commit, nothing is written.
+pub struct Transaction<'a> {
+    pub world: &'a mut World,
+    pub journal: Journal<'a>,
+    pub now: Time,
+    folder: &'a StateFolder,
+    connection: &'a Connection,
+    bell: &'a Bell,
+    doubtful: &'a mut bool,
+    was_doubtful: bool,
+    /// The connection's count of changed rows at the start.
+    written: u64,
+    // In this order, so that the rollback comes before the next writer's turn.
+    open: database::Open<'a>,
+    turn: Turn<'a>,
+}
+
+impl Transaction<'_> {
+    pub fn apply(&mut self, effect: Effect) {
+        effect.apply(self.world, self.now, &mut self.journal);
+    }
+
+    /// Adds the default queue and this machine's node where they are missing, and takes the node
+    /// away once manifests have replaced it.
+    pub fn seed(&mut self, observer: Observer<'_>) {
+        for change in seed::changes(self.world, self.now) {
+            let touch = if matches!(change, Change::Remove(_)) { Touch::Remove } else { Touch::Put };
+            if let Some(object) = self.world.apply(change) {
+                self.journal.touched(self.world, &object, touch);
+                observer(self.world, &object);
+            }
+        }
+    }
+
+    /// Brings what a scope names into the world, even if it finished long ago.
+    pub fn load(&mut self, named: &Scope, observer: Observer<'_>) -> Result<()> {
+        let changes = self.journal.follower().add(self.connection, named);
+        apply(self.world, changes.map_err(|error| self.folder.explain(error))?, observer);
+        Ok(())
+    }
+
+    pub(super) fn set_submitter(&mut self, submitter: &Submitter) -> Result<()> {
+        let id = self.query(|connection| submitters::store(connection, submitter))?;
+        self.journal.set_submitter(id);
+        Ok(())
+    }
+
+    pub fn set_scheduler_config(&self, config: &SchedulerConfig) -> Result<()> {
+        self.query(|connection| records::set_scheduler_config(connection, config))
+    }
+
+    /// Takes endings whose hooks are owed, those of this transaction included. Once it has
+    /// committed, nobody is given them again.
+    pub fn take_endings(&mut self, limit: u32) -> Result<Vec<(Ending, Option<Submitter>)>> {
+        self.flush()?;
+        self.query(|connection| records::take_endings(connection, limit))
+    }
+
+    /// Drops the oldest history if there is too much. Says whether there is more to drop.
+    pub fn compact(&mut self) -> Result<bool> {
+        let last = self.journal.follower().seq();
+        self.query(|connection| {
+            let upto = records::compacted(connection)? + COMPACTION;
+            if upto + HISTORY <= last {
+                records::compact(connection, upto)?;
+            }
+            Ok(upto + COMPACTION + HISTORY <= last)
+        })
+    }
+
+    /// Says whether anything was written.
+    pub fn commit(mut self) -> Result<bool> {
+        self.flush()?;
+        let wrote = self.connection.total_changes() != self.written;
+        self.open.commit().map_err(|error| self.folder.explain(error))?;
+        *self.doubtful = self.was_doubtful;
+        drop(self.turn);
+        if wrote {
+            self.bell.ring();
+        }
+        Ok(wrote)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        for root in self.journal.flush(self.world, self.now).map_err(|error| self.folder.explain(error))? {
+            // Before the commit, so that a crash leaves no logs without an owner, and so that
+            // deleting a workload makes room on a full disk.
+            let logs = self.folder.logs(root);
+            match fs::remove_dir_all(&logs) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    self.folder.report(Error::io("remove", &logs)(error));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        query(self.connection).map_err(|error| self.folder.explain(error))
+    }
+}
+
+/// The write lock, held.
+struct Turn<'a>(&'a File);
+
+impl<'a> Turn<'a> {
+    fn take(folder: &StateFolder, lock: &'a File) -> Result<Self> {
+        role::lock(lock).map_err(Error::io("lock", folder.path()))?;
+        Ok(Self(lock))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+fn apply(world: &mut World, changes: Vec<Change>, observer: Observer<'_>) {
+    for change in changes {
+        if let Some(object) = world.apply(change) {
+            observer(world, &object);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The file that configures the scheduler. The engine reads it again whenever it has changed.
+
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use crate::{
+    backend::{Error, Result, local::Session},
+    engine::SchedulerConfig,
+    model::diagnostic::Diagnostic,
+    settings::Folders,
+};
+
+pub(super) struct ConfigFile {
+    folders: Folders,
+    /// The file that `--scheduler-config` names, in place of `scheduler.yaml`.
+    chosen: Option<PathBuf>,
+    /// The time and size of the file when it was last read.
+    stamp: Option<(SystemTime, u64)>,
+}
+
+impl ConfigFile {
+    pub fn new(folders: &Folders, chosen: Option<&Path>) -> Self {
+        Self { folders: folders.clone(), chosen: chosen.map(Path::to_owned), stamp: None }
+    }
+
+    /// The configuration, with the file's warnings. With no file it is the default one.
+    pub fn read(&self) -> Result<(SchedulerConfig, Vec<Diagnostic>)> {
+        let Some(path) = self.path() else { return Ok(Default::default()) };
+        Err(Error::Invalid(format!("{} cannot be read yet", path.display())))
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.current_stamp() != self.stamp
+    }
+
+    /// A mistake in the file must not stall work, so the last good configuration then stays in force.
+    pub fn in_force(&mut self, session: &Session) -> Result<SchedulerConfig> {
+        self.stamp = self.current_stamp();
+        match self.read() {
+            Ok((config, warnings)) => {
+                warnings.iter().for_each(|warning| session.folder().report(warning));
+                Ok(config)
+            }
+            Err(error) => {
+                session.folder().report(format_args!("the last scheduler configuration stays in force: {error}"));
+                Ok(session.scheduler_config()?.unwrap_or_default())
+            }
+        }
+    }
+
+    fn path(&self) -> Option<PathBuf> {
+        self.chosen.clone().or_else(|| self.folders.scheduler_file())
+    }
+
+    fn current_stamp(&self) -> Option<(SystemTime, u64)> {
+        let file = self.path()?.metadata().ok()?;
+        Some((file.modified().ok()?, file.len()))
+    }
+}

@@ -1,0 +1,198 @@
+//! The engine loop on this machine: changes in, effects out, and sleep in between.
+//!
+//! One turn is one transaction, in which the engine settles. A turn that fails is rolled back, and
+//! the next starts from the store with a new engine.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{config::ConfigFile, hooks, survey::Survey};
+use crate::{
+    backend::{
+        Error, Result, Scope,
+        local::{self, Pace, Session, StateFolder, Wake},
+    },
+    engine::{Engine, SchedulerConfig},
+    model::{Job, Object, Span, World, job},
+    settings::Folders,
+};
+
+/// With no more groups waiting than this, each turn says why they wait.
+const FEW_WAITING: usize = 16;
+/// With more, that is written in a turn of its own, this often at most.
+const EXPLANATION_GAP: Duration = Duration::from_secs(1);
+/// A sleep does not count the time that a laptop's lid was shut, nor a change of the clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+/// How long a detached engine waits for more work, which spares a script the cost of a new one.
+const LINGER: Duration = Duration::from_secs(1);
+/// A detached engine stays for a job that expires this soon. Later ones are left to the next engine.
+const EXPIRY_WAIT: Span = Span::seconds(600);
+/// How many hooks' workloads one turn takes on.
+const ENDINGS: u32 = 32;
+
+pub(super) struct Driver {
+    session: Session,
+    wake: Wake,
+    folders: Folders,
+    config: ConfigFile,
+    /// None before the first turn and after a failed one.
+    running: Option<Running>,
+    survey: Survey,
+    explain_after: Instant,
+    /// The last turn left something for the next.
+    has_more: bool,
+    /// Since when there has been no work.
+    idle_since: Option<Instant>,
+}
+
+/// The engine, and the finished workloads that it must be shown before it steps.
+struct Running {
+    engine: Engine,
+    missing: Scope,
+}
+
+impl Running {
+    fn new(world: &World, config: &SchedulerConfig) -> Self {
+        let mut running = Self { engine: Engine::new(world, config), missing: Scope::default() };
+        world.objects().for_each(|object| running.note_missing(world, object));
+        running
+    }
+
+    fn observe(&mut self, world: &World, object: &Object) {
+        self.engine.observe(world, object);
+        self.note_missing(world, object);
+    }
+
+    fn note_missing(&mut self, world: &World, object: &Object) {
+        self.missing.uids.extend(job::awaited(object.meta()).filter(|&uid| world.object(uid).is_none()));
+        if let Object::Command(command) = object {
+            self.missing.names.push(command.spec.target.name.as_str().into());
+        }
+    }
+}
+
+impl Driver {
+    pub fn open(folder: &StateFolder, folders: Folders, config: ConfigFile) -> Result<Self> {
+        Ok(Self {
+            session: Session::open(folder, Scope::unfinished())?,
+            wake: Wake::watch(folder)?,
+            folders,
+            config,
+            running: None,
+            survey: Survey::new(folder)?,
+            explain_after: Instant::now(),
+            has_more: false,
+            idle_since: None,
+        })
+    }
+
+    pub fn folder(&self) -> &StateFolder {
+        self.session.folder()
+    }
+
+    /// Runs until `should_stop` says so after a wake, the state folder is deleted or, if it is not
+    /// to `stay`, there is nothing left to do. The caller holds the engine's lock.
+    pub fn run(mut self, stay: bool, should_stop: impl Fn() -> bool) -> Result<()> {
+        let mut pace = Pace::new();
+        loop {
+            self.wake.clear();
+            if should_stop() || self.session.is_gone() {
+                return Ok(());
+            }
+            match self.turn() {
+                Ok(()) => {}
+                Err(error @ (Error::Damaged { .. } | Error::Newer { .. })) => return Err(error),
+                Err(error) => {
+                    self.folder().report(format_args!("the engine will try again: {error}"));
+                    thread::sleep(pace.pause().min(LINGER));
+                    continue;
+                }
+            }
+            let leave_in =
+                self.idle_since.filter(|_| !stay && !self.awaits_expiry()).map(|since| until(since + LINGER));
+            let next_turn = self.next_turn();
+            if leave_in == Some(Duration::ZERO) && next_turn != Some(Duration::ZERO) {
+                return self.session.tidy();
+            }
+            self.wake.wait(next_turn.into_iter().chain(leave_in).chain(self.next_survey()).min());
+        }
+    }
+
+    /// How long until a turn is due even if nothing changes.
+    fn next_turn(&self) -> Option<Duration> {
+        let Some(Running { engine, .. }) = self.running.as_ref().filter(|_| !self.has_more) else {
+            return Some(Duration::ZERO);
+        };
+        let timer = engine.next_wake().map(|due| (due - local::now()).duration().min(LONGEST_SLEEP));
+        timer.into_iter().chain(engine.owes_explanations().then(|| until(self.explain_after))).min()
+    }
+
+    fn next_survey(&self) -> Option<Duration> {
+        self.survey.due().filter(|_| self.idle_since.is_none()).map(until)
+    }
+
+    fn awaits_expiry(&self) -> bool {
+        let soon = local::now() + EXPIRY_WAIT;
+        self.session.world().all::<Job>().filter_map(Job::expires).any(|expires| expires < soon)
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        let is_due = self.next_turn() == Some(Duration::ZERO);
+        let is_current = !self.config.has_changed() && !self.session.needs_reload();
+        let (mut running, new_config) = match self.running.take().filter(|_| is_current) {
+            Some(running) => (running, None),
+            None => {
+                self.session.reload()?;
+                let config = self.config.in_force(&self.session)?;
+                (Running::new(self.session.world(), &config), Some(config))
+            }
+        };
+        let has_news = self.session.catch_up(&mut |world, object| running.observe(world, object))?;
+        let has_survey = self.survey.refresh(has_news || self.idle_since.is_none());
+        if is_due || has_news || has_survey || new_config.is_some() {
+            self.settle(&mut running, new_config.as_ref())?;
+            let is_idle = !self.session.has_work()?;
+            self.idle_since = is_idle.then(|| self.idle_since.filter(|_| !has_news).unwrap_or_else(Instant::now));
+        }
+        self.running = Some(running);
+        Ok(())
+    }
+
+    fn settle(&mut self, running: &mut Running, new_config: Option<&SchedulerConfig>) -> Result<()> {
+        let may_explain_many = running.engine.owes_explanations() && self.explain_after <= Instant::now();
+        let mut transaction = self.session.begin(&mut |world, object| running.observe(world, object))?;
+        transaction.seed(&mut |world, object| running.observe(world, object));
+        if let Some(config) = new_config {
+            transaction.set_scheduler_config(config)?;
+        }
+        let missing = std::mem::take(&mut running.missing);
+        transaction.load(&missing, &mut |world, object| running.engine.observe(world, object))?;
+
+        let (engine, now) = (&mut running.engine, transaction.now);
+        let (world, journal) = (&mut *transaction.world, &mut transaction.journal);
+        engine.apply(self.survey.machine_effects(world), world, now, journal);
+        engine.apply(self.survey.gpu_effects(world), world, now, journal);
+        engine.settle(world, now, journal);
+        if engine.owes_explanations() && (may_explain_many || engine.waiting() <= FEW_WAITING) {
+            let start = Instant::now();
+            let effects = engine.explain(world, now);
+            engine.apply(effects, world, now, journal);
+            engine.settle(world, now, journal);
+            if may_explain_many {
+                self.explain_after = Instant::now() + EXPLANATION_GAP.max(start.elapsed() * 10);
+            }
+        }
+
+        let endings = transaction.take_endings(ENDINGS)?;
+        self.has_more = transaction.compact()? || endings.len() == ENDINGS as usize;
+        transaction.commit()?;
+        hooks::run(&self.folders, self.session.folder(), &endings);
+        Ok(())
+    }
+}
+
+fn until(instant: Instant) -> Duration {
+    instant.saturating_duration_since(Instant::now())
+}
