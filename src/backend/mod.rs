@@ -58,6 +58,11 @@ pub trait Place: Send + Sync {
     /// The configuration that the engine schedules by.
     fn scheduler_config(&self) -> Result<SchedulerConfig>;
 
+    /// Whether a pod with an image can run here in a container.
+    fn can_run_images(&self) -> bool {
+        true
+    }
+
     /// What is wrong with the place without stopping it, for whoever submits work.
     fn warnings(&self) -> Vec<String> {
         Vec::new()

@@ -9,7 +9,7 @@ use crate::{
     backend::{Error, Result, local::Session},
     engine::SchedulerConfig,
     model::diagnostic::Diagnostic,
-    settings::Folders,
+    settings::{self, Folders},
 };
 
 pub(super) struct ConfigFile {
@@ -27,8 +27,10 @@ impl ConfigFile {
 
     /// The configuration, with the file's warnings. With no file it is the default one.
     pub fn read(&self) -> Result<(SchedulerConfig, Vec<Diagnostic>)> {
-        let Some(path) = self.path() else { return Ok(Default::default()) };
-        Err(Error::Invalid(format!("{} cannot be read yet", path.display())))
+        match settings::scheduler_config(self.path().as_deref()) {
+            Ok((config, warnings)) => Ok((config, warnings.0)),
+            Err(errors) => Err(Error::Invalid(errors.to_string())),
+        }
     }
 
     pub fn has_changed(&self) -> bool {

@@ -21,7 +21,7 @@ use crate::{
         local::{self, Bell, Claim, Host, Lock, Pace, Role, StateFolder},
     },
     engine::SchedulerConfig,
-    settings::Folders,
+    settings::{Folders, Settings},
 };
 
 pub(super) fn detached(folder: &StateFolder, folders: Folders, config: ConfigFile) -> Result<()> {
@@ -128,6 +128,10 @@ impl Host for InProcess {
 
     fn scheduler_config(&self) -> Result<SchedulerConfig> {
         Ok(ConfigFile::new(&self.folders, None).read()?.0)
+    }
+
+    fn container_runtime(&self) -> Option<String> {
+        Settings::load(&self.folders).ok()?.container_runtime
     }
 }
 

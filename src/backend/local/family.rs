@@ -26,14 +26,6 @@ pub(super) fn schedule_of(object: &Object) -> Option<Uid> {
     matches!((owner.kind, object.kind()), (Kind::CronJob, _) | (Kind::Flow, Kind::Flow)).then_some(owner.uid)
 }
 
-pub(super) fn is_schedule(object: &Object) -> bool {
-    match object {
-        Object::CronJob(_) => true,
-        Object::Flow(_) => false,
-        _ => false,
-    }
-}
-
 /// The name of the flow's step that a job was made for.
 pub(super) fn step_of(job: &Job) -> Option<Name> {
     job.meta.annotations.get(STEP).cloned()

@@ -199,7 +199,7 @@ impl<'a> Journal<'a> {
         let submitter = match (old, schedule) {
             _ if root.kind().is_configuration() => None,
             // A schedule that is submitted again makes its next runs as the new submitter.
-            (Some((.., stored)), _) if family::is_schedule(root) && entry.is_some_and(|entry| entry.has_new_head) => {
+            (Some((.., stored)), _) if root.schedule().is_some() && entry.is_some_and(|entry| entry.has_new_head) => {
                 self.submitter.or(stored)
             }
             (Some((.., stored)), _) => stored,
@@ -218,7 +218,7 @@ impl<'a> Journal<'a> {
             submitter
         ])?;
         if old.and_then(|(_, finished, _)| finished) != finished
-            && !family::is_schedule(root)
+            && root.schedule().is_none()
             && let Some(ending) = Ending::of(root)
         {
             self.connection

@@ -20,6 +20,8 @@ mod seed;
 mod session;
 mod submitters;
 pub mod supervisor;
+#[cfg(test)]
+mod tests;
 mod wake;
 
 pub use family::Ending;

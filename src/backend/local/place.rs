@@ -5,7 +5,6 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    path::PathBuf,
 };
 
 use rusqlite::Connection;
@@ -14,7 +13,7 @@ use super::{
     Role, Session, StateFolder,
     database::{self, Access},
     feed::{LogFeed, Reader},
-    records, supervisor,
+    machine, records, supervisor,
 };
 use crate::{
     backend::{Decide, Error, Feed, Place, PodRun, Result, Scope, Submitter, Usage},
@@ -22,12 +21,16 @@ use crate::{
     model::{Event, Time, Uid, World},
 };
 
-/// What the runtime adds to the store: an engine that can run in this process.
+const CONTAINER_RUNTIME: &str = "BATCHDECK_CONTAINER_RUNTIME";
+
+/// What the runtime adds to the store: an engine that can run in this process, and the settings.
 pub trait Host: Send + Sync {
     fn start(&self) -> Result<()>;
     fn stop(&self);
     /// The configuration that an engine started now would read.
     fn scheduler_config(&self) -> Result<SchedulerConfig>;
+    /// The container runtime that the settings name.
+    fn container_runtime(&self) -> Option<String>;
 }
 
 pub struct Local {
@@ -48,9 +51,21 @@ impl Local {
         }
     }
 
+    /// The supervisor finds the container runtime from the submitter's variables, so the setting
+    /// travels as one. A variable that is already set wins.
+    fn with_settings(&self, submitter: &Submitter) -> Submitter {
+        let mut submitter = submitter.clone();
+        if submitter.environment.iter().all(|(name, _)| name != CONTAINER_RUNTIME) {
+            submitter
+                .environment
+                .extend(self.host.container_runtime().map(|name| (CONTAINER_RUNTIME.into(), name.into())));
+        }
+        submitter
+    }
+
     /// A run that has printed nothing may have no file.
     fn with_log<T: Default>(&self, run: &PodRun, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
-        let path: PathBuf = self.folder.log(run.workload, run.pod);
+        let path = self.folder.log(run.workload, run.pod);
         match File::open(&path).and_then(read) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
             outcome => outcome.map_err(Error::io("read", &path)),
@@ -91,7 +106,7 @@ impl Place for Local {
             return self.ensure_engine().map(|()| Vec::new());
         }
         if let Some(submitter) = submitter {
-            transaction.set_submitter(submitter)?;
+            transaction.set_submitter(&self.with_settings(submitter))?;
         }
         effects.into_iter().for_each(|effect| transaction.apply(effect));
         transaction.seed(&mut |_, _| {});
@@ -131,6 +146,11 @@ impl Place for Local {
     fn scheduler_config(&self) -> Result<SchedulerConfig> {
         let stored = self.query(records::scheduler_config)?;
         Ok(stored.or_else(|| self.host.scheduler_config().ok()).unwrap_or_default())
+    }
+
+    fn can_run_images(&self) -> bool {
+        let setting = |name: &str| self.host.container_runtime().filter(|_| name == CONTAINER_RUNTIME).map(Into::into);
+        machine::container_runtime_in(|name| std::env::var_os(name).or_else(|| setting(name))).is_some()
     }
 
     fn warnings(&self) -> Vec<String> {

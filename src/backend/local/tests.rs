@@ -1,0 +1,195 @@
+//! The change log against a plain world in memory, under random writes and compaction.
+
+use std::time::Duration;
+
+use super::{
+    Session, StateFolder,
+    database::Access,
+    feed::{LogFeed, Reader},
+    records, submitters,
+};
+use crate::{
+    backend::{Feed, Scope, Submitter},
+    engine::Effect,
+    model::{
+        Event, Job, Kind, Meta, Object, Owner, Pod, Time, Uid, World,
+        job::{JobPhase, JobSpec, JobStatus},
+        pod::PodDef,
+        schedule::CronJobSpec,
+    },
+};
+
+fn folder() -> (tempfile::TempDir, StateFolder) {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = StateFolder::new(&temporary.path().join("state")).unwrap();
+    (temporary, folder)
+}
+
+fn session(folder: &StateFolder) -> Session {
+    folder.create().unwrap();
+    Session::open(folder, Scope::everything()).unwrap()
+}
+
+fn write(session: &mut Session, decide: impl FnOnce(&World) -> Vec<Effect>) -> Vec<Uid> {
+    let mut transaction = session.begin(&mut |_, _| {}).unwrap();
+    transaction.seed(&mut |_, _| {});
+    decide(transaction.world).into_iter().for_each(|effect| transaction.apply(effect));
+    let created = transaction.journal.created().to_vec();
+    transaction.commit().unwrap();
+    created
+}
+
+fn job(name: &str) -> Job {
+    Job::new(Meta::named("default", name), JobSpec::default())
+}
+
+fn finished(name: &str, at: i64) -> Effect {
+    let status = JobStatus { phase: JobPhase::Completed, finished: Some(Time(at)), ..JobStatus::default() };
+    Effect::Create(Job { status, ..job(name) }.into())
+}
+
+fn pod(name: &str, owner: Owner) -> Effect {
+    Effect::Create(Pod::new(Meta { owner: Some(owner), ..Meta::named("default", name) }, PodDef::default()).into())
+}
+
+fn count(session: &Session, table: &str) -> i64 {
+    session.query(|store| store.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))).unwrap()
+}
+
+fn random_effects(world: &World, number: usize, random: &mut impl FnMut(usize) -> usize) -> Vec<Effect> {
+    let jobs: Vec<&Job> = world.all::<Job>().collect();
+    let Some(&old) = jobs.get(random(jobs.len() + 1)) else {
+        return vec![Effect::Create(job(&format!("j{number}")).into())];
+    };
+    let status = Effect::status(old, JobStatus { attempt: number as u32, ..old.status.clone() });
+    let mut renamed = Object::from(old.clone());
+    renamed.meta_mut().name = format!("r{number}").into();
+    match random(7) {
+        0 => vec![finished(&format!("j{number}"), number as i64)],
+        1 => vec![pod(&format!("p{number}"), old.as_owner())],
+        2 => vec![Effect::Update(renamed), status],
+        3 => world.family(old.uid()).iter().rev().map(|member| Effect::Remove(member.uid())).collect(),
+        _ => vec![status],
+    }
+}
+
+#[test]
+fn every_follower_comes_to_the_same_world_however_far_it_lags() {
+    for mut seed in 1..=4_usize {
+        let mut random = |below: usize| {
+            seed = seed.wrapping_mul(1_103_515_245).wrapping_add(12_345) % (1 << 31);
+            (seed >> 8) % below
+        };
+        let (_temporary, folder) = folder();
+        let mut writers = [session(&folder), session(&folder), session(&folder)];
+        for number in 0..300 {
+            // The last writer is rarely chosen, so compaction overtakes it.
+            let writer = &mut writers[[0, 1, 0, 1, 0, 1, 0, 1, 0, 1, 2][random(11)]];
+            write(writer, |world| random_effects(world, number, &mut random));
+            let expected: Vec<_> = writer.world().objects().cloned().collect();
+            if number % 7 == 0 {
+                compact_all_but(writer, 1 + random(3) as i64);
+                let (read, _) = Reader::open(&folder, Access::ReadWrite, &Scope::everything()).unwrap();
+                assert!(read.objects().eq(&expected), "after write {number}");
+            }
+            if number % 5 == 0 {
+                let other = &mut writers[random(2)];
+                other.catch_up(&mut |_, _| {}).unwrap();
+                assert!(other.world().objects().eq(&expected), "after write {number}");
+            }
+        }
+        write(&mut writers[0], |_| vec![finished("last", 0)]);
+        compact_all_but(&writers[0], 1);
+        let needed = count(&writers[0], "(SELECT head FROM objects UNION SELECT status FROM objects)");
+        assert_eq!(count(&writers[0], "changes"), needed, "compaction leaves only what the world is made of");
+    }
+}
+
+fn compact_all_but(session: &Session, kept: i64) {
+    let compact = |store: &rusqlite::Connection| {
+        let last: i64 = store.query_row("SELECT max(seq) FROM changes", [], |row| row.get(0))?;
+        records::compact(store, (last - kept).max(records::compacted(store)?))
+    };
+    session.query(compact).unwrap();
+}
+
+#[test]
+fn a_scope_reads_what_it_names_and_no_more() {
+    let (_temporary, folder) = folder();
+    let mut session = session(&folder);
+    let earlier = ["a@1", "a@2", "a@10", "b", "a"].into_iter().zip(1..).map(|(name, at)| finished(name, at));
+    let uids = write(&mut session, |_| earlier.chain([Effect::Create(job("open").into())]).collect());
+    write(&mut session, |world| vec![pod("b-0", world.get::<Job>(uids[3]).unwrap().as_owner())]);
+    let only = Scope::configuration;
+    let cases: [(Scope, &[&str]); 7] = [
+        (only(), &[]),
+        (Scope::unfinished(), &["open"]),
+        (only().named("a"), &["a@10", "a"]),
+        (only().named("a@2"), &["a@2"]),
+        (only().named("b-0"), &["b", "b-0"]),
+        (only().with_uid(uids[3]).top_level_only(), &["b"]),
+        (Scope::unfinished().recent(1), &["a", "open"]),
+    ];
+    for (scope, expected) in cases {
+        let (world, _) = Reader::open(&folder, Access::ReadWrite, &scope).unwrap();
+        let work = world.objects().filter(|object| !object.kind().is_configuration());
+        assert_eq!(work.map(|object| object.meta().name.as_str()).collect::<Vec<_>>(), expected, "{scope:?}");
+        assert_eq!((world.count(Kind::Queue), world.count(Kind::Node)), (1, 1));
+    }
+}
+
+#[test]
+fn a_feed_waits_for_the_store_to_appear() {
+    let (_temporary, folder) = folder();
+    let (mut world, mut feed) = LogFeed::open(&folder, Access::ReadWrite, &Scope::unfinished()).unwrap();
+    let mut session = session(&folder);
+    for name in ["first", "second"] {
+        write(&mut session, |_| vec![Effect::Create(job(name).into())]);
+        for change in feed.next(Duration::from_secs(60)).unwrap() {
+            world.apply(change);
+        }
+        assert!(world.objects().eq(session.world().objects()));
+    }
+    std::fs::remove_dir_all(folder.path()).unwrap();
+    assert!(feed.next(Duration::from_secs(60)).unwrap_err().to_string().contains("deleted"));
+}
+
+#[test]
+fn a_transaction_that_is_dropped_writes_nothing() {
+    let (_temporary, folder) = folder();
+    let mut session = session(&folder);
+    let mut transaction = session.begin(&mut |_, _| {}).unwrap();
+    transaction.apply(finished("a", 1));
+    assert_eq!(transaction.take_endings(9).unwrap().len(), 1);
+    drop(transaction);
+    assert!(session.needs_reload());
+    session.reload().unwrap();
+    assert_eq!(session.world().objects().count(), 0);
+}
+
+#[test]
+fn a_schedules_run_inherits_its_submitter_and_all_records_go_with_their_family() {
+    let (_temporary, folder) = folder();
+    let mut session = session(&folder);
+    let environment = vec![("A".into(), "".into()), ("B".into(), "x=\ny".into())];
+    let submitter = Submitter { folder: "/somewhere".into(), environment, on_host: true };
+    let schedule = crate::model::CronJob::new(Meta::named("default", "nightly"), CronJobSpec::default());
+    let mut transaction = session.begin(&mut |_, _| {}).unwrap();
+    transaction.set_submitter(&submitter).unwrap();
+    transaction.apply(Effect::Create(schedule.into()));
+    let schedule = transaction.journal.created()[0];
+    transaction.commit().unwrap();
+
+    let mut run = job("nightly-1");
+    run.meta.owner = Some(Owner { kind: Kind::CronJob, name: "nightly".into(), uid: schedule });
+    let run = write(&mut session, |_| vec![Effect::Create(run.into())])[0];
+    let event = Event::normal(run, Time(5), "Tested", "it happened");
+    write(&mut session, |_| vec![Effect::Record(event.clone())]);
+    let id = session.query(|store| submitters::id_for(store, run)).unwrap().unwrap();
+    assert_eq!(session.query(|store| submitters::load(store, id)).unwrap(), Some(submitter));
+    assert_eq!(session.query(|store| records::events(store, run)).unwrap(), [event]);
+
+    write(&mut session, |_| vec![Effect::Remove(run), Effect::Remove(schedule)]);
+    assert_eq!((count(&session, "events"), count(&session, "submitters")), (0, 0));
+    assert!(!session.has_work().unwrap());
+}
