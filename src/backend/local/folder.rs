@@ -8,6 +8,27 @@ use std::path::{Path, PathBuf};
 use crate::backend::{Error, Result};
 use crate::model::Uid;
 
+/// A file as it was found, to tell later whether its path still leads to it.
+pub(super) struct Identity {
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Identity {
+    pub fn of(path: PathBuf) -> io::Result<Self> {
+        Ok(Self { inode: path.metadata()?.ino(), path })
+    }
+
+    /// Whether it was deleted, moved or replaced. Pods are stopped on this word, so a passing
+    /// failure to look does not count.
+    pub fn is_gone(&self) -> bool {
+        match self.path.metadata() {
+            Ok(file) => file.ino() != self.inode,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+}
+
 /// The folder that holds the database, the locks and the logs. It need not exist yet.
 #[derive(Clone, Debug)]
 pub struct StateFolder {

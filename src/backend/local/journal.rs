@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     engine::{Store, Touch},
-    model::{Event, Object, Time, Uid, World},
+    model::{Event, Kind, Object, Time, Uid, World},
 };
 
 /// Applying effects to a world with this as its [`Store`] puts them in the transaction.
@@ -38,6 +38,13 @@ struct Entry {
     has_new_head: bool,
     /// The object as it last was, if it was removed.
     removed: Option<Object>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct RootRow {
+    standing: i64,
+    finished: Option<Time>,
+    submitter: Option<i64>,
 }
 
 struct Noted {
@@ -162,7 +169,7 @@ impl<'a> Journal<'a> {
             )?,
             _ => {
                 let replaced = "SELECT kind, head, nullif(status, head) FROM objects WHERE uid = ?1";
-                let (kind, old_head, old_status): (crate::model::Kind, i64, Option<i64>) = self
+                let (kind, old_head, old_status): (Kind, i64, Option<i64>) = self
                     .connection
                     .prepare_cached(replaced)?
                     .query_row([uid], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
@@ -190,42 +197,41 @@ impl<'a> Journal<'a> {
 
     /// Brings a family's row up to date. Returns a submitter that it no longer uses.
     fn write_root(&self, root: &Object, standing: Standing, entry: Option<&Entry>) -> Result<Option<i64>> {
-        let mut read =
-            self.connection.prepare_cached("SELECT standing, finished, submitter FROM roots WHERE uid = ?1")?;
-        let mut row_of = |uid: Uid| -> Result<Option<(i64, Option<Time>, Option<i64>)>> {
-            read.query_row([uid], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))).optional()
-        };
-        let (old, schedule) = (row_of(root.uid())?, family::schedule_of(root));
+        let (old, schedule) = (self.read_root(root.uid())?, family::schedule_of(root));
+        let is_schedule = root.schedule().is_some();
         let submitter = match (old, schedule) {
             _ if root.kind().is_configuration() => None,
             // A schedule that is submitted again makes its next runs as the new submitter.
-            (Some((.., stored)), _) if root.schedule().is_some() && entry.is_some_and(|entry| entry.has_new_head) => {
-                self.submitter.or(stored)
+            (Some(old), _) if is_schedule && entry.is_some_and(|entry| entry.has_new_head) => {
+                self.submitter.or(old.submitter)
             }
-            (Some((.., stored)), _) => stored,
-            (None, Some(schedule)) => row_of(schedule)?.and_then(|(.., stored)| stored),
+            (Some(old), _) => old.submitter,
+            (None, Some(schedule)) => self.read_root(schedule)?.and_then(|row| row.submitter),
             (None, None) => self.submitter,
         };
-        let finished = family::outcome(root).map(|(_, at)| at);
-        if old == Some((standing as i64, finished, submitter)) {
+        let new = RootRow { standing: standing as i64, finished: family::outcome(root).map(|(_, at)| at), submitter };
+        if old == Some(new) {
             return Ok(None);
         }
-        self.connection.prepare_cached("REPLACE INTO roots VALUES (?1, ?2, ?3, ?4, ?5)")?.execute(params![
-            root.uid(),
-            standing as i64,
-            finished,
-            schedule,
-            submitter
-        ])?;
-        if old.and_then(|(_, finished, _)| finished) != finished
-            && root.schedule().is_none()
+        let mut write = self.connection.prepare_cached("REPLACE INTO roots VALUES (?1, ?2, ?3, ?4, ?5)")?;
+        write.execute(params![root.uid(), new.standing, new.finished, schedule, submitter])?;
+        if old.and_then(|old| old.finished) != new.finished
+            && !is_schedule
             && let Some(ending) = Ending::of(root)
         {
-            self.connection
-                .prepare_cached("INSERT INTO endings (submitter, ending) VALUES (?1, ?2)")?
-                .execute(params![submitter, serde_json::to_string(&ending).map_err(unwritable)?])?;
+            let mut owe = self.connection.prepare_cached("INSERT INTO endings (submitter, ending) VALUES (?1, ?2)")?;
+            owe.execute(params![submitter, serde_json::to_string(&ending).map_err(unwritable)?])?;
         }
-        Ok(old.and_then(|(.., stored)| stored).filter(|&stored| Some(stored) != submitter))
+        Ok(old.and_then(|old| old.submitter).filter(|&old| Some(old) != submitter))
+    }
+
+    fn read_root(&self, uid: Uid) -> Result<Option<RootRow>> {
+        self.connection
+            .prepare_cached("SELECT standing, finished, submitter FROM roots WHERE uid = ?1")?
+            .query_row([uid], |row| {
+                Ok(RootRow { standing: row.get(0)?, finished: row.get(1)?, submitter: row.get(2)? })
+            })
+            .optional()
     }
 
     /// Forgets a family once its last member has gone, and returns the submitter that it had.
