@@ -1,1 +1,5 @@
-fn main() {}
+//! The `batchdeck` binary.
+
+fn main() -> std::process::ExitCode {
+    batchdeck::cli::main()
+}

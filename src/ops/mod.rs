@@ -4,17 +4,31 @@
 //! explanations are pure functions of a [`Snapshot`]. Only [`Ops`] reads or writes a place, and
 //! it is the one gate that read-only mode closes.
 
+mod action;
 mod error;
-mod interface;
+mod forecast;
+mod logs;
+mod preview;
+mod reference;
+mod submit;
+mod target;
+mod wait;
+mod why;
 
 use std::sync::Arc;
 
+pub use action::{Action, Plan, Setting, parse_setting, plan, plan_unseen};
 pub use error::{OpsError, Result};
-pub use interface::*;
+pub use logs::{LogChoice, LogStream, Output};
+pub use reference::{Namespaces, Reference, parse_kind};
+pub use submit::{Entry, Fate, Preview, RunRequest, Submission, SubmitOptions, Submitted};
+pub use target::Target;
+pub use wait::{Awaited, Ended};
+pub use why::{Remedy, Why};
 
-use crate::backend::Place;
+use crate::backend::{Place, Scope};
 use crate::engine::SchedulerConfig;
-use crate::model::{Time, World};
+use crate::model::{Kind, Time, World};
 
 /// A place at one moment.
 #[derive(Clone, Copy)]
@@ -25,7 +39,7 @@ pub struct Snapshot<'a> {
 }
 
 /// One labelled line of a preview or an explanation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Line {
     /// One word, such as `Stops`. Empty when the line goes on with the one above.
     pub label: &'static str,
@@ -62,5 +76,27 @@ impl Ops {
     /// Refuses when read-only. Every write asks; a caller may ask early, before it shows a dialog.
     pub fn permit(&self, verb: &'static str) -> Result<()> {
         self.read_only().map_or(Ok(()), |origin| Err(OpsError::ReadOnly { verb, origin: origin.into() }))
+    }
+
+    /// Reads a scope, and all that these references could mean.
+    pub fn read<'a>(&self, scope: Scope, references: impl IntoIterator<Item = &'a Reference>) -> Result<World> {
+        let scope = references.into_iter().fold(scope, |scope, reference| scope.named(reference.name.clone()));
+        Ok(self.place.read(&scope)?)
+    }
+
+    /// What a reference means, and a world that holds it with all that it owns.
+    pub fn find(&self, reference: &Reference, within: &Namespaces) -> Result<(World, Target)> {
+        let mut world = self.read(Scope::configuration(), [reference])?;
+        let target = reference.resolve(&world, within)?;
+        if target.object(&world)?.kind() == Kind::PodGroup {
+            // A group does not own the pods that name it.
+            world = self.place.read(&Scope::everything())?;
+        }
+        Ok((world, target))
+    }
+
+    /// Gives a world the configuration and the time that what-if needs.
+    pub fn with_snapshot<T>(&self, world: &World, then: impl FnOnce(Snapshot<'_>) -> Result<T>) -> Result<T> {
+        then(Snapshot { world, config: &self.place.scheduler_config()?, now: self.place.now() })
     }
 }

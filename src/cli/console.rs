@@ -1,0 +1,64 @@
+//! `batchdeck` with no command: submits the files, then opens the console.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use super::failure::{Failure, Result};
+use super::{Globals, globals::options};
+use crate::ops::{Submission, SubmitOptions};
+use crate::settings::Settings;
+use crate::{console, runtime};
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Console")]
+pub struct Args {
+    /// Submit these manifests first
+    #[arg(short = 'f', long = "file", alias = "filename", value_name = "FILE|FOLDER")]
+    files: Vec<PathBuf>,
+    /// Run pods that name an image on this machine, without their container
+    #[arg(long)]
+    on_host: bool,
+    /// Open a simulated GPU cluster; nothing is run or stored
+    #[arg(long)]
+    demo: bool,
+    /// A built-in theme, or the name of one of yours
+    #[arg(long, value_name = "NAME")]
+    theme: Option<String>,
+    /// A built-in keymap, or the name of one of yours
+    #[arg(long, value_name = "NAME")]
+    keymap: Option<String>,
+    /// Draw with ASCII characters only
+    #[arg(long)]
+    ascii: bool,
+}
+
+pub fn run(globals: &Globals, args: Args) -> Result {
+    if !io::stdin().is_terminal() || !io::stdout().is_terminal() || globals.is_json() {
+        return Err(Failure::usage(
+            "the console needs a terminal, and prints no JSON; in a script or a pipe use `batchdeck status` \
+             to list the work and `batchdeck submit -f FILE` to add to it. Nothing was submitted.",
+        ));
+    }
+    let folders = globals.folders()?;
+    let settings = Settings::load(&folders)?;
+    let mut screen = console::Options {
+        config_dir: folders.config.clone(),
+        theme: args.theme.or_else(|| settings.theme_for(None).map(String::from)),
+        keymap: args.keymap.or_else(|| settings.keymap.clone()),
+        ascii: args.ascii,
+        on_host: args.on_host,
+        submitted: Vec::new(),
+        warnings: Vec::new(),
+    };
+    let ops = globals.open_with(&settings, runtime::Options { demo: args.demo, host_engine: true, ..options(folders) })?;
+    if !args.files.is_empty() {
+        ops.permit("submit")?;
+        let options = SubmitOptions { namespace: globals.namespace.clone(), on_host: args.on_host, ..Default::default() };
+        let submission = Submission::from_files(&args.files, options)?;
+        let submitted = ops.submit(&submission)?;
+        screen.submitted = submitted.workloads().map(|entry| entry.uid).collect();
+        screen.warnings = submission.warnings.0.iter().map(ToString::to_string).chain(submitted.warnings).collect();
+    }
+    color_eyre::install().map_err(io::Error::other)?;
+    Ok(console::run(ops, screen)?)
+}

@@ -1,0 +1,167 @@
+//! `batchdeck get`: objects in upstream's shape, or a table of them.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::failure::{Failure, Result};
+use super::{Format, Globals, out, status};
+use crate::backend::Scope;
+use crate::model::{Event, Kind, Object, Time, World};
+use crate::ops::{Namespaces, Ops, Reference, parse_kind};
+use crate::report::{self, text};
+
+/// How many finished workloads `get events` looks at when it is given no name.
+const EVENTS_OF_RECENT: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as vcjob, flow, queue, node, pod or events; or KIND/NAME
+    #[arg(value_name = "KIND")]
+    kind: String,
+    /// One object of that kind or, for events, a REF [default: all]
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
+}
+
+pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
+    let (ops, within) = (globals.open()?, globals.namespaces());
+    if ["events", "event", "ev"].contains(&kind.to_ascii_lowercase().as_str()) {
+        return events(&ops, globals, name);
+    }
+    let reference: Reference = match (kind.contains('/'), name) {
+        (false, None) => return list(&ops, globals, parse_kind(&kind)?),
+        (false, Some(name)) => format!("{kind}/{name}").parse()?,
+        (true, None) => kind.parse()?,
+        (true, Some(_)) => return Err(Failure::usage("write `get KIND NAME` or `get KIND/NAME`")),
+    };
+    if reference.step.is_some() {
+        return Err(Failure::usage(format!("a step is part of its flow; see `batchdeck status {reference}`")));
+    }
+    let scope = reference.kind.map_or_else(Scope::configuration, |kind| scope_for(kind, false));
+    let world = ops.read(scope, [&reference])?;
+    let object = reference.resolve(&world, &within)?.object(&world)?;
+    print(globals, || report::export(&world, object), || table(&world, object.kind(), &[object], &within, ops.place().now()))
+}
+
+/// What an object of this kind is described from.
+fn scope_for(kind: Kind, is_list: bool) -> Scope {
+    match kind {
+        Kind::Queue | Kind::Node => Scope::unfinished(),
+        Kind::JobTemplate => Scope::everything().with_members(&[Kind::Job]),
+        // A job may own some.
+        Kind::ConfigMap | Kind::Secret if is_list => Scope::everything().with_members(&[Kind::ConfigMap, Kind::Secret]),
+        _ if is_list && !kind.is_configuration() => Scope::everything(),
+        _ => Scope::configuration(),
+    }
+}
+
+fn list(ops: &Ops, globals: &Globals, kind: Kind) -> Result {
+    let (world, within) = (ops.place().read(&scope_for(kind, true))?, globals.namespaces());
+    let mut objects: Vec<&Object> = world.of_kind(kind).filter(|object| within.contains(object)).collect();
+    objects.sort_by_key(|object| (&object.meta().namespace, &object.meta().name));
+    if objects.is_empty() && matches!(globals.output, None | Some(Format::Text)) {
+        out::note(&format!("No {kind} was found."));
+        return Ok(());
+    }
+    print(globals, || report::export_list(&world, objects.iter().copied()), || table(&world, kind, &objects, &within, ops.place().now()))
+}
+
+fn print(globals: &Globals, value: impl FnOnce() -> Value, table: impl FnOnce() -> Vec<String>) -> Result {
+    match globals.output {
+        Some(Format::Json) => out::json(&value())?,
+        Some(Format::Yaml) => {
+            let yaml = serde_saphyr::to_string(&value()).map_err(io::Error::other)?;
+            io::stdout().write_all(text::sanitize(&yaml).as_bytes())?;
+        }
+        None | Some(Format::Text) => out::lines(table())?,
+    }
+    Ok(())
+}
+
+fn table(world: &World, kind: Kind, objects: &[&Object], within: &Namespaces, now: Time) -> Vec<String> {
+    let is_chosen = |uid| objects.iter().any(|object| Some(object.uid()) == uid);
+    match kind {
+        Kind::Queue => {
+            let tree = report::queue_tree(world);
+            let rows = tree.flatten().into_iter().filter(|(_, queue)| is_chosen(queue.uid)).map(|(depth, queue)| {
+                let indent = if objects.len() > 1 { "  ".repeat(depth.saturating_sub(1)) } else { String::new() };
+                let words = [format!("{indent}{}", queue.name), format!("{:?}", queue.state), queue.weight.to_string()];
+                let counts = [queue.running, queue.pending].map(|count| count.to_string());
+                let amounts = [&queue.used, &queue.deserved, &queue.capability].map(text::resources);
+                words.into_iter().chain(counts).chain(amounts).collect()
+            });
+            out::table(&["NAME", "STATE", "WEIGHT", "RUNNING", "PENDING", "USED", "SHARE", "LIMIT"], rows)
+        }
+        Kind::Node => {
+            let rows = report::nodes(world).into_iter().filter(|node| is_chosen(Some(node.uid))).map(|node| {
+                let pods: usize = node.holders.iter().map(|holder| holder.pods.len()).sum();
+                vec![node.name.to_string(), pods.to_string(), text::resources(&node.used), text::resources(&node.allocatable), node.note]
+            });
+            out::table(&["NAME", "PODS", "USED", "ALLOCATABLE", "NOTE"], rows)
+        }
+        _ if kind.is_configuration() || kind == Kind::Command => {
+            let skip = usize::from(!kind.is_namespaced() || *within != Namespaces::All);
+            let rows = objects.iter().map(|object| object.meta()).map(|meta| {
+                let cells = [meta.namespace.to_string(), meta.name.to_string(), text::short_duration(now - meta.created)];
+                cells.into_iter().skip(skip).collect()
+            });
+            out::table(&["NAMESPACE", "NAME", "AGE"][skip..], rows)
+        }
+        _ => status::table(&Vec::from_iter(objects.iter().map(|object| report::row(world, object))), within, now),
+    }
+}
+
+fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
+    let within = globals.namespaces();
+    let (world, subjects) = match reference {
+        Some(reference) => {
+            let (world, target) = ops.find(&reference.parse()?, &within)?;
+            let subjects = target.eventful(&world);
+            (world, subjects)
+        }
+        None => {
+            let world = ops.place().read(&Scope::unfinished().recent(EVENTS_OF_RECENT))?;
+            let is_subject = |object: &&Object| within.contains(object) && (object.meta().owner.is_none() || report::is_workload(&world, object));
+            let subjects = world.objects().filter(is_subject).map(Object::uid).collect();
+            (world, subjects)
+        }
+    };
+    // Each event, and the object to name if its own has gone.
+    let mut events: Vec<(Event, &Object)> = Vec::new();
+    for subject in subjects.iter().filter_map(|uid| world.object(*uid)) {
+        let found = ops.place().events(subject.uid())?.into_iter();
+        events.extend(found.map(|event| (world.object(event.about).unwrap_or(subject), event)).map(|(about, event)| (event, about)));
+    }
+    // A job's events come both through it and through its flow.
+    let mut seen = std::collections::HashSet::new();
+    events.retain(|(event, _)| seen.insert((event.about, event.at, event.reason.clone(), event.message.clone())));
+    events.sort_by_key(|(event, _)| event.at);
+
+    let sort = |event: &Event| if event.warning { "Warning" } else { "Normal" };
+    let exported = |(position, (event, about)): (usize, &(Event, &Object))| {
+        let (kind, meta) = (about.kind(), about.meta());
+        json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{}.{:x}.{position}", meta.name, event.at.0), "namespace": meta.namespace, "creationTimestamp": event.at},
+            "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.manifest_kind(), "namespace": meta.namespace, "name": meta.name, "uid": meta.uid},
+            "type": sort(event),
+            "reason": event.reason,
+            "message": event.message,
+            "firstTimestamp": event.at,
+            "lastTimestamp": event.at,
+            "count": 1,
+        })
+    };
+    let now = ops.place().now();
+    let cells = |(event, about): &(Event, &Object)| {
+        let age = text::short_duration(now - event.at);
+        vec![age, sort(event).into(), event.reason.to_string(), report::reference(&world, about), event.message.clone()]
+    };
+    print(
+        globals,
+        || json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": Vec::from_iter(events.iter().enumerate().map(exported))}),
+        || out::table(&["AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"], events.iter().map(cells)),
+    )
+}

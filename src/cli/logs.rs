@@ -1,0 +1,117 @@
+//! `batchdeck logs`
+
+use std::io::{self, IsTerminal, Write};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde_json::json;
+
+use super::{Globals, failure::Result, out};
+use crate::backend::PodRun;
+use crate::model::{Object, Uid};
+use crate::ops::{LogChoice, Output};
+use crate::report::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A workload, a step or a pod
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// Go on printing until the work has finished
+    #[arg(short, long)]
+    follow: bool,
+    /// Start with the last N lines of each pod
+    #[arg(long, value_name = "N")]
+    tail: Option<usize>,
+    /// Only this pod, such as train-worker-0 or worker-0
+    #[arg(long, value_name = "P")]
+    pod: Option<String>,
+    /// This attempt, from 1 [default: the latest]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+    /// Write the bytes as they are, with no pod names, unless the output is a terminal
+    #[arg(long)]
+    raw: bool,
+}
+
+pub fn run(globals: &Globals, args: Args) -> Result {
+    let ops = globals.open()?;
+    let (world, target) = ops.find(&args.reference.parse()?, &globals.namespaces())?;
+    let row = target.row(&world)?;
+    let may_have_many = match target.object(&world)? {
+        _ if args.pod.is_some() => false,
+        _ if target.step.is_some() => args.follow && row.parts.total > 1,
+        Object::Job(job) => job.spec.replicas() > 1,
+        Object::Pod(_) => false,
+        _ => true,
+    };
+    let choice = LogChoice { pod: args.pod, attempt: args.attempt };
+    let mut stream = ops.logs(&world, target, choice, args.tail, args.follow)?;
+    if stream.pods() == 0 && !args.follow {
+        out::note(&format!("{} is {}, and no pod of it has run", row.reference, row.state));
+    }
+    let has_many_pods = may_have_many || stream.pods() > 1;
+    let is_raw = args.raw && !io::stdout().is_terminal();
+    let mut printer = Printer { out: out::stdout(), with_names: has_many_pods, open_line: None };
+    while let Some(output) = stream.read()? {
+        match output {
+            Output::Text { run, bytes } if globals.is_json() => printer.json(&run, &bytes)?,
+            Output::Text { bytes, .. } if is_raw => printer.out.write_all(&bytes)?,
+            Output::Text { run, bytes } => printer.text(&run, &bytes)?,
+            Output::Idle if reader_has_left() => return Ok(()),
+            Output::Idle => printer.out.flush()?,
+        }
+    }
+    printer.end_line()?;
+    if io::stdout().is_terminal() {
+        // A log may end in the middle of a colour.
+        printer.out.write_all(b"\x1b[0m")?;
+    }
+    Ok(printer.out.flush()?)
+}
+
+struct Printer<W> {
+    out: W,
+    with_names: bool,
+    /// The pod whose last line has no newline yet, and whether the cursor is back at its start.
+    open_line: Option<(Uid, bool)>,
+}
+
+impl<W: Write> Printer<W> {
+    fn text(&mut self, run: &PodRun, bytes: &[u8]) -> io::Result<()> {
+        if self.open_line.is_some_and(|(pod, _)| pod != run.pod) {
+            self.end_line()?;
+        }
+        let decoded = String::from_utf8_lossy(bytes);
+        let name = text::plain(&run.pod_name);
+        // Line by line, so that a sequence that is never closed cannot swallow the lines after it.
+        for piece in decoded.split_inclusive(['\n', '\r']) {
+            let body = piece.trim_end_matches(['\n', '\r']);
+            let ends_crlf = piece == "\n" && self.open_line.is_some();
+            if self.with_names && !ends_crlf && self.open_line.is_none_or(|(_, at_start)| at_start) {
+                write!(self.out, "[{name}] ")?;
+            }
+            write!(self.out, "{}{}", text::sanitize(body), &piece[body.len()..])?;
+            self.open_line = (!piece.ends_with('\n')).then_some((run.pod, piece.ends_with('\r')));
+        }
+        Ok(())
+    }
+
+    fn json(&mut self, run: &PodRun, bytes: &[u8]) -> io::Result<()> {
+        for line in String::from_utf8_lossy(bytes).lines() {
+            let record = json!({"pod": run.pod_name, "attempt": run.attempt, "line": line});
+            writeln!(self.out, "{}", out::escape_controls(record.to_string()))?;
+        }
+        Ok(())
+    }
+
+    fn end_line(&mut self) -> io::Result<()> {
+        self.open_line.take().map_or(Ok(()), |_| self.out.write_all(b"\n"))
+    }
+}
+
+/// So that `logs --follow | head -1` ends even if the work prints nothing more.
+fn reader_has_left() -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+}

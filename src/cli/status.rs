@@ -1,0 +1,91 @@
+//! `batchdeck status`
+
+use super::{Globals, failure::Result, out};
+use crate::backend::Scope;
+use crate::model::{Kind, Object, Time, World};
+use crate::ops::{Line, Namespaces, Ops, Target};
+use crate::report::{self, Row, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// One workload, step or pod [default: every workload]
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
+}
+
+pub fn run(globals: &Globals, args: Args) -> Result {
+    let (ops, within) = (globals.open()?, globals.namespaces());
+    let Some(reference) = args.reference else { return list(&ops, globals) };
+    let (world, target) = ops.find(&reference.parse()?, &within)?;
+    let row = target.row(&world)?;
+    if globals.is_json() {
+        return Ok(out::json(&row)?);
+    }
+    let now = ops.place().now();
+    let mut lines = table(std::slice::from_ref(&row), &within, now);
+    // A step with no record, or with one for each item, is not that object.
+    let is_an_object = world.object(row.uid).is_some_and(|object| report::reference(&world, object) == row.reference);
+    if is_an_object {
+        let facts: Vec<Line> = report::describe(&world, row.uid, now).into_iter().map(|(label, text)| Line { label, text }).collect();
+        lines.extend(out::block("", &facts));
+        let members = report::members(&world, row.uid);
+        if !members.is_empty() {
+            lines.push(String::new());
+            lines.extend(table(&members, &within, now));
+        }
+    }
+    Ok(out::lines(lines)?)
+}
+
+fn list(ops: &Ops, globals: &Globals) -> Result {
+    let (world, within) = (ops.place().read(&Scope::everything())?, globals.namespaces());
+    let all = report::rows(&world);
+    let count = all.len();
+    let rows: Vec<Row> = all.into_iter().filter(|row| world.object(row.uid).is_some_and(|object| within.contains(object))).collect();
+    if globals.is_json() {
+        out::json(&Vec::from_iter(rows.into_iter().flat_map(|row| with_jobs(&world, row))))?;
+    } else if !rows.is_empty() {
+        out::lines(table(&rows, &within, ops.place().now()))?;
+    } else if count > 0 {
+        out::note(&format!("No workloads in this namespace; -A shows {} in others.", text::count(count, "workload")));
+    } else {
+        out::note("No workloads. Start one with `batchdeck run -- COMMAND` or `batchdeck submit -f FILE`.");
+    }
+    // Freeing a long history takes longer than ending the process.
+    std::mem::forget(world);
+    Ok(())
+}
+
+/// A row with its steps and, after a flow's, those of its jobs.
+fn with_jobs(world: &World, row: Row) -> Vec<Row> {
+    let is_flow = world.object(row.uid).and_then(Object::flow_status).is_some();
+    let jobs = world.children(row.uid).filter(|child| is_flow && child.kind() == Kind::Job);
+    [row.with_steps(world)].into_iter().chain(jobs.map(|job| report::row(world, job))).collect()
+}
+
+/// Prints the rows of those targets that still exist.
+pub fn print_json(ops: &Ops, targets: Vec<Target>) -> Result {
+    let world = ops.place().read(&targets.iter().fold(Scope::configuration(), |scope, target| scope.with_uid(target.uid)))?;
+    let rows: Vec<Row> = targets.iter().filter_map(|target| target.row(&world).ok()).collect();
+    Ok(out::even_if_unread(out::json(&rows))?)
+}
+
+pub fn table(rows: &[Row], within: &Namespaces, now: Time) -> Vec<String> {
+    let header = ["NAMESPACE", "REF", "STATE", "QUEUE", "PARTS", "TRY", "TIME", "NOTE"];
+    let skip = usize::from(*within != Namespaces::All);
+    let cells = |row: &Row| {
+        let some = |is_known: bool, text: String| if is_known { text } else { String::new() };
+        let cells = [
+            row.namespace.to_string(),
+            row.reference.clone(),
+            row.state.to_string(),
+            row.queue.as_deref().unwrap_or_default().to_owned(),
+            some(row.parts.total > 0, format!("{}/{}", row.parts.done, row.parts.total)),
+            some(row.attempt > 0, row.attempt.to_string()),
+            text::short_duration(row.elapsed(now)),
+            row.note.clone(),
+        ];
+        cells.into_iter().skip(skip).collect()
+    };
+    out::table(&header[skip..], rows.iter().map(cells))
+}

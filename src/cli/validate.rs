@@ -1,0 +1,44 @@
+//! `batchdeck validate`. It opens no store.
+
+use serde_json::{Value, json};
+
+use super::failure::{BAD_INPUT, Failure, Result};
+use super::{Globals, out, submit::Input};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::manifest::{self, Purpose};
+use crate::report::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(globals: &Globals, Args { input }: Args) -> Result {
+    let loaded = manifest::load(&input.files, &input.options(globals, Purpose::Check));
+    let (objects, found) = match loaded {
+        Ok(loaded) => (Some(loaded.documents.len()), loaded.warnings),
+        Err(found) => (None, found),
+    };
+    out::diagnostics(&found);
+    if globals.is_json() {
+        let diagnostics: Vec<Value> = found.0.iter().map(record).collect();
+        out::even_if_unread(out::json(&json!({"valid": objects.is_some(), "objects": objects, "diagnostics": diagnostics})))?;
+    } else if let Some(objects) = objects {
+        out::lines([format!("valid: {}", text::count(objects, "object"))])?;
+    }
+    objects.map(drop).ok_or(Failure::Told(BAD_INPUT))
+}
+
+fn record(diagnostic: &Diagnostic) -> Value {
+    let position = diagnostic.position();
+    json!({
+        "severity": if diagnostic.is_error() { "error" } else { "warning" },
+        "file": position.as_ref().map(|at| at.file),
+        "line": position.as_ref().map(|at| at.line),
+        "column": position.as_ref().map(|at| at.column),
+        "field": diagnostic.field,
+        "message": diagnostic.message,
+        "help": diagnostic.help,
+    })
+}

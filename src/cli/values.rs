@@ -1,0 +1,19 @@
+//! Readers for the values of flags.
+
+use crate::model::{Name, Span};
+
+pub fn name(text: &str) -> Result<Name, String> {
+    if text.is_empty() { Err("it must not be empty".into()) } else { Ok(text.into()) }
+}
+
+/// `KEY=value`. The value may be empty, and may hold `=`.
+pub fn pair(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=value")?;
+    Ok((key.into(), value.into()))
+}
+
+/// A duration such as `1h30m`, or a bare number of seconds.
+pub fn span(text: &str) -> Result<Span, String> {
+    let is_number = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    text.parse().or_else(|error| format!("{text}s").parse().ok().filter(|_| is_number).ok_or(error))
+}

@@ -1,0 +1,252 @@
+//! Actions on what exists: a plan names its target by uid, and applying it checks that it still holds.
+
+pub use actions::Setting;
+
+use super::{Line, Ops, OpsError, Result, Snapshot, Target, preview};
+use crate::backend::Scope;
+use crate::engine::Effect;
+use crate::engine::controllers::actions::{self, Refusal, Retry};
+use crate::model::{Kind, Name, Object, Time, Uid, World, diagnostic::suggest, manifest::Document, validate};
+use crate::report::text;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Cancel,
+    /// In a flow: the steps that did not succeed, or else `step` and what follows it.
+    Retry {
+        step: Option<Name>,
+    },
+    /// Closes a queue, and cordons a node.
+    Suspend,
+    Resume,
+    Delete,
+    Set(Vec<Setting>),
+}
+
+impl Action {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Cancel => "cancel",
+            Self::Retry { .. } => "retry",
+            Self::Suspend => "suspend",
+            Self::Resume => "resume",
+            Self::Delete => "delete",
+            Self::Set(_) => "set",
+        }
+    }
+
+    /// What follows the reference on a command line, with a space before it.
+    pub(super) fn arguments(&self) -> String {
+        let written = |setting: &Setting| match setting {
+            Setting::Queue(queue) => format!(" queue={queue}"),
+            Setting::Priority(priority) => format!(" priority={priority}"),
+            Setting::Weight(weight) => format!(" weight={weight}"),
+            Setting::Replicas { task: None, count } => format!(" replicas={count}"),
+            Setting::Replicas { task: Some(task), count } => format!(" replicas.{task}={count}"),
+        };
+        match self {
+            Self::Retry { step: Some(step) } => format!(" --step {step}"),
+            Self::Set(settings) => settings.iter().map(written).collect(),
+            _ => String::new(),
+        }
+    }
+
+    /// The words for it on this kind of object: as an order, and once it is done.
+    fn words(&self, kind: Kind) -> (&'static str, &'static str) {
+        match (self, kind) {
+            (Self::Cancel, _) => ("Cancel", "cancelled"),
+            (Self::Retry { .. }, _) => ("Retry", "retried"),
+            (Self::Suspend, Kind::Queue) => ("Close", "closed"),
+            (Self::Suspend, Kind::Node) => ("Cordon", "cordoned"),
+            (Self::Suspend, _) => ("Suspend", "suspended"),
+            (Self::Resume, Kind::Queue) => ("Open", "opened"),
+            (Self::Resume, Kind::Node) => ("Uncordon", "uncordoned"),
+            (Self::Resume, _) => ("Resume", "resumed"),
+            (Self::Delete, _) => ("Delete", "is being deleted"),
+            (Self::Set(_), _) => ("Change", "now has"),
+        }
+    }
+}
+
+/// Reads `queue=Q`, `priority=P`, `weight=W`, `replicas=N` or `replicas.TASK=N`.
+pub fn parse_setting(text: &str) -> Result<Setting> {
+    let bad = |remedy: &str| OpsError::Usage(format!("cannot set `{text}`: {remedy}"));
+    let pair = text.split_once('=').filter(|(_, value)| !value.is_empty());
+    let (field, value) = pair.ok_or_else(|| bad("write queue=Q, priority=P, weight=W or replicas=N"))?;
+    let is_name = value.len() <= 253 && value.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    let number = |least: i32| {
+        let number = value.parse::<i32>().ok().filter(|number| *number >= least).map(i32::unsigned_abs);
+        number.ok_or_else(|| bad(&format!("it takes a whole number from {least} to {}", i32::MAX)))
+    };
+    match field.split_once('.').map_or((field, None), |(field, task)| (field, Some(task))) {
+        ("queue" | "priority", None) if !is_name => Err(bad("a name has only lower-case letters, digits, `-` and `.`")),
+        ("queue", None) => Ok(Setting::Queue(value.into())),
+        ("priority", None) => Ok(Setting::Priority(value.into())),
+        ("weight", None) => Ok(Setting::Weight(number(1)?)),
+        ("replicas", task) => Ok(Setting::Replicas { task: task.map(Name::from), count: number(0)? }),
+        _ => Err(bad(&suggest(field, &["queue", "priority", "weight", "replicas"]))),
+    }
+}
+
+/// An action on one object: both its preview and what is applied.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub action: Action,
+    /// The object or, for a step, its flow.
+    pub target: Uid,
+    pub reference: String,
+    /// Such as `Cancel flow/nightly`.
+    pub title: String,
+    pub lines: Vec<Line>,
+    step: Option<Name>,
+    kind: Kind,
+    namespace: Name,
+    name: Name,
+    /// The steps that the preview said would run again. A retry of any others needs a new plan.
+    reruns: Option<Vec<Name>>,
+}
+
+/// Plans an action, with its preview. That runs what-if, so keep it off the drawing thread.
+pub fn plan(at: Snapshot<'_>, action: &Action, target: impl Into<Target>) -> Result<Plan> {
+    let target = target.into().checked(at.world)?;
+    let decision = decide(at.world, at.now, action, &target)?;
+    let reruns = Some(decision.reruns.clone());
+    Ok(Plan { lines: preview::lines(at, action, &target, decision)?, reruns, ..plan_unseen(at.world, action, target)? })
+}
+
+/// Plans an action that is applied at once, and so needs no preview.
+pub fn plan_unseen(world: &World, action: &Action, target: Target) -> Result<Plan> {
+    let (object, reference) = (target.object(world)?, target.reference(world));
+    let (kind, meta) = (object.kind(), object.meta());
+    if let Action::Retry { step: Some(_) } = action
+        && (target.step.is_some() || object.flow_status().is_none())
+    {
+        return Err(OpsError::Usage(format!("--step is for a whole flow, which {reference} is not")));
+    }
+    Ok(Plan {
+        action: action.clone(),
+        target: target.uid,
+        title: format!("{} {reference}", action.words(kind).0),
+        reference,
+        lines: Vec::new(),
+        step: target.step,
+        kind,
+        namespace: meta.namespace.clone(),
+        name: meta.name.clone(),
+        reruns: None,
+    })
+}
+
+/// The effects of an action on this world and, for a retry, the steps that it concerns.
+pub(super) fn decide(world: &World, now: Time, action: &Action, target: &Target) -> Result<Retry> {
+    let object = target.object(world)?;
+    let on_whole = |object: &Object| match action {
+        Action::Cancel => actions::cancel(world, object, now),
+        Action::Retry { .. } => actions::retry(world, object, None, now).map(|retry| retry.effects),
+        Action::Suspend => actions::suspend(world, object, now),
+        Action::Resume => actions::resume(world, object, now),
+        Action::Delete => actions::delete(world, object),
+        Action::Set(settings) => actions::set(world, object, settings),
+    };
+    let effects = match (action, &target.step) {
+        (Action::Retry { step }, own) => return Ok(actions::retry(world, object, step.as_deref().or(own.as_deref()), now)?),
+        (_, None) => on_whole(object)?,
+        (Action::Cancel, Some(step)) => actions::cancel_step(world, object, step, now)?,
+        (Action::Delete, Some(_)) => {
+            let flow = object.reference();
+            return Err(OpsError::Refused(format!("a step cannot be deleted; cancel it, or delete {flow}")));
+        }
+        (_, Some(_)) => {
+            let jobs = target.jobs(world).into_iter().filter(|job| job.outcome().is_none());
+            let (done, refused): (Vec<_>, Vec<_>) =
+                jobs.filter_map(|job| world.object(job.uid())).map(on_whole).partition(Result::is_ok);
+            if done.is_empty() {
+                let none = format!("{} has no unfinished job; {} its flow", target.reference(world), action.verb());
+                return Err(refused.into_iter().find_map(Result::err).unwrap_or(Refusal::NotAllowed(none)).into());
+            }
+            done.into_iter().flatten().flatten().collect()
+        }
+    };
+    if let Action::Set(_) = action {
+        let updated = |effect: &Effect| if let Effect::Update(new) = effect { Some(new.clone().into()) } else { None };
+        let found = validate::against(world, &effects.iter().filter_map(updated).collect::<Vec<Document>>());
+        if found.has_errors() {
+            return Err(found.into());
+        }
+    }
+    Ok(Retry { effects, ..Retry::default() })
+}
+
+impl From<Refusal> for OpsError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotAllowed(text) => Self::Refused(text),
+            Refusal::NoSuchPart(text) => Self::NotFound(text),
+        }
+    }
+}
+
+impl Ops {
+    /// Applies a plan to the object with its uid. Returns one line that says what was done.
+    pub fn apply(&self, plan: &Plan) -> Result<String> {
+        self.permit(plan.action.verb())?;
+        // A job or a flow owns all that an action on it concerns. A queue, a node or a group does not.
+        let is_whole = matches!(plan.kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob);
+        let scope = if is_whole { Scope::configuration() } else { Scope::unfinished() };
+        let mut result = Ok(String::new());
+        self.place.write(&scope.with_uid(plan.target).named(plan.name.clone()), None, &mut |world, now| {
+            let decided = plan.decide_again(world, now);
+            let mut effects = Vec::new();
+            result = decided.map(|decision| {
+                effects = decision.effects;
+                plan.result(world, &decision.reruns)
+            });
+            effects
+        })?;
+        result
+    }
+}
+
+impl Plan {
+    fn decide_again(&self, world: &World, now: Time) -> Result<Retry> {
+        let reference = &self.reference;
+        match world.named(self.kind, &self.namespace, &self.name) {
+            Some(object) if object.uid() == self.target => {}
+            Some(_) => {
+                let uid = self.target.short();
+                return Err(OpsError::Refused(format!(
+                    "{reference} was replaced since this was planned for uid {uid}; nothing was changed"
+                )));
+            }
+            None => return Err(OpsError::NotFound(format!("{reference} no longer exists; nothing was changed"))),
+        }
+        let decision = decide(world, now, &self.action, &Target { uid: self.target, step: self.step.clone() })?;
+        if self.reruns.as_ref().is_some_and(|shown| *shown != decision.reruns) {
+            return Err(OpsError::Refused(format!(
+                "{reference} has moved on since this was planned, and other steps would run; nothing was changed"
+            )));
+        }
+        Ok(decision)
+    }
+
+    fn result(&self, world: &World, reruns: &[Name]) -> String {
+        let mut line = format!("{} {}", self.reference, self.action.words(self.kind).1);
+        if !reruns.is_empty() {
+            line += &format!(": {}", text::some_of(reruns, 6));
+        }
+        if let Action::Set(settings) = &self.action {
+            line += &self.action.arguments();
+            for setting in settings.iter().filter(|_| self.kind != Kind::Queue) {
+                let (kind, name) = match setting {
+                    Setting::Queue(name) => (Kind::Queue, name),
+                    Setting::Priority(name) => (Kind::PriorityClass, name),
+                    _ => continue,
+                };
+                if world.named(kind, "", name).is_none() {
+                    line += &format!("; it waits until {kind}/{name} exists");
+                }
+            }
+        }
+        line
+    }
+}

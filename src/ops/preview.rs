@@ -1,0 +1,181 @@
+//! The lines that tell what an action will hit, cost and keep, before it is applied.
+
+use std::collections::BTreeSet;
+
+use super::{Action, Line, Result, Snapshot, Target, forecast};
+use crate::engine::{controllers::actions::Retry, what_if::Outcome};
+use crate::model::{Kind, Object, Pod, Resources, Span, State, Uid, World, meta::DEFAULT};
+use crate::report::{self, Row, text};
+
+/// Kubernetes' default for `terminationGracePeriodSeconds`.
+const DEFAULT_GRACE: i64 = 30;
+
+struct Preview<'a> {
+    at: Snapshot<'a>,
+    target: &'a Target,
+    object: &'a Object,
+    outcome: Outcome,
+    lines: Vec<Line>,
+}
+
+pub(super) fn lines(at: Snapshot<'_>, action: &Action, target: &Target, decision: Retry) -> Result<Vec<Line>> {
+    let Retry { effects, reruns, stays } = decision;
+    let object = target.object(at.world)?;
+    let mut preview = Preview { at, target, object, outcome: forecast::run(at, effects), lines: Vec::new() };
+    let row = target.row(at.world).ok();
+    preview.target(row.as_ref());
+    match (action, &row) {
+        (Action::Retry { .. }, Some(row)) => {
+            let runs = match reruns.len() {
+                0 => format!("attempt {}, under the same name", row.attempt + 1),
+                count => format!("{}: {}", text::count(count, "step"), text::some_of(&reruns, 8)),
+            };
+            preview.add("Runs", runs);
+            preview.stopping(|name| reruns.iter().any(|step| name == Some(step)));
+            if !stays.is_empty() {
+                preview.add("Leaves", format!("{} alone: {}", text::count(stays.len(), "step"), text::some_of(&stays, 8)));
+            }
+            preview.add("Keeps", "earlier attempts and their logs");
+        }
+        (Action::Set(_), _) => preview.add("Sets", action.arguments().trim_start()),
+        (Action::Cancel | Action::Suspend | Action::Delete, Some(row)) => preview.halt(action, row),
+        (_, None) => preview.configuration(action),
+        (Action::Resume, _) => {}
+    }
+    if row.is_some() && matches!(action, Action::Retry { .. } | Action::Resume | Action::Set(_)) {
+        preview.add("Then", format!("it {}", forecast::of(&preview.outcome, target.uid)));
+    }
+    preview.others();
+    Ok(preview.lines)
+}
+
+impl Preview<'_> {
+    fn add(&mut self, label: &'static str, text: impl Into<String>) {
+        self.lines.push(Line::new(label, text));
+    }
+
+    fn target(&mut self, row: Option<&Row>) {
+        let meta = self.object.meta();
+        let mut facts = vec![self.target.reference(self.at.world)];
+        if !meta.namespace.is_empty() && meta.namespace != DEFAULT {
+            facts.push(format!("namespace {}", meta.namespace));
+        }
+        facts.extend(row.map(|row| row.state.to_string()));
+        facts.extend(row.and_then(|row| row.owner.as_ref()).map(|owner| format!("owner {owner}")));
+        facts.push(format!("uid {}", meta.uid.short()));
+        self.add("Target", facts.join(", "));
+    }
+
+    /// Cancel, suspend or delete, on work.
+    fn halt(&mut self, action: &Action, row: &Row) {
+        let is_schedule = report::is_schedule(self.object);
+        if is_schedule && *action == Action::Suspend {
+            return self.add("Stops", "new runs until it is resumed; those that have begun go on");
+        }
+        self.stopping(|_| true);
+        let steps_in = |states: &[State]| -> Vec<&str> {
+            row.steps.iter().filter(|step| states.contains(&step.state)).map(|step| step.name.as_str()).collect()
+        };
+        let unstarted = steps_in(&[State::Waiting, State::Queued, State::Suspended]);
+        if !unstarted.is_empty() {
+            self.add(if *action == Action::Suspend { "Holds" } else { "Drops" }, text::some_of(&unstarted, 6));
+        }
+        let kept = match steps_in(&[State::Succeeded]).len() {
+            0 => "its record and all logs".to_owned(),
+            count => format!("{} and all logs", text::count(count, "succeeded step")),
+        };
+        match action {
+            Action::Delete => self.removal(),
+            Action::Suspend => {
+                self.add("Keeps", format!("{kept}; it spends no retry"));
+                self.add("Undo", "Resume queues it again, and its pods start from the beginning.");
+            }
+            _ => {
+                self.add("Keeps", kept);
+                self.add("Undo", "None. Retry starts it again.");
+            }
+        }
+    }
+
+    fn removal(&mut self) {
+        let family = self.at.world.family(self.target.uid);
+        let owned = [(Kind::Flow, "run"), (Kind::Job, "job"), (Kind::Pod, "pod")].into_iter().filter_map(|(kind, noun)| {
+            let count = family[1..].iter().filter(|member| member.kind() == kind).count();
+            (count > 0).then(|| format!(", {}", text::count(count, noun)))
+        });
+        let owned: String = owned.collect();
+        match self.object.meta().owner_uid().and_then(|uid| self.at.world.object(uid)) {
+            None => self.add("Removes", format!("its record{owned} and all logs")),
+            Some(owner) => {
+                self.add("Removes", format!("its record{owned}"));
+                let owner = self.at.world.root(owner);
+                let (kind, meta) = (self.object.kind(), self.object.meta());
+                let is_remade = self.outcome.world.named(kind, &meta.namespace, &meta.name).is_some_and(|new| new.uid() != meta.uid);
+                let remakes = if is_remade { "makes it again" } else { "does not make it again now" };
+                self.add("Owner", format!("{} {remakes}", owner.reference()));
+            }
+        }
+        self.add("Undo", "None.");
+    }
+
+    /// The running pods that the action ends, in the steps that `in_step` accepts.
+    fn stopping(&mut self, in_step: impl Fn(Option<&str>) -> bool) {
+        let (at, world) = (self.at, self.at.world);
+        let mut workloads: Vec<Uid> = self.target.jobs(world).iter().map(|job| job.uid()).collect();
+        if workloads.is_empty() && self.target.step.is_none() {
+            workloads.push(self.target.uid);
+        }
+        let step_of = |uid: Uid| world.object(uid)?.meta().annotations.value(crate::model::flow::STEP);
+        workloads.retain(|uid| in_step(step_of(*uid)) && forecast::live_pods(world, *uid).next().is_some());
+        let pods: Vec<&Pod> = workloads.iter().flat_map(|uid| forecast::live_pods(world, *uid)).collect();
+        if pods.is_empty() {
+            return;
+        }
+        let nodes: BTreeSet<&str> = pods.iter().filter_map(|pod| pod.status.node.as_deref()).collect();
+        let mut stops = text::count(pods.len(), "pod");
+        if workloads != [self.target.uid] {
+            stops += &format!(" of {}", forecast::names(world, workloads.iter().copied()));
+        }
+        stops += &format!(" on {}", text::some_of(&Vec::from_iter(nodes), 3));
+        if let Some(lost) = workloads.iter().filter_map(|uid| forecast::at_stake(at, *uid)).max() {
+            stops += &format!("; {} of work is lost", text::short_duration(lost));
+        }
+        self.add("Stops", stops);
+
+        let mut freed = Resources::default();
+        pods.iter().for_each(|pod| freed.add(&Resources::of_pod(&pod.spec.shared), 1));
+        if !text::resources(&freed).is_empty() {
+            self.add("Frees", text::resources(&freed));
+        }
+        let graces = pods.iter().map(|pod| pod.spec.shared.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE));
+        self.add("How", format!("TERM, then KILL after {}", Span::seconds(graces.max().unwrap_or(DEFAULT_GRACE))));
+    }
+
+    fn configuration(&mut self, action: &Action) {
+        let text = match (action, self.object.kind()) {
+            (Action::Suspend, Kind::Queue) => "It takes no new jobs. Those that it has go on.",
+            (Action::Suspend, _) => "It takes no new pods. Those that it has go on.",
+            (Action::Resume, Kind::Queue) => "It takes new jobs again.",
+            (Action::Resume, _) => "It takes new pods again.",
+            _ => "Work that names it will wait until it exists again.",
+        };
+        self.add("Effect", text);
+        if *action == Action::Delete {
+            self.add("Undo", "Submit its manifest again.");
+        }
+    }
+
+    /// What happens to other work.
+    fn others(&mut self) {
+        let world: &World = &self.outcome.world;
+        let own: Vec<Uid> = world.family(self.target.uid).iter().map(|member| member.uid()).collect();
+        let others = |uids: &[Uid]| forecast::names(world, uids.iter().copied().filter(|uid| !own.contains(uid)));
+        let (started, evicted) = (others(&self.outcome.started), others(&self.outcome.evicted));
+        if !started.is_empty() {
+            self.add("Starts", format!("{started} would start now"));
+        }
+        if !evicted.is_empty() {
+            self.add("Evicts", evicted);
+        }
+    }
+}

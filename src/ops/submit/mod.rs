@@ -1,0 +1,210 @@
+//! Submitting: all of a submission is written in one transaction, or none of it.
+
+mod command;
+mod images;
+mod names;
+mod stage;
+
+use std::{fmt, path::PathBuf};
+
+pub use command::RunRequest;
+
+use super::{Line, Ops, OpsError, Reference, Result, Snapshot, forecast};
+use crate::backend::{Scope, Submitter};
+use crate::model::manifest::{self, Document, Loaded};
+use crate::model::{Kind, Name, Uid, diagnostic::Diagnostics};
+use crate::report::text;
+use stage::Staged;
+
+/// How many entries a preview lists.
+const MOST_LINES: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct SubmitOptions {
+    /// For objects that name none. Unset means `default`.
+    pub namespace: Option<Name>,
+    pub on_host: bool,
+    pub replace: bool,
+    pub params: Vec<(String, String)>,
+    /// Unknown fields are only warnings.
+    pub lenient: bool,
+}
+
+impl SubmitOptions {
+    fn for_loading(&self) -> manifest::Options {
+        manifest::Options {
+            purpose: manifest::Purpose::Run,
+            warn_unknown_fields: self.lenient,
+            namespace: self.namespace.clone(),
+            params: self.params.clone(),
+        }
+    }
+}
+
+/// Manifests that have been read and checked.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub documents: Vec<Document>,
+    pub warnings: Diagnostics,
+    options: SubmitOptions,
+    /// The workloads that its job waits for.
+    after: Vec<Reference>,
+}
+
+/// One object of a submission.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub reference: String,
+    pub uid: Uid,
+    pub is_workload: bool,
+    /// Whether it is something to wait for: a job, a flow or a pod, and no schedule.
+    pub finishes: bool,
+    pub fate: Fate,
+    /// In a preview, what a workload would do at once.
+    pub forecast: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Created,
+    /// Created under a name that another had. That one is kept under this reference.
+    Renewed { earlier: String, cancelled: bool },
+    Updated,
+    Unchanged,
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Created | Self::Renewed { .. } => "created",
+            Self::Updated => "updated",
+            Self::Unchanged => "unchanged",
+        })
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.reference, self.fate)?;
+        match &self.fate {
+            Fate::Renewed { earlier, cancelled: true } => write!(f, "; the earlier run is cancelled and kept as {earlier}"),
+            Fate::Renewed { earlier, .. } => write!(f, "; the earlier run is kept as {earlier}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What a submission would do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Preview {
+    pub entries: Vec<Entry>,
+    /// What it makes and changes, and what would start or wait.
+    pub lines: Vec<Line>,
+    /// Whether it would evict running work.
+    pub preempts: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Submitted {
+    pub entries: Vec<Entry>,
+    /// Beyond those of the [`Submission`].
+    pub warnings: Vec<String>,
+}
+
+impl Submitted {
+    pub fn workloads(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.is_workload)
+    }
+}
+
+impl Submission {
+    /// Reads files, folders and `-`.
+    pub fn from_files(paths: &[PathBuf], options: SubmitOptions) -> Result<Self> {
+        let Loaded { documents, warnings } = manifest::load(paths, &options.for_loading())?;
+        Ok(Self { documents, warnings, options, after: Vec::new() })
+    }
+
+    /// All that staging these documents has to see.
+    fn scope(&self, named: &[Document], around: Scope) -> Scope {
+        let work = named.iter().map(|document| &document.object).filter(|object| !object.kind().is_configuration());
+        let names = work.map(|object| &object.meta().name).chain(self.after.iter().map(|reference| &reference.name));
+        // A new parent queue must hold no jobs, and a group does not own its pods.
+        let concerns_others = named.iter().any(|document| matches!(document.object.kind(), Kind::Queue | Kind::PodGroup));
+        let scope = Scope { unfinished: around.unfinished || concerns_others, ..around };
+        names.fold(scope, |scope, name| scope.named(name.clone()))
+    }
+}
+
+impl Ops {
+    /// Writes all of a submission, or nothing.
+    pub fn submit(&self, submission: &Submission) -> Result<Submitted> {
+        self.permit("submit")?;
+        let (submitter, left_out) = Submitter::current(submission.options.on_host)?;
+        let can_run_images = submission.options.on_host || self.place.can_run_images();
+        let mut submitted = names::with_fresh_names(&submission.documents, |named| {
+            let mut result = Ok(None);
+            let scope = submission.scope(named, Scope::configuration());
+            let created = self.place.write(&scope, Some(&submitter), &mut |world, now| {
+                result = stage::stage(submission, named, world, now, can_run_images);
+                let staged = result.as_mut().ok().and_then(Option::as_mut);
+                staged.map(|staged| std::mem::take(&mut staged.effects)).unwrap_or_default()
+            })?;
+            Ok(result?.map(|staged| staged.submitted(&created)))
+        })?;
+        if submitted.workloads().next().is_some() {
+            submitted.warnings.extend(left_out);
+        }
+        submitted.warnings.extend(self.place.warnings());
+        Ok(submitted)
+    }
+
+    /// Changes nothing, and fails where [`Self::submit`] would, read-only apart.
+    pub fn preview(&self, submission: &Submission) -> Result<Preview> {
+        let can_run_images = submission.options.on_host || self.place.can_run_images();
+        names::with_fresh_names(&submission.documents, |named| {
+            let world = self.place.read(&submission.scope(named, Scope::unfinished()))?;
+            self.with_snapshot(&world, |at| {
+                Ok(stage::stage(submission, named, &world, at.now, can_run_images)?.map(|staged| preview(at, staged)))
+            })
+        })
+    }
+}
+
+fn preview(at: Snapshot<'_>, mut staged: Staged) -> Preview {
+    let outcome = forecast::run(at, std::mem::take(&mut staged.effects));
+    let Submitted { mut entries, warnings } = staged.submitted(&outcome.created);
+    for entry in entries.iter_mut().filter(|entry| entry.is_workload) {
+        entry.forecast = Some(forecast::of(&outcome, entry.uid));
+    }
+    let mut lines = Vec::new();
+    for entry in entries.iter().take(MOST_LINES) {
+        let label = match entry.fate {
+            Fate::Created | Fate::Renewed { .. } => "Creates",
+            Fate::Updated => "Updates",
+            Fate::Unchanged => "Leaves",
+        };
+        let forecast = entry.forecast.as_ref().map(|forecast| format!(", which {forecast}")).unwrap_or_default();
+        lines.push(Line::new(label, format!("{}{forecast}", entry.reference)));
+        if let Fate::Renewed { earlier, cancelled } = &entry.fate {
+            let label = if *cancelled { "Cancels" } else { "Keeps" };
+            lines.push(Line::new(label, format!("the earlier run, which stays as {earlier}")));
+        }
+    }
+    if entries.len() > MOST_LINES {
+        lines.push(Line::new("", format!("and {}", text::count(entries.len() - MOST_LINES, "more object"))));
+    }
+    let preempts = !outcome.evicted.is_empty();
+    if preempts {
+        lines.push(Line::new("Evicts", forecast::names(&outcome.world, outcome.evicted.iter().copied())));
+    }
+    lines.extend(warnings.into_iter().map(|warning| Line::new("Warning", warning)));
+    Preview { entries, lines, preempts }
+}
+
+fn refuse_all(mut refusals: Vec<String>) -> OpsError {
+    if refusals.len() > 10 {
+        let rest = refusals.split_off(10).len();
+        refusals.push(format!("and {rest} more like these"));
+    }
+    OpsError::Refused(format!("{}\nNothing was submitted.", refusals.join("\n")))
+}

@@ -1,0 +1,191 @@
+//! Waiting for work to finish or to be gone, asleep on the place's feed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Namespaces, Ops, OpsError, Result, Submitted, Target};
+use crate::backend::{Feed, Scope};
+use crate::model::{Change, Kind, Name, Object, Span, State, Uid, World};
+use crate::report::{self, text};
+
+/// How often to make sure that an engine runs, in case it and its standby were both killed.
+const CHECK_ENGINE_EVERY: Duration = Duration::from_secs(5);
+
+pub enum Awaited {
+    These(Vec<Target>),
+    /// Every workload but earlier runs and schedules, and those that are submitted meanwhile.
+    /// One that has finished already counts too, so that a quick failure is never missed.
+    All(Namespaces),
+}
+
+impl Awaited {
+    /// All of a submission that can finish.
+    pub fn submitted(submitted: &Submitted) -> Self {
+        Self::These(submitted.entries.iter().filter(|entry| entry.finishes).map(|entry| entry.uid.into()).collect())
+    }
+}
+
+/// How something that was awaited ended.
+pub struct Ended {
+    pub target: Target,
+    pub reference: String,
+    pub state: State,
+    pub message: Name,
+}
+
+/// What is awaited, by uid: each target with its last known reference.
+#[derive(Default)]
+struct Watch {
+    open: BTreeMap<Uid, Vec<(Target, String)>>,
+    ended: BTreeMap<(Uid, Option<Name>), Ended>,
+}
+
+impl Ops {
+    /// Returns once all have finished, oldest first. `progress` hears of each as it ends.
+    pub fn wait(&self, awaited: &Awaited, timeout: Option<Span>, mut progress: impl FnMut(&Ended)) -> Result<Vec<Ended>> {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout.duration()));
+        let (mut world, mut feed) = self.place.follow(&self.scope_for(awaited)?)?;
+        let mut watch = Watch::default();
+        match awaited {
+            Awaited::These(targets) => targets.iter().try_for_each(|target| watch.add(&world, target.clone()))?,
+            Awaited::All(within) => world.objects().try_for_each(|object| watch.adopt(&world, object, within))?,
+        }
+        for uid in Vec::from_iter(watch.open.keys().copied()) {
+            watch.look(&world, uid, &mut progress);
+        }
+        if !watch.open.is_empty() {
+            self.place.ensure_engine()?;
+        }
+        while !watch.open.is_empty() {
+            let Some(changes) = self.next_changes(&mut *feed, deadline)? else { return Err(watch.timed_out(&world, timeout)) };
+            // A look at a step costs the size of its flow, so it gets one for all the changes together.
+            let mut flows = Vec::new();
+            for change in changes {
+                let is_put = matches!(change, Change::Put(_));
+                let Some(object) = world.apply(change) else { continue };
+                if let Awaited::All(within) = awaited
+                    && is_put
+                {
+                    watch.adopt(&world, &object, within)?;
+                }
+                match &object {
+                    Object::Step(_) => flows.extend(object.meta().owner_uid()),
+                    Object::Pod(pod) => flows.extend(report::workload_of(&world, pod).map(Object::uid)),
+                    _ => {}
+                }
+                if world.object(object.uid()).is_none() {
+                    watch.removed(&world, &object, &mut progress);
+                }
+                watch.look(&world, object.uid(), &mut progress);
+            }
+            flows.dedup();
+            flows.into_iter().for_each(|uid| watch.look(&world, uid, &mut progress));
+        }
+        Ok(watch.ended.into_values().collect())
+    }
+
+    /// Returns once these objects, whose deletion was asked for, have been removed.
+    pub fn wait_until_gone(&self, uids: &[Uid]) -> Result<()> {
+        let scope = uids.iter().fold(Scope::configuration(), |scope, uid| scope.with_uid(*uid));
+        let (mut world, mut feed) = self.place.follow(&scope)?;
+        while uids.iter().any(|uid| world.object(*uid).is_some()) {
+            for change in self.next_changes(&mut *feed, None)?.unwrap_or_default() {
+                world.apply(change);
+            }
+        }
+        Ok(())
+    }
+
+    /// The least that tells when these have finished: usually the top-level objects alone.
+    fn scope_for(&self, awaited: &Awaited) -> Result<Scope> {
+        let Awaited::These(targets) = awaited else { return Ok(Scope::everything().top_level_only()) };
+        let scope = targets.iter().fold(Scope::configuration(), |scope, target| scope.with_uid(target.uid));
+        let tops = self.place.read(&scope.clone().top_level_only())?;
+        let is_top = |target: &Target| target.step.is_none() && tops.object(target.uid).is_some();
+        Ok(match targets.iter().all(is_top) {
+            // A group does not own the pods that name it.
+            _ if tops.count(Kind::PodGroup) > 0 => Scope::everything(),
+            true => scope.top_level_only(),
+            false => scope,
+        })
+    }
+
+    /// None once the deadline has passed.
+    fn next_changes(&self, feed: &mut dyn Feed, deadline: Option<Instant>) -> Result<Option<Vec<Change>>> {
+        let left = deadline.map_or(CHECK_ENGINE_EVERY, |deadline| deadline.saturating_duration_since(Instant::now()));
+        if left.is_zero() {
+            return Ok(None);
+        }
+        let changes = feed.next(left.min(CHECK_ENGINE_EVERY))?;
+        if changes.is_empty() {
+            self.place.ensure_engine()?;
+        }
+        Ok(Some(changes))
+    }
+}
+
+impl Watch {
+    fn add(&mut self, world: &World, target: Target) -> Result<()> {
+        let reference = target.reference(world);
+        let object = target.object(world)?;
+        if object.kind().is_configuration() || object.kind() == Kind::Command || report::is_schedule(object) {
+            return Err(OpsError::Usage(format!("{reference} never finishes; name a job, a flow, a step or a pod")));
+        }
+        let targets = self.open.entry(target.uid).or_default();
+        if targets.iter().all(|(other, _)| *other != target) {
+            targets.push((target, reference));
+        }
+        Ok(())
+    }
+
+    /// Awaits an object if `--all` means it. The pods of a group stand for the group.
+    fn adopt(&mut self, world: &World, object: &Object, within: &Namespaces) -> Result<()> {
+        let meta = object.meta();
+        let is_work = matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod) && meta.owner.is_none();
+        let is_new = meta.base_name() == meta.name && !self.ended.contains_key(&(meta.uid, None));
+        if is_work && is_new && within.contains(object) && !report::is_schedule(object) {
+            self.add(world, meta.uid.into())?;
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, world: &World, uid: Uid, progress: &mut impl FnMut(&Ended)) {
+        let Some(targets) = self.open.remove(&uid) else { return };
+        for (target, reference) in targets {
+            let Some(state) = target.ending(world) else {
+                self.open.entry(uid).or_default().push((target, reference));
+                continue;
+            };
+            let message = (state != State::Succeeded).then(|| target.row(world).ok()).flatten().map(|row| row.message);
+            self.end(Ended { target, reference, state, message: message.unwrap_or_default() }, progress);
+        }
+    }
+
+    /// A step's job may finish and be removed in one write. The step's record then knows how it ended.
+    fn removed(&mut self, world: &World, object: &Object, progress: &mut impl FnMut(&Ended)) {
+        let Some(targets) = self.open.remove(&object.uid()) else { return };
+        let siblings = object.meta().owner_uid().into_iter().flat_map(|flow| world.children(flow));
+        let mut records = siblings.filter(|sibling| matches!(sibling, Object::Step(step) if step.status.job == Some(object.uid())));
+        let (state, message) = match records.next().and_then(Object::outcome) {
+            Some(state) => (state, ""),
+            None => (State::Cancelled, "it was deleted"),
+        };
+        for (target, reference) in targets {
+            self.end(Ended { target, reference, state, message: message.into() }, progress);
+        }
+    }
+
+    fn end(&mut self, ended: Ended, progress: &mut impl FnMut(&Ended)) {
+        progress(&ended);
+        self.ended.insert((ended.target.uid, ended.target.step.clone()), ended);
+    }
+
+    fn timed_out(&self, world: &World, timeout: Option<Span>) -> OpsError {
+        let left = self.open.values().flatten().map(|(target, reference)| match target.row(world) {
+            Ok(row) => format!("{reference} ({})", row.state),
+            Err(_) => reference.clone(),
+        });
+        let (timeout, left) = (timeout.unwrap_or_default(), text::some_of(&left.collect::<Vec<_>>(), 5));
+        OpsError::TimedOut(format!("not finished after {timeout}: {left}. The work goes on."))
+    }
+}

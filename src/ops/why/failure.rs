@@ -1,0 +1,50 @@
+//! What went wrong: the first pod to fail, how it ended, and the last that it printed.
+
+use super::Why;
+use crate::backend::PodRun;
+use crate::model::{Pod, State, World};
+use crate::ops::{LogChoice, Ops, Result, Snapshot, Target, logs};
+use crate::report;
+
+const LAST_LINES: usize = 5;
+/// How many failed steps of a flow get their output shown.
+const MOST_STEPS: usize = 3;
+
+pub(super) fn explain(ops: &Ops, at: Snapshot<'_>, target: &Target, why: &mut Why) -> Result<()> {
+    let runs = logs::runs_of(&**ops.place(), target.uid, target.unit_names(at.world).as_ref())?;
+    let latest = LogChoice::default().pick(&runs);
+    if target.step.is_some() || target.object(at.world)?.flow_status().is_none() {
+        return first_to_fail(ops, at.world, latest.iter().copied(), why);
+    }
+    let steps = report::members(at.world, target.uid);
+    let mut failed = steps.iter().filter(|step| step.state == State::Failed);
+    for step in failed.by_ref().take(MOST_STEPS) {
+        why.add("Failed", format!("{}: {}", step.reference, step.message));
+        first_to_fail(ops, at.world, latest.iter().copied().filter(|run| run.step.as_ref() == Some(&step.name)), why)?;
+    }
+    why.add_some("Failed", failed.map(|step| format!("{}: {}", step.reference, step.message)));
+    Ok(())
+}
+
+fn first_to_fail<'a>(ops: &Ops, world: &World, runs: impl Iterator<Item = &'a PodRun>, why: &mut Why) -> Result<()> {
+    let failed = runs.filter(|run| run.finished.is_some() && run.exit_code != Some(0));
+    let Some(run) = failed.min_by_key(|run| (std::cmp::Reverse(run.attempt), run.finished)) else { return Ok(()) };
+    let mut text = format!("{} on {}, attempt {}: {}", run.pod_name, run.node, run.attempt, ending(run));
+    if let Some(pod) = world.get::<Pod>(run.pod).filter(|pod| !pod.status.message.is_empty()) {
+        text += &format!("; {}", pod.status.message);
+    }
+    why.add("Pod", text);
+    for (position, line) in ops.last_lines(run, LAST_LINES)?.into_iter().enumerate() {
+        why.add(if position == 0 { "Output" } else { "" }, line);
+    }
+    Ok(())
+}
+
+fn ending(run: &PodRun) -> String {
+    let code = match run.exit_code {
+        Some(code @ 129..=192) => format!("exit code {code} (signal {})", code - 128),
+        Some(code) => format!("exit code {code}"),
+        None => "no exit code".into(),
+    };
+    if run.reason.is_empty() || run.reason == "Error" { code } else { format!("{}, {code}", run.reason) }
+}

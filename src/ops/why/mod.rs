@@ -1,0 +1,149 @@
+//! Why a workload is in its state: the scheduler's verdict, who is in its way, and what would help.
+//!
+//! This is no second scheduler. Reasons come from the engine's own records, and every statement
+//! about the future from a what-if run.
+
+mod failure;
+mod remedies;
+mod waiting;
+
+use super::{Action, Line, Ops, Result, Snapshot, Target, forecast};
+use crate::model::{Job, Object, Reason, Resources, State, Time, Uid};
+use crate::report::{self, Row, text};
+
+/// Why a workload is in its state, and what would help.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Why {
+    pub reference: String,
+    pub state: State,
+    pub reason: Option<Reason>,
+    /// The answer in one sentence.
+    pub message: String,
+    pub shortfall: Resources,
+    /// The uid and reference of each workload that has what it needs.
+    pub holders: Vec<(Uid, String)>,
+    /// Its place in its queue's line, from 1.
+    pub position: Option<usize>,
+    pub eta: Option<Time>,
+    /// The details, for people: needs, gates, holders, start; or the failure and its last output.
+    pub lines: Vec<Line>,
+    pub remedies: Vec<Remedy>,
+}
+
+/// An action that a what-if run has shown to start the work.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remedy {
+    /// Such as `suspend vcjob/sweep: starts now, loses 1h22m`. Up to the colon it is a command.
+    pub text: String,
+    pub action: Action,
+    /// The action is planned for each of these.
+    pub targets: Vec<Uid>,
+}
+
+impl Why {
+    fn add(&mut self, label: &'static str, text: impl Into<String>) {
+        self.lines.push(Line::new(label, text));
+    }
+
+    /// Several lines under one label, and a count of those left out.
+    fn add_some(&mut self, label: &'static str, texts: impl IntoIterator<Item = String>) {
+        const MOST: usize = 5;
+        let mut texts = texts.into_iter();
+        for (position, text) in texts.by_ref().take(MOST).enumerate() {
+            self.add(if position == 0 { label } else { "" }, text);
+        }
+        match texts.count() {
+            0 => {}
+            rest => self.add("", format!("and {rest} more")),
+        }
+    }
+}
+
+impl Ops {
+    /// The snapshot must hold all unfinished work. This runs what-if, and reads the last output of a failed pod.
+    pub fn why(&self, at: Snapshot<'_>, target: impl Into<Target>) -> Result<Why> {
+        let target = target.into().checked(at.world)?;
+        let row = target.row(at.world)?;
+        let mut why = Why {
+            reference: row.reference.clone(),
+            state: row.state,
+            reason: row.reason,
+            message: row.message.to_string(),
+            shortfall: Resources::default(),
+            holders: Vec::new(),
+            position: None,
+            eta: None,
+            lines: Vec::new(),
+            remedies: Vec::new(),
+        };
+        let object = target.object(at.world)?;
+        let has_failed_step = row.steps.iter().any(|step| step.state == State::Failed);
+        if row.state == State::Failed || row.reason == Some(Reason::Backoff) || has_failed_step {
+            failure::explain(self, at, &target, &mut why)?;
+        }
+        if report::is_schedule(object) {
+            why.add_some("Runs", report::members(at.world, target.uid).iter().rev().map(summary));
+        } else if matches!(row.state, State::Waiting | State::Queued) || row.state == State::Running && is_of_flow(object) {
+            waiting::explain(at, &target, &mut why);
+        }
+        if target.step.is_none() && is_of_flow(object) {
+            steps(at, target.uid, &mut why);
+        }
+        match row.state {
+            State::Suspended => why.remedies.extend(remedies::own(at, &target, Action::Resume)),
+            State::Failed | State::Cancelled => why.remedies.extend(remedies::own(at, &target, Action::Retry { step: None })),
+            _ if has_failed_step => why.remedies.extend(remedies::own(at, &target, Action::Retry { step: None })),
+            _ => {}
+        }
+        if why.message.is_empty() {
+            why.message = plain_answer(at, &row);
+        }
+        if let Some(evictions) = at.world.get::<Job>(target.uid).map(|job| job.status.evictions).filter(|count| *count > 0) {
+            why.add("Evicted", format!("{} so far, to make room for others", text::count(evictions as usize, "pod")));
+        }
+        Ok(why)
+    }
+}
+
+fn is_of_flow(object: &Object) -> bool {
+    object.flow_status().is_some() && !report::is_schedule(object)
+}
+
+/// The steps of a flow that have not succeeded, by state.
+fn steps(at: Snapshot<'_>, flow: Uid, why: &mut Why) {
+    let steps = report::members(at.world, flow);
+    let states = [
+        (State::Running, "Running"),
+        (State::Queued, "Queued"),
+        (State::Waiting, "Waiting"),
+        (State::Suspended, "Suspended"),
+        (State::Cancelled, "Cancelled"),
+        (State::Skipped, "Skipped"),
+    ];
+    for (state, label) in states {
+        let said = |step: &Row| if step.message.is_empty() { step.name.to_string() } else { format!("{}: {}", step.name, step.message) };
+        why.add_some(label, steps.iter().filter(|step| step.state == state).map(said));
+    }
+}
+
+fn summary(row: &Row) -> String {
+    format!("{} {}", row.reference, row.state)
+}
+
+/// For a workload whose controller has nothing to add to its state.
+fn plain_answer(at: Snapshot<'_>, row: &Row) -> String {
+    let elapsed = text::short_duration(row.elapsed(at.now));
+    match row.state {
+        State::Running if row.nodes.is_empty() => format!("it has run for {elapsed}"),
+        State::Running => format!("it has run for {elapsed} on {}", text::some_of(&Vec::from_iter(&row.nodes), 3)),
+        State::Stopping => {
+            format!("it waits for {} to end", text::count(forecast::live_pods(at.world, row.uid).count(), "pod"))
+        }
+        State::Suspended => "it holds no room until it is resumed".into(),
+        State::Succeeded => format!("it succeeded after {elapsed}"),
+        State::Failed => format!("it failed after {elapsed}"),
+        State::Cancelled => "it was cancelled".into(),
+        State::Skipped => "its condition can no longer come true".into(),
+        State::Waiting | State::Queued => "the engine has not looked at it yet".into(),
+    }
+}

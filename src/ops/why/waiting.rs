@@ -1,0 +1,174 @@
+//! Why work has not started: what it needs, the gates in their order, the holders, and when it may start.
+
+use super::{Why, remedies};
+use crate::engine::what_if::{self, Outlook};
+use crate::model::{Job, Object, Queue, Reason, Resources, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION};
+use crate::ops::{Snapshot, Target, forecast};
+use crate::report::{self, text};
+
+pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
+    // Stored verdicts trail the work, and a job that was submitted a moment ago has none. So the
+    // engine first settles on a copy, where pods that are stopping have stopped.
+    let settled = forecast::run(at, Vec::new());
+    let world = &settled.world;
+    let is_held_up = why.state != State::Running;
+    if is_held_up && let Ok(row) = target.row(world) {
+        if row.reason.is_some() {
+            (why.state, why.reason, why.message) = (row.state, row.reason, row.message.to_string());
+        } else if row.state.is_finished() {
+            why.message = format!("it is about to end as {}", row.state);
+        }
+    }
+    let subjects = subjects(world, target);
+    if is_held_up && subjects.iter().any(|subject| settled.started.contains(&subject.uid())) {
+        why.eta = Some(at.now);
+        let is_stopping = at.world.all::<crate::model::Pod>().any(|pod| pod.is_alive() && pod.status.stopping.is_some());
+        let start = if is_stopping { "once the pods that are stopping have ended" } else { "as soon as the engine gets to it" };
+        if why.message.is_empty() {
+            why.message = format!("it starts {start}");
+        }
+        return why.add("Start", start);
+    }
+    let waits = |subject: &&Object| {
+        !settled.started.contains(&subject.uid()) && matches!(report::standing(world, subject).state, State::Waiting | State::Queued)
+    };
+    let Some(subject) = subjects.into_iter().find(waits) else { return };
+    let standing = report::standing(world, subject);
+    let outlook = what_if::outlook(world, at.config, at.now, subject);
+    let (reason, message) = match &outlook {
+        Some(Outlook { verdict, .. }) => (Some(verdict.reason), &verdict.message),
+        None => (standing.reason, &standing.message),
+    };
+    if is_held_up && why.reason.is_none() {
+        (why.reason, why.message) = (reason, message.to_string());
+    }
+    if subject.uid() != target.uid {
+        why.add("Next", format!("{}: {message}", subject.reference()));
+    }
+    why.add_some("Needs", needs(world, subject));
+    let settled_at = Snapshot { world, ..at };
+    if let Some(outlook) = &outlook {
+        gates(world, subject, outlook, why);
+        why.add_some("Holder", outlook.holders.iter().filter_map(|uid| world.object(*uid)).map(|holder| holding(settled_at, holder)));
+        why.holders = outlook.holders.iter().filter_map(|uid| Some((*uid, world.object(*uid)?.reference()))).collect();
+        (why.shortfall, why.position) = (outlook.verdict.shortfall.clone(), outlook.position);
+    }
+    why.eta = outlook.as_ref().and_then(|outlook| outlook.eta);
+    if let Object::Job(job) = subject
+        && reason == Some(Reason::Backoff)
+    {
+        why.eta = job.status.not_before;
+    }
+    if let Some(start) = start(settled_at, reason, why) {
+        why.add("Start", start);
+    }
+    let holders: Vec<Uid> = why.holders.iter().map(|(uid, _)| *uid).collect();
+    // Remedies are tried on the real world, so a job that exists only in the copy is reached through its flow.
+    let own = if at.world.object(subject.uid()).is_some() { subject.uid() } else { target.uid };
+    why.remedies = reason.map(|reason| remedies::for_waiting(at, own, reason, &holders)).unwrap_or_default();
+}
+
+/// What the scheduler places for this target.
+fn subjects<'a>(world: &'a World, target: &Target) -> Vec<&'a Object> {
+    match world.object(target.uid) {
+        Some(Object::Pod(pod)) => report::workload_of(world, pod).into_iter().collect(),
+        Some(group @ Object::PodGroup(_)) => vec![group.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(group)],
+        _ => target.jobs(world).into_iter().filter_map(|job| world.object(job.uid())).collect(),
+    }
+}
+
+fn needs(world: &World, subject: &Object) -> Vec<String> {
+    let amount = |resources: &Resources| Some(text::resources(resources)).filter(|text| !text.is_empty()).unwrap_or("no resources".into());
+    let Object::Job(job) = subject else { return vec![amount(&report::row(world, subject).requests)] };
+    let mut needs: Vec<String> = Vec::new();
+    for task in job.spec.tasks.iter().filter(|task| task.replicas > 0) {
+        let each = amount(&Resources::of_pod(&task.template.spec));
+        needs.push(if job.spec.replicas() == 1 { each } else { format!("{} × ({each})", task.replicas) });
+    }
+    if let (Some(last), 2..) = (needs.last_mut(), job.spec.minimum()) {
+        *last += &match job.spec.minimum() {
+            all if all == job.spec.replicas() => ", all at once".to_owned(),
+            least => format!(", at least {least} at once"),
+        };
+    }
+    needs
+}
+
+/// Queue, quota, order and nodes, up to the one that blocks.
+fn gates(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
+    let verdict = &outlook.verdict;
+    let name = report::queue_of(world, subject).unwrap_or_default();
+    let Some(queue) = world.find::<Queue>("", name) else { return };
+    if verdict.reason == Reason::QueueClosed {
+        return why.add("Queue", format!("blocks: {name} is closed"));
+    }
+    let blocks = |reasons: &[Reason]| if reasons.contains(&verdict.reason) { "blocks: " } else { "" };
+    let tree = report::queue_tree(world);
+    let used = tree.flatten().iter().find(|(_, row)| row.name == name).map(|(_, row)| text::resources(&row.used));
+    let mut quota = format!("{}{name} uses {}", blocks(&[Reason::Quota]), used.filter(|used| !used.is_empty()).unwrap_or("nothing".into()));
+    for (word, amounts) in [("share", &queue.status.deserved), ("limit", &queue.spec.capability)] {
+        if !text::resources(amounts).is_empty() && (word == "limit" || verdict.reason == Reason::Quota) {
+            quota += &format!("; its {word} is {}", text::resources(amounts));
+        }
+    }
+    why.add("Quota", quota);
+    if let Some(position) = outlook.position {
+        let held = if verdict.holding { "; room is held for it as others finish" } else { "" };
+        why.add("Order", format!("{}#{position} in {name}{held}", blocks(&[Reason::Behind])));
+    }
+    let mut free = Resources::default();
+    let nodes = report::nodes(world);
+    let usable = || nodes.iter().filter(|node| node.ready && !node.cordoned);
+    for node in usable() {
+        free.add(&node.allocatable, 1);
+        free.add(&node.used, -1);
+    }
+    let requests = report::row(world, subject).requests;
+    let amounts = requests.iter().map(|(resource, _)| {
+        format!("{} {}", text::amount(resource, free.get(resource).max(Default::default())), text::resource_name(resource))
+    });
+    let mut line = format!("{}{}", blocks(&[Reason::NoRoom, Reason::NoMatchingNode]), text::count(usable().count(), "usable node"));
+    if !requests.is_empty() {
+        line += &format!(" with {} free in all", amounts.collect::<Vec<_>>().join(", "));
+    }
+    if !text::resources(&verdict.shortfall).is_empty() && verdict.reason == Reason::NoRoom {
+        line += &format!("; short of {}", text::resources(&verdict.shortfall));
+    }
+    why.add("Nodes", line);
+    let foreign = nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(crate::model::resources::GPU).milli() > 0);
+    why.add_some("", foreign.map(|node| format!("{}: {} in use outside batchdeck", node.name, text::count(node.foreign_gpus, "GPU"))));
+}
+
+/// `vcjob/sweep (ana): 4 GPU on gpu-02, running for 1h22m`
+fn holding(at: Snapshot<'_>, holder: &Object) -> String {
+    let row = report::row(at.world, holder);
+    let owner = row.owner.as_ref().map(|owner| format!(" ({owner})")).unwrap_or_default();
+    let mut held = Resources::default();
+    forecast::live_pods(at.world, holder.uid()).for_each(|pod| held.add(&Resources::of_pod(&pod.spec.shared), 1));
+    if row.nodes.is_empty() {
+        return format!("{}{owner}: ahead of it, waiting for {}", row.reference, text::resources(&row.requests));
+    }
+    let nodes = text::some_of(&Vec::from_iter(&row.nodes), 3);
+    let age = forecast::at_stake(at, holder.uid()).map(|age| format!(", running for {}", text::short_duration(age)));
+    format!("{}{owner}: {} on {nodes}{}", row.reference, text::resources(&held), age.unwrap_or_default())
+}
+
+fn start(at: Snapshot<'_>, reason: Option<Reason>, why: &Why) -> Option<String> {
+    let soon = |eta: Time| format!("in about {}", text::short_duration(eta - at.now));
+    let has_no_estimate = |job: &Job| {
+        job.spec.running_estimate.is_none() && [TIMEOUT, USUAL_DURATION].iter().all(|key| !job.meta.annotations.contains_key(*key))
+    };
+    Some(match (reason?, why.eta) {
+        (Reason::Backoff, Some(eta)) => soon(eta),
+        (_, Some(eta)) => format!("{}, if running work ends as estimated", soon(eta)),
+        (Reason::NeverFits | Reason::NoMatchingNode, None) => "never, unless it, its queue or the nodes change".into(),
+        (Reason::NoRoom | Reason::Quota | Reason::Behind, None) => {
+            let open_ended = why.holders.iter().map(|(uid, _)| *uid).filter(|uid| at.world.get(*uid).is_some_and(has_no_estimate));
+            match forecast::names(at.world, open_ended) {
+                names if names.is_empty() => "unknown".into(),
+                names => format!("unknown: no time limit, estimate or earlier run for {names}"),
+            }
+        }
+        _ => return None,
+    })
+}
