@@ -122,7 +122,8 @@ fn plan_all(
     for reference in references {
         let target = reference.and_then(|reference| reference.resolve(&world, &globals.namespaces()));
         match target.and_then(plan) {
-            Ok(plan) if plans.iter().any(|other| (other.target, &other.reference) == (plan.target, &plan.reference)) => {}
+            Ok(plan)
+                if plans.iter().any(|other| (other.target, &other.reference) == (plan.target, &plan.reference)) => {}
             Ok(plan) => plans.push(plan),
             Err(error @ (OpsError::NotFound(_) | OpsError::Refused(_))) => note_failure(error),
             Err(error) => return Err(error.into()),

@@ -50,10 +50,12 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         submitted: Vec::new(),
         warnings: Vec::new(),
     };
-    let ops = globals.open_with(&settings, runtime::Options { demo: args.demo, host_engine: true, ..options(folders) })?;
+    let ops =
+        globals.open_with(&settings, runtime::Options { demo: args.demo, host_engine: true, ..options(folders) })?;
     if !args.files.is_empty() {
         ops.permit("submit")?;
-        let options = SubmitOptions { namespace: globals.namespace.clone(), on_host: args.on_host, ..Default::default() };
+        let options =
+            SubmitOptions { namespace: globals.namespace.clone(), on_host: args.on_host, ..Default::default() };
         let submission = Submission::from_files(&args.files, options)?;
         let submitted = ops.submit(&submission)?;
         screen.submitted = submitted.workloads().map(|entry| entry.uid).collect();

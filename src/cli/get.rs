@@ -41,7 +41,11 @@ pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
     let scope = reference.kind.map_or_else(Scope::configuration, |kind| scope_for(kind, false));
     let world = ops.read(scope, [&reference])?;
     let object = reference.resolve(&world, &within)?.object(&world)?;
-    print(globals, || report::export(&world, object), || table(&world, object.kind(), &[object], &within, ops.place().now()))
+    print(
+        globals,
+        || report::export(&world, object),
+        || table(&world, object.kind(), &[object], &within, ops.place().now()),
+    )
 }
 
 /// What an object of this kind is described from.
@@ -64,7 +68,11 @@ fn list(ops: &Ops, globals: &Globals, kind: Kind) -> Result {
         out::note(&format!("No {kind} was found."));
         return Ok(());
     }
-    print(globals, || report::export_list(&world, objects.iter().copied()), || table(&world, kind, &objects, &within, ops.place().now()))
+    print(
+        globals,
+        || report::export_list(&world, objects.iter().copied()),
+        || table(&world, kind, &objects, &within, ops.place().now()),
+    )
 }
 
 fn print(globals: &Globals, value: impl FnOnce() -> Value, table: impl FnOnce() -> Vec<String>) -> Result {
@@ -96,14 +104,21 @@ fn table(world: &World, kind: Kind, objects: &[&Object], within: &Namespaces, no
         Kind::Node => {
             let rows = report::nodes(world).into_iter().filter(|node| is_chosen(Some(node.uid))).map(|node| {
                 let pods: usize = node.holders.iter().map(|holder| holder.pods.len()).sum();
-                vec![node.name.to_string(), pods.to_string(), text::resources(&node.used), text::resources(&node.allocatable), node.note]
+                vec![
+                    node.name.to_string(),
+                    pods.to_string(),
+                    text::resources(&node.used),
+                    text::resources(&node.allocatable),
+                    node.note,
+                ]
             });
             out::table(&["NAME", "PODS", "USED", "ALLOCATABLE", "NOTE"], rows)
         }
         _ if kind.is_configuration() || kind == Kind::Command => {
             let skip = usize::from(!kind.is_namespaced() || *within != Namespaces::All);
             let rows = objects.iter().map(|object| object.meta()).map(|meta| {
-                let cells = [meta.namespace.to_string(), meta.name.to_string(), text::short_duration(now - meta.created)];
+                let cells =
+                    [meta.namespace.to_string(), meta.name.to_string(), text::short_duration(now - meta.created)];
                 cells.into_iter().skip(skip).collect()
             });
             out::table(&["NAMESPACE", "NAME", "AGE"][skip..], rows)
@@ -122,7 +137,9 @@ fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
         }
         None => {
             let world = ops.place().read(&Scope::unfinished().recent(EVENTS_OF_RECENT))?;
-            let is_subject = |object: &&Object| within.contains(object) && (object.meta().owner.is_none() || report::is_workload(&world, object));
+            let is_subject = |object: &&Object| {
+                within.contains(object) && (object.meta().owner.is_none() || report::is_workload(&world, object))
+            };
             let subjects = world.objects().filter(is_subject).map(Object::uid).collect();
             (world, subjects)
         }
@@ -131,7 +148,11 @@ fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
     let mut events: Vec<(Event, &Object)> = Vec::new();
     for subject in subjects.iter().filter_map(|uid| world.object(*uid)) {
         let found = ops.place().events(subject.uid())?.into_iter();
-        events.extend(found.map(|event| (world.object(event.about).unwrap_or(subject), event)).map(|(about, event)| (event, about)));
+        events.extend(
+            found
+                .map(|event| (world.object(event.about).unwrap_or(subject), event))
+                .map(|(about, event)| (event, about)),
+        );
     }
     // A job's events come both through it and through its flow.
     let mut seen = std::collections::HashSet::new();

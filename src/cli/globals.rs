@@ -67,7 +67,8 @@ impl Globals {
     fn read_only_origin(&self, settings: &Settings) -> Option<&'static str> {
         // A value that is not plainly "no" counts as yes: a typo must not allow writes.
         let is_off = |value: &str| ["", "0", "false", "no", "off"].iter().any(|no| value.eq_ignore_ascii_case(no));
-        let in_environment = std::env::var_os("BATCHDECK_READ_ONLY").is_some_and(|value| !value.to_str().is_some_and(is_off));
+        let in_environment =
+            std::env::var_os("BATCHDECK_READ_ONLY").is_some_and(|value| !value.to_str().is_some_and(is_off));
         let sources = [
             (self.read_only, "set by --read-only"),
             (in_environment, "set by BATCHDECK_READ_ONLY"),

@@ -50,7 +50,23 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result {
-    let Args { name, queue, cpu, memory, gpu, replicas, priority, env, after, retries, timeout, image, manner, command } = args;
-    let request = RunRequest { command, name, queue, cpu, memory, gpu, replicas, priority, env, after, retries, timeout, image };
+    let Args {
+        name,
+        queue,
+        cpu,
+        memory,
+        gpu,
+        replicas,
+        priority,
+        env,
+        after,
+        retries,
+        timeout,
+        image,
+        manner,
+        command,
+    } = args;
+    let request =
+        RunRequest { command, name, queue, cpu, memory, gpu, replicas, priority, env, after, retries, timeout, image };
     submit::deliver(globals, &manner, |options| Submission::from_command(&request, options))
 }

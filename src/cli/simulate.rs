@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use super::failure::{Failure, Result};
 use super::{Globals, out, submit::Input, values};
-use crate::engine::SchedulerConfig;
 use crate::model::Span;
 use crate::model::manifest::{self, Purpose};
 use crate::ops::OpsError;
 use crate::runtime::simulation::{self, Simulation};
+use crate::settings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(globals: &Globals, args: Args) -> Result {
     let began = Instant::now();
-    let (config, warnings) = args.scheduler_config.as_deref().map(SchedulerConfig::load).transpose()?.unwrap_or_default();
+    let (config, warnings) = settings::scheduler_config(args.scheduler_config.as_deref())?;
     out::diagnostics(&warnings);
     let loaded = manifest::load(&args.input.files, &args.input.options(globals, Purpose::Simulate))?;
     out::diagnostics(&loaded.warnings);

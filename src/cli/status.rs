@@ -26,7 +26,8 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     // A step with no record, or with one for each item, is not that object.
     let is_an_object = world.object(row.uid).is_some_and(|object| report::reference(&world, object) == row.reference);
     if is_an_object {
-        let facts: Vec<Line> = report::describe(&world, row.uid, now).into_iter().map(|(label, text)| Line { label, text }).collect();
+        let facts: Vec<Line> =
+            report::describe(&world, row.uid, now).into_iter().map(|(label, text)| Line { label, text }).collect();
         lines.extend(out::block("", &facts));
         let members = report::members(&world, row.uid);
         if !members.is_empty() {
@@ -41,7 +42,8 @@ fn list(ops: &Ops, globals: &Globals) -> Result {
     let (world, within) = (ops.place().read(&Scope::everything())?, globals.namespaces());
     let all = report::rows(&world);
     let count = all.len();
-    let rows: Vec<Row> = all.into_iter().filter(|row| world.object(row.uid).is_some_and(|object| within.contains(object))).collect();
+    let rows: Vec<Row> =
+        all.into_iter().filter(|row| world.object(row.uid).is_some_and(|object| within.contains(object))).collect();
     if globals.is_json() {
         out::json(&Vec::from_iter(rows.into_iter().flat_map(|row| with_jobs(&world, row))))?;
     } else if !rows.is_empty() {
@@ -65,7 +67,8 @@ fn with_jobs(world: &World, row: Row) -> Vec<Row> {
 
 /// Prints the rows of those targets that still exist.
 pub fn print_json(ops: &Ops, targets: Vec<Target>) -> Result {
-    let world = ops.place().read(&targets.iter().fold(Scope::configuration(), |scope, target| scope.with_uid(target.uid)))?;
+    let world =
+        ops.place().read(&targets.iter().fold(Scope::configuration(), |scope, target| scope.with_uid(target.uid)))?;
     let rows: Vec<Row> = targets.iter().filter_map(|target| target.row(&world).ok()).collect();
     Ok(out::even_if_unread(out::json(&rows))?)
 }

@@ -66,16 +66,23 @@ pub struct Manner {
 
 pub fn run(globals: &Globals, Args { input, manner }: Args) -> Result {
     let (lenient, params) = (input.validate == Validation::Warn, input.params);
-    deliver(globals, &manner, |options| Submission::from_files(&input.files, SubmitOptions { lenient, params, ..options }))
+    deliver(globals, &manner, |options| {
+        Submission::from_files(&input.files, SubmitOptions { lenient, params, ..options })
+    })
 }
 
-pub fn deliver(globals: &Globals, manner: &Manner, read: impl FnOnce(SubmitOptions) -> ops::Result<Submission>) -> Result {
+pub fn deliver(
+    globals: &Globals,
+    manner: &Manner,
+    read: impl FnOnce(SubmitOptions) -> ops::Result<Submission>,
+) -> Result {
     let ops = globals.open()?;
     if !manner.dry_run {
         ops.permit("submit")?;
     }
     let &Manner { on_host, replace, .. } = manner;
-    let submission = read(SubmitOptions { namespace: globals.namespace.clone(), on_host, replace, ..Default::default() })?;
+    let submission =
+        read(SubmitOptions { namespace: globals.namespace.clone(), on_host, replace, ..Default::default() })?;
     out::diagnostics(&submission.warnings);
     if manner.dry_run {
         return dry_run(&ops, globals, &submission);

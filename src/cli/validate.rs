@@ -23,7 +23,9 @@ pub fn run(globals: &Globals, Args { input }: Args) -> Result {
     out::diagnostics(&found);
     if globals.is_json() {
         let diagnostics: Vec<Value> = found.0.iter().map(record).collect();
-        out::even_if_unread(out::json(&json!({"valid": objects.is_some(), "objects": objects, "diagnostics": diagnostics})))?;
+        out::even_if_unread(out::json(
+            &json!({"valid": objects.is_some(), "objects": objects, "diagnostics": diagnostics}),
+        ))?;
     } else if let Some(objects) = objects {
         out::lines([format!("valid: {}", text::count(objects, "object"))])?;
     }

@@ -26,7 +26,9 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     } else {
         let references: Vec<Reference> = args.references.iter().map(|text| text.parse()).collect::<ops::Result<_>>()?;
         let world = ops.read(Scope::configuration(), &references)?;
-        Awaited::These(references.iter().map(|reference| reference.resolve(&world, &within)).collect::<ops::Result<_>>()?)
+        Awaited::These(
+            references.iter().map(|reference| reference.resolve(&world, &within)).collect::<ops::Result<_>>()?,
+        )
     };
     until_finished(&ops, globals, &awaited, args.timeout)
 }

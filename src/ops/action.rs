@@ -73,7 +73,8 @@ pub fn parse_setting(text: &str) -> Result<Setting> {
     let bad = |remedy: &str| OpsError::Usage(format!("cannot set `{text}`: {remedy}"));
     let pair = text.split_once('=').filter(|(_, value)| !value.is_empty());
     let (field, value) = pair.ok_or_else(|| bad("write queue=Q, priority=P, weight=W or replicas=N"))?;
-    let is_name = value.len() <= 253 && value.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    let is_name =
+        value.len() <= 253 && value.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
     let number = |least: i32| {
         let number = value.parse::<i32>().ok().filter(|number| *number >= least).map(i32::unsigned_abs);
         number.ok_or_else(|| bad(&format!("it takes a whole number from {least} to {}", i32::MAX)))
@@ -149,7 +150,9 @@ pub(super) fn decide(world: &World, now: Time, action: &Action, target: &Target)
         Action::Set(settings) => actions::set(world, object, settings),
     };
     let effects = match (action, &target.step) {
-        (Action::Retry { step }, own) => return Ok(actions::retry(world, object, step.as_deref().or(own.as_deref()), now)?),
+        (Action::Retry { step }, own) => {
+            return Ok(actions::retry(world, object, step.as_deref().or(own.as_deref()), now)?);
+        }
         (_, None) => on_whole(object)?,
         (Action::Cancel, Some(step)) => actions::cancel_step(world, object, step, now)?,
         (Action::Delete, Some(_)) => {

@@ -46,9 +46,14 @@ impl LogChoice {
         let attempts: BTreeSet<u32> = runs.iter().filter(|run| self.admits_pod(run)).map(|run| run.attempt).collect();
         let pods: BTreeSet<&str> = runs.iter().map(|run| &*run.pod_name).collect();
         OpsError::NotFound(match (attempts.last(), self.attempt, &self.pod) {
-            (Some(last), Some(attempt), _) => format!("{reference} has no log of attempt {attempt}; the latest is {last}"),
+            (Some(last), Some(attempt), _) => {
+                format!("{reference} has no log of attempt {attempt}; the latest is {last}")
+            }
             (_, _, Some(pod)) if !pods.is_empty() => {
-                format!("no pod `{pod}` of {reference} has run; these have: {}", text::some_of(&Vec::from_iter(pods), 8))
+                format!(
+                    "no pod `{pod}` of {reference} has run; these have: {}",
+                    text::some_of(&Vec::from_iter(pods), 8)
+                )
             }
             _ => format!("no pod of {reference} has run"),
         })
@@ -112,7 +117,10 @@ impl Ops {
     pub(super) fn last_lines(&self, run: &PodRun, lines: usize) -> Result<Vec<String>> {
         let start = start_of_tail(&*self.place, run, lines)?.max(self.place.log_length(run)?.saturating_sub(4096));
         let bytes = self.place.read_log(run, start, 4096)?;
-        Ok(String::from_utf8_lossy(&bytes).lines().map(|line| text::plain(&text::log_line(line)).into_owned()).collect())
+        Ok(String::from_utf8_lossy(&bytes)
+            .lines()
+            .map(|line| text::plain(&text::log_line(line)).into_owned())
+            .collect())
     }
 }
 
@@ -220,7 +228,9 @@ fn whole_lines(bytes: &[u8], is_full: bool) -> usize {
     let whole = bytes.strip_suffix(b"\r").unwrap_or(bytes);
     match whole.iter().rposition(|byte| matches!(byte, b'\n' | b'\r')) {
         Some(at) => at + 1,
-        None if is_full => bytes.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|at| *at > 0).unwrap_or(bytes.len()),
+        None if is_full => {
+            bytes.iter().rposition(|byte| byte & 0xc0 != 0x80).filter(|at| *at > 0).unwrap_or(bytes.len())
+        }
         None => 0,
     }
 }

@@ -33,7 +33,8 @@ pub(super) fn lines(at: Snapshot<'_>, action: &Action, target: &Target, decision
             preview.add("Runs", runs);
             preview.stopping(|name| reruns.iter().any(|step| name == Some(step)));
             if !stays.is_empty() {
-                preview.add("Leaves", format!("{} alone: {}", text::count(stays.len(), "step"), text::some_of(&stays, 8)));
+                preview
+                    .add("Leaves", format!("{} alone: {}", text::count(stays.len(), "step"), text::some_of(&stays, 8)));
             }
             preview.add("Keeps", "earlier attempts and their logs");
         }
@@ -99,10 +100,11 @@ impl Preview<'_> {
 
     fn removal(&mut self) {
         let family = self.at.world.family(self.target.uid);
-        let owned = [(Kind::Flow, "run"), (Kind::Job, "job"), (Kind::Pod, "pod")].into_iter().filter_map(|(kind, noun)| {
-            let count = family[1..].iter().filter(|member| member.kind() == kind).count();
-            (count > 0).then(|| format!(", {}", text::count(count, noun)))
-        });
+        let owned =
+            [(Kind::Flow, "run"), (Kind::Job, "job"), (Kind::Pod, "pod")].into_iter().filter_map(|(kind, noun)| {
+                let count = family[1..].iter().filter(|member| member.kind() == kind).count();
+                (count > 0).then(|| format!(", {}", text::count(count, noun)))
+            });
         let owned: String = owned.collect();
         match self.object.meta().owner_uid().and_then(|uid| self.at.world.object(uid)) {
             None => self.add("Removes", format!("its record{owned} and all logs")),
@@ -110,7 +112,11 @@ impl Preview<'_> {
                 self.add("Removes", format!("its record{owned}"));
                 let owner = self.at.world.root(owner);
                 let (kind, meta) = (self.object.kind(), self.object.meta());
-                let is_remade = self.outcome.world.named(kind, &meta.namespace, &meta.name).is_some_and(|new| new.uid() != meta.uid);
+                let is_remade = self
+                    .outcome
+                    .world
+                    .named(kind, &meta.namespace, &meta.name)
+                    .is_some_and(|new| new.uid() != meta.uid);
                 let remakes = if is_remade { "makes it again" } else { "does not make it again now" };
                 self.add("Owner", format!("{} {remakes}", owner.reference()));
             }

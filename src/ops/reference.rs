@@ -72,7 +72,8 @@ impl Reference {
     /// The one object or step that this means.
     pub fn resolve(&self, world: &World, within: &Namespaces) -> Result<Target> {
         let namesakes = || world.objects().filter(|object| object.meta().name == self.name);
-        let found: Vec<&Object> = namesakes().filter(|object| self.has_kind(world, object) && within.contains(object)).collect();
+        let found: Vec<&Object> =
+            namesakes().filter(|object| self.has_kind(world, object) && within.contains(object)).collect();
         match found[..] {
             [object] => Target { uid: object.uid(), step: self.step.clone() }.checked(world),
             [] => {
@@ -134,7 +135,8 @@ pub fn parse_kind(text: &str) -> Result<Kind> {
     kinds().find(is_meant).ok_or_else(|| {
         let words: Vec<&str> = kinds().map(Kind::word).collect();
         let near = if is_form_of("job") { Some(Kind::Job.word()) } else { closest(word, words.iter().copied()) };
-        let hint = near.map_or_else(|| format!("the kinds are {}", words.join(", ")), |near| format!("did you mean `{near}`?"));
+        let hint = near
+            .map_or_else(|| format!("the kinds are {}", words.join(", ")), |near| format!("did you mean `{near}`?"));
         OpsError::Usage(format!("`{text}` is not a kind that this place holds; {hint}"))
     })
 }

@@ -105,10 +105,8 @@ impl Target {
         let mut items: Vec<Row> =
             records.filter_map(|record| world.object(record.uid())).map(|record| report::row(world, record)).collect();
         let done = items.iter().filter(|item| item.state == State::Succeeded).count() as u32;
-        let (started, finished) = (
-            items.iter().filter_map(|item| item.started).min(),
-            items.iter().filter_map(|item| item.finished).max(),
-        );
+        let (started, finished) =
+            (items.iter().filter_map(|item| item.started).min(), items.iter().filter_map(|item| item.finished).max());
         if items.len() < units.chosen.len() {
             items.push(units.not_begun(own));
         }

@@ -42,7 +42,12 @@ struct Watch {
 
 impl Ops {
     /// Returns once all have finished, oldest first. `progress` hears of each as it ends.
-    pub fn wait(&self, awaited: &Awaited, timeout: Option<Span>, mut progress: impl FnMut(&Ended)) -> Result<Vec<Ended>> {
+    pub fn wait(
+        &self,
+        awaited: &Awaited,
+        timeout: Option<Span>,
+        mut progress: impl FnMut(&Ended),
+    ) -> Result<Vec<Ended>> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout.duration()));
         let (mut world, mut feed) = self.place.follow(&self.scope_for(awaited)?)?;
         let mut watch = Watch::default();
@@ -57,7 +62,9 @@ impl Ops {
             self.place.ensure_engine()?;
         }
         while !watch.open.is_empty() {
-            let Some(changes) = self.next_changes(&mut *feed, deadline)? else { return Err(watch.timed_out(&world, timeout)) };
+            let Some(changes) = self.next_changes(&mut *feed, deadline)? else {
+                return Err(watch.timed_out(&world, timeout));
+            };
             // A look at a step costs the size of its flow, so it gets one for all the changes together.
             let mut flows = Vec::new();
             for change in changes {
@@ -141,7 +148,8 @@ impl Watch {
     /// Awaits an object if `--all` means it. The pods of a group stand for the group.
     fn adopt(&mut self, world: &World, object: &Object, within: &Namespaces) -> Result<()> {
         let meta = object.meta();
-        let is_work = matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod) && meta.owner.is_none();
+        let is_work =
+            matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod) && meta.owner.is_none();
         let is_new = meta.base_name() == meta.name && !self.ended.contains_key(&(meta.uid, None));
         if is_work && is_new && within.contains(object) && !report::is_schedule(object) {
             self.add(world, meta.uid.into())?;
@@ -165,7 +173,8 @@ impl Watch {
     fn removed(&mut self, world: &World, object: &Object, progress: &mut impl FnMut(&Ended)) {
         let Some(targets) = self.open.remove(&object.uid()) else { return };
         let siblings = object.meta().owner_uid().into_iter().flat_map(|flow| world.children(flow));
-        let mut records = siblings.filter(|sibling| matches!(sibling, Object::Step(step) if step.status.job == Some(object.uid())));
+        let mut records =
+            siblings.filter(|sibling| matches!(sibling, Object::Step(step) if step.status.job == Some(object.uid())));
         let (state, message) = match records.next().and_then(Object::outcome) {
             Some(state) => (state, ""),
             None => (State::Cancelled, "it was deleted"),

@@ -1,10 +1,10 @@
 //! The loop around the engine, and the choice of a place to run it in.
 
-pub mod simulation;
 mod config;
 mod driver;
 mod hooks;
 mod hosts;
+pub mod simulation;
 mod survey;
 
 use std::{

@@ -205,9 +205,7 @@ impl Sandbox {
 
     /// The oldest match: between fork and exec, a child looks like its parent.
     fn running(&self, command: &str) -> Option<u32> {
-        let runs = |process: &Process| {
-            matches!(&process.args[..], [program, first, ..] if program.ends_with("batchdeck") && first == command)
-        };
+        let runs = |process: &Process| matches!(&process.args[..], [program, first, ..] if program.ends_with("batchdeck") && first == command);
         self.processes().into_iter().filter(runs).map(|process| process.pid).min()
     }
 

@@ -36,7 +36,8 @@ impl Submission {
         if request.timeout == Some(Span::ZERO) {
             return Err(OpsError::Usage("a timeout of 0 would stop it at once; leave it out for no limit".into()));
         }
-        let mut meta = Meta::named(options.namespace.clone().unwrap_or(DEFAULT.into()), request.name.unwrap_or_default());
+        let mut meta =
+            Meta::named(options.namespace.clone().unwrap_or(DEFAULT.into()), request.name.unwrap_or_default());
         if meta.name.is_empty() {
             meta.generate_name = names::prefix_for(&request.command);
         }

@@ -10,7 +10,8 @@ pub(super) fn refusals(world: &World, documents: &[Document]) -> Diagnostics {
     let refuse = |document: &Document| {
         let (field, image) = first_image(world, documents, &document.object)?;
         let reference = document.object.reference();
-        let error = Diagnostic::error(format!("{reference} needs the image {image}, and no container runtime was found"));
+        let error =
+            Diagnostic::error(format!("{reference} needs the image {image}, and no container runtime was found"));
         let help = "install podman or docker, or pass --on-host to run its command on this machine without the image";
         Some(document.locate(error.field(field).help(help)))
     };
@@ -56,7 +57,8 @@ fn in_job(path: &str, spec: &JobSpec) -> Option<(String, String)> {
 }
 
 fn in_pod(path: &str, spec: &k8s::PodSpec) -> Option<(String, String)> {
-    let lists = [("containers", &spec.containers[..]), ("initContainers", spec.init_containers.as_deref().unwrap_or_default())];
+    let lists =
+        [("containers", &spec.containers[..]), ("initContainers", spec.init_containers.as_deref().unwrap_or_default())];
     lists.into_iter().find_map(|(list, containers)| {
         containers.iter().enumerate().find_map(|(at, container)| {
             let image = container.image.as_deref().filter(|image| !image.is_empty())?;

@@ -68,7 +68,10 @@ pub struct Entry {
 pub enum Fate {
     Created,
     /// Created under a name that another had. That one is kept under this reference.
-    Renewed { earlier: String, cancelled: bool },
+    Renewed {
+        earlier: String,
+        cancelled: bool,
+    },
     Updated,
     Unchanged,
 }
@@ -87,7 +90,9 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.reference, self.fate)?;
         match &self.fate {
-            Fate::Renewed { earlier, cancelled: true } => write!(f, "; the earlier run is cancelled and kept as {earlier}"),
+            Fate::Renewed { earlier, cancelled: true } => {
+                write!(f, "; the earlier run is cancelled and kept as {earlier}")
+            }
             Fate::Renewed { earlier, .. } => write!(f, "; the earlier run is kept as {earlier}"),
             _ => Ok(()),
         }
@@ -129,7 +134,8 @@ impl Submission {
         let work = named.iter().map(|document| &document.object).filter(|object| !object.kind().is_configuration());
         let names = work.map(|object| &object.meta().name).chain(self.after.iter().map(|reference| &reference.name));
         // A new parent queue must hold no jobs, and a group does not own its pods.
-        let concerns_others = named.iter().any(|document| matches!(document.object.kind(), Kind::Queue | Kind::PodGroup));
+        let concerns_others =
+            named.iter().any(|document| matches!(document.object.kind(), Kind::Queue | Kind::PodGroup));
         let scope = Scope { unfinished: around.unfinished || concerns_others, ..around };
         names.fold(scope, |scope, name| scope.named(name.clone()))
     }

@@ -46,7 +46,8 @@ fn suffix(number: u64) -> String {
 pub(super) fn prefix_for(command: &[String]) -> Name {
     const INTERPRETERS: [&str; 8] = ["python", "sh", "bash", "node", "ruby", "perl", "rscript", "julia"];
     let stem = |word: &String| Path::new(word).file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let is_interpreter = |word: &String| INTERPRETERS.contains(&stem(word).trim_end_matches(|c: char| c.is_ascii_digit()));
+    let is_interpreter =
+        |word: &String| INTERPRETERS.contains(&stem(word).trim_end_matches(|c: char| c.is_ascii_digit()));
     let telling = match command {
         [program, script, ..] if is_interpreter(program) && !script.starts_with('-') => Some(script),
         _ => command.first(),
@@ -59,7 +60,8 @@ pub(super) fn prefix_for(command: &[String]) -> Name {
 
 /// The login name of whoever runs this, or else the number of that user.
 pub(super) fn user() -> Name {
-    let told = ["USER", "LOGNAME"].iter().filter_map(|variable| std::env::var(variable).ok()).find(|name| !name.is_empty());
+    let told =
+        ["USER", "LOGNAME"].iter().filter_map(|variable| std::env::var(variable).ok()).find(|name| !name.is_empty());
     told.map(Name::from).unwrap_or_else(|| {
         let uid = rustix::process::getuid().as_raw().to_string();
         let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();

@@ -116,7 +116,9 @@ pub(super) fn stage(
     if !refusals.is_empty() {
         return Err(refuse_all(refusals));
     }
-    let missing = missing.iter().map(|(kind, _, name)| format!("{kind}/{name} does not exist; work that names it waits until it does"));
+    let missing = missing
+        .iter()
+        .map(|(kind, _, name)| format!("{kind}/{name} does not exist; work that names it waits until it does"));
     let warnings = found.0.iter().map(ToString::to_string).chain(missing).collect();
     let mut effects = stager.retire();
     effects.append(&mut stager.effects);
@@ -145,7 +147,8 @@ fn awaitable(world: &World, target: &Target) -> Result<Uid> {
     if let Some(step) = &target.step {
         let record = world.owned::<Step>(target.uid).find(|record| record.spec.name == *step);
         let flow = object.reference();
-        let refusal = || format!("{reference} has not begun, or has several items; run after {flow}, or add a step to it");
+        let refusal =
+            || format!("{reference} has not begun, or has several items; run after {flow}, or add a step to it");
         return record.map(Step::uid).ok_or_else(|| OpsError::Usage(refusal()));
     }
     if !matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod) || report::is_schedule(object) {
@@ -156,11 +159,14 @@ fn awaitable(world: &World, target: &Target) -> Result<Uid> {
 
 /// The configuration that a workload names.
 fn needs(object: &Object) -> Vec<Key> {
-    let placed = |queue: &str, priority: &str| [(Kind::Queue, or_default(queue).into()), (Kind::PriorityClass, priority.into())];
+    let placed =
+        |queue: &str, priority: &str| [(Kind::Queue, or_default(queue).into()), (Kind::PriorityClass, priority.into())];
     let mut named: Vec<(Kind, Name)> = Vec::new();
     match object {
         Object::Job(job) => named.extend(placed(&job.spec.queue, &job.spec.priority_class_name)),
-        Object::JobFlow(flow) => named.extend(flow.spec.flows.iter().map(|step| (Kind::JobTemplate, step.name.clone()))),
+        Object::JobFlow(flow) => {
+            named.extend(flow.spec.flows.iter().map(|step| (Kind::JobTemplate, step.name.clone())))
+        }
         Object::Flow(flow) => {
             named.extend(placed(&flow.spec.queue, &flow.spec.priority));
             for step in &flow.spec.steps {
@@ -170,7 +176,8 @@ fn needs(object: &Object) -> Vec<Key> {
         }
         _ => {}
     }
-    let is_given = |(kind, name): &(Kind, Name)| !name.is_empty() && (*kind, name.as_str()) != (Kind::Queue, or_default(""));
+    let is_given =
+        |(kind, name): &(Kind, Name)| !name.is_empty() && (*kind, name.as_str()) != (Kind::Queue, or_default(""));
     named.into_iter().filter(is_given).map(|(kind, name)| key(kind, &object.meta().namespace, &name)).collect()
 }
 
@@ -180,7 +187,10 @@ impl<'a> Stager<'a> {
         let reference = old.reference();
         let is_leaving = old.meta().deleting.is_some();
         if let Some(owner) = &old.meta().owner {
-            return Err(format!("{reference} exists, and belongs to {}/{}; choose another name", owner.kind, owner.name));
+            return Err(format!(
+                "{reference} exists, and belongs to {}/{}; choose another name",
+                owner.kind, owner.name
+            ));
         }
         if old.kind() == Kind::Command || old.kind().is_configuration() && is_leaving {
             return Err(format!("{reference} is about to go; submit it again in a moment"));
@@ -201,7 +211,9 @@ impl<'a> Stager<'a> {
                 return Ok(Fate::Updated);
             }
             match (self.replace, report::is_schedule(old)) {
-                (false, true) => return Err(format!("{reference} is a schedule in force; pass --replace to change it")),
+                (false, true) => {
+                    return Err(format!("{reference} is a schedule in force; pass --replace to change it"));
+                }
                 (false, false) => {
                     let state = report::standing(self.world, old).state;
                     return Err(format!(
@@ -262,9 +274,15 @@ impl<'a> Stager<'a> {
         if self.retired.is_empty() {
             return Vec::new();
         }
-        let families = || self.retired.iter().flat_map(|(old, run)| self.world.family(old.uid()).into_iter().map(move |member| (member, run)));
-        let groups: FxHashMap<Key, &u32> =
-            families().filter(|(member, _)| member.kind() == Kind::PodGroup).map(|(group, run)| (key_of(group), run)).collect();
+        let families = || {
+            self.retired
+                .iter()
+                .flat_map(|(old, run)| self.world.family(old.uid()).into_iter().map(move |member| (member, run)))
+        };
+        let groups: FxHashMap<Key, &u32> = families()
+            .filter(|(member, _)| member.kind() == Kind::PodGroup)
+            .map(|(group, run)| (key_of(group), run))
+            .collect();
         let mut renamed = self.world.clone();
         let mut effects = Vec::new();
         for (member, run) in families() {
@@ -301,7 +319,9 @@ fn remember_durations(world: &World, old: &Object, new: &mut Object) {
     let standing = report::standing(world, old);
     let started = match old {
         // Not the first start: earlier attempts and suspensions are no part of a usual run.
-        Object::Job(job) => job.status.conditions.iter().find(|met| met.status == JobPhase::Running).map(|met| met.last_transition_time),
+        Object::Job(job) => {
+            job.status.conditions.iter().find(|met| met.status == JobPhase::Running).map(|met| met.last_transition_time)
+        }
         _ => None,
     };
     let took = standing.finished.zip(started.or(standing.started)).map(|(finished, started)| finished - started);

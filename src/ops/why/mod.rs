@@ -83,7 +83,9 @@ impl Ops {
         }
         if report::is_schedule(object) {
             why.add_some("Runs", report::members(at.world, target.uid).iter().rev().map(summary));
-        } else if matches!(row.state, State::Waiting | State::Queued) || row.state == State::Running && is_of_flow(object) {
+        } else if matches!(row.state, State::Waiting | State::Queued)
+            || row.state == State::Running && is_of_flow(object)
+        {
             waiting::explain(at, &target, &mut why);
         }
         if target.step.is_none() && is_of_flow(object) {
@@ -91,14 +93,18 @@ impl Ops {
         }
         match row.state {
             State::Suspended => why.remedies.extend(remedies::own(at, &target, Action::Resume)),
-            State::Failed | State::Cancelled => why.remedies.extend(remedies::own(at, &target, Action::Retry { step: None })),
+            State::Failed | State::Cancelled => {
+                why.remedies.extend(remedies::own(at, &target, Action::Retry { step: None }))
+            }
             _ if has_failed_step => why.remedies.extend(remedies::own(at, &target, Action::Retry { step: None })),
             _ => {}
         }
         if why.message.is_empty() {
             why.message = plain_answer(at, &row);
         }
-        if let Some(evictions) = at.world.get::<Job>(target.uid).map(|job| job.status.evictions).filter(|count| *count > 0) {
+        if let Some(evictions) =
+            at.world.get::<Job>(target.uid).map(|job| job.status.evictions).filter(|count| *count > 0)
+        {
             why.add("Evicted", format!("{} so far, to make room for others", text::count(evictions as usize, "pod")));
         }
         Ok(why)
@@ -121,7 +127,9 @@ fn steps(at: Snapshot<'_>, flow: Uid, why: &mut Why) {
         (State::Skipped, "Skipped"),
     ];
     for (state, label) in states {
-        let said = |step: &Row| if step.message.is_empty() { step.name.to_string() } else { format!("{}: {}", step.name, step.message) };
+        let said = |step: &Row| {
+            if step.message.is_empty() { step.name.to_string() } else { format!("{}: {}", step.name, step.message) }
+        };
         why.add_some(label, steps.iter().filter(|step| step.state == state).map(said));
     }
 }

@@ -24,7 +24,9 @@ pub(super) fn own(at: Snapshot<'_>, target: &Target, action: Action) -> Option<R
         return None;
     }
     match (&action, &target.step) {
-        (Action::Retry { .. }, step) => Some(remedy(at, Action::Retry { step: step.clone() }, vec![target.uid], &outcome)),
+        (Action::Retry { .. }, step) => {
+            Some(remedy(at, Action::Retry { step: step.clone() }, vec![target.uid], &outcome))
+        }
         (_, Some(_)) => Some(remedy(at, action, jobs, &outcome)),
         (_, None) => Some(remedy(at, action, vec![target.uid], &outcome)),
     }
@@ -42,7 +44,8 @@ pub(super) fn for_waiting(at: Snapshot<'_>, workload: Uid, reason: Reason, holde
     let set = |target: Uid, setting: Setting| (Action::Set(vec![setting]), target);
 
     let suspensions = trials.suspensions(object, holders);
-    let closed = world.all::<Queue>().filter(|queue| reason == Reason::QueueClosed && queue.status.state != QueueState::Open);
+    let closed =
+        world.all::<Queue>().filter(|queue| reason == Reason::QueueClosed && queue.status.state != QueueState::Open);
     let cordoned = world.all::<Node>().filter(|node| node.is_cordoned());
     let reopenings = closed.map(Queue::uid).chain(cordoned.map(Node::uid));
     let mut remedies = trials.each(reopenings.map(|uid| (Action::Resume, uid)), OFFERED_OF_A_SORT);
@@ -59,8 +62,10 @@ pub(super) fn for_waiting(at: Snapshot<'_>, workload: Uid, reason: Reason, holde
         remedies.extend(trials.each(higher.map(|class| set(workload, Setting::Priority(class.meta.name.clone()))), 1));
     }
     if reason != Reason::NoMatchingNode {
-        let is_other = |other: &&Queue| other.status.state == QueueState::Open && queue.is_none_or(|own| own.uid() != other.uid());
-        let moves = world.all::<Queue>().filter(is_other).map(|other| set(workload, Setting::Queue(other.meta.name.clone())));
+        let is_other =
+            |other: &&Queue| other.status.state == QueueState::Open && queue.is_none_or(|own| own.uid() != other.uid());
+        let moves =
+            world.all::<Queue>().filter(is_other).map(|other| set(workload, Setting::Queue(other.meta.name.clone())));
         remedies.extend(trials.each(moves, OFFERED_OF_A_SORT));
     }
     remedies.extend(suspensions);
@@ -102,7 +107,8 @@ impl Trials<'_> {
         let mut holders = holders.to_vec();
         holders.retain(|uid| decide(world, at.now, &Action::Suspend, &(*uid).into()).is_ok());
         holders.sort_by_cached_key(|uid| (owner(*uid) != owner(object.uid()), forecast::at_stake(at, *uid)));
-        let Some(mut best) = (!holders.is_empty()).then(|| self.prove(Action::Suspend, holders.clone())).flatten() else {
+        let Some(mut best) = (!holders.is_empty()).then(|| self.prove(Action::Suspend, holders.clone())).flatten()
+        else {
             // Suspending them all may only let in others that are ahead of it.
             return Vec::new();
         };

@@ -2,7 +2,9 @@
 
 use super::{Why, remedies};
 use crate::engine::what_if::{self, Outlook};
-use crate::model::{Job, Object, Queue, Reason, Resources, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION};
+use crate::model::{
+    Job, Object, Queue, Reason, Resources, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
+};
 use crate::ops::{Snapshot, Target, forecast};
 use crate::report::{self, text};
 
@@ -22,15 +24,18 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     let subjects = subjects(world, target);
     if is_held_up && subjects.iter().any(|subject| settled.started.contains(&subject.uid())) {
         why.eta = Some(at.now);
-        let is_stopping = at.world.all::<crate::model::Pod>().any(|pod| pod.is_alive() && pod.status.stopping.is_some());
-        let start = if is_stopping { "once the pods that are stopping have ended" } else { "as soon as the engine gets to it" };
+        let is_stopping =
+            at.world.all::<crate::model::Pod>().any(|pod| pod.is_alive() && pod.status.stopping.is_some());
+        let start =
+            if is_stopping { "once the pods that are stopping have ended" } else { "as soon as the engine gets to it" };
         if why.message.is_empty() {
             why.message = format!("it starts {start}");
         }
         return why.add("Start", start);
     }
     let waits = |subject: &&Object| {
-        !settled.started.contains(&subject.uid()) && matches!(report::standing(world, subject).state, State::Waiting | State::Queued)
+        !settled.started.contains(&subject.uid())
+            && matches!(report::standing(world, subject).state, State::Waiting | State::Queued)
     };
     let Some(subject) = subjects.into_iter().find(waits) else { return };
     let standing = report::standing(world, subject);
@@ -49,7 +54,10 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     let settled_at = Snapshot { world, ..at };
     if let Some(outlook) = &outlook {
         gates(world, subject, outlook, why);
-        why.add_some("Holder", outlook.holders.iter().filter_map(|uid| world.object(*uid)).map(|holder| holding(settled_at, holder)));
+        why.add_some(
+            "Holder",
+            outlook.holders.iter().filter_map(|uid| world.object(*uid)).map(|holder| holding(settled_at, holder)),
+        );
         why.holders = outlook.holders.iter().filter_map(|uid| Some((*uid, world.object(*uid)?.reference()))).collect();
         (why.shortfall, why.position) = (outlook.verdict.shortfall.clone(), outlook.position);
     }
@@ -72,13 +80,17 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
 fn subjects<'a>(world: &'a World, target: &Target) -> Vec<&'a Object> {
     match world.object(target.uid) {
         Some(Object::Pod(pod)) => report::workload_of(world, pod).into_iter().collect(),
-        Some(group @ Object::PodGroup(_)) => vec![group.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(group)],
+        Some(group @ Object::PodGroup(_)) => {
+            vec![group.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(group)]
+        }
         _ => target.jobs(world).into_iter().filter_map(|job| world.object(job.uid())).collect(),
     }
 }
 
 fn needs(world: &World, subject: &Object) -> Vec<String> {
-    let amount = |resources: &Resources| Some(text::resources(resources)).filter(|text| !text.is_empty()).unwrap_or("no resources".into());
+    let amount = |resources: &Resources| {
+        Some(text::resources(resources)).filter(|text| !text.is_empty()).unwrap_or("no resources".into())
+    };
     let Object::Job(job) = subject else { return vec![amount(&report::row(world, subject).requests)] };
     let mut needs: Vec<String> = Vec::new();
     for task in job.spec.tasks.iter().filter(|task| task.replicas > 0) {
@@ -105,7 +117,11 @@ fn gates(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
     let blocks = |reasons: &[Reason]| if reasons.contains(&verdict.reason) { "blocks: " } else { "" };
     let tree = report::queue_tree(world);
     let used = tree.flatten().iter().find(|(_, row)| row.name == name).map(|(_, row)| text::resources(&row.used));
-    let mut quota = format!("{}{name} uses {}", blocks(&[Reason::Quota]), used.filter(|used| !used.is_empty()).unwrap_or("nothing".into()));
+    let mut quota = format!(
+        "{}{name} uses {}",
+        blocks(&[Reason::Quota]),
+        used.filter(|used| !used.is_empty()).unwrap_or("nothing".into())
+    );
     for (word, amounts) in [("share", &queue.status.deserved), ("limit", &queue.spec.capability)] {
         if !text::resources(amounts).is_empty() && (word == "limit" || verdict.reason == Reason::Quota) {
             quota += &format!("; its {word} is {}", text::resources(amounts));
@@ -125,9 +141,17 @@ fn gates(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
     }
     let requests = report::row(world, subject).requests;
     let amounts = requests.iter().map(|(resource, _)| {
-        format!("{} {}", text::amount(resource, free.get(resource).max(Default::default())), text::resource_name(resource))
+        format!(
+            "{} {}",
+            text::amount(resource, free.get(resource).max(Default::default())),
+            text::resource_name(resource)
+        )
     });
-    let mut line = format!("{}{}", blocks(&[Reason::NoRoom, Reason::NoMatchingNode]), text::count(usable().count(), "usable node"));
+    let mut line = format!(
+        "{}{}",
+        blocks(&[Reason::NoRoom, Reason::NoMatchingNode]),
+        text::count(usable().count(), "usable node")
+    );
     if !requests.is_empty() {
         line += &format!(" with {} free in all", amounts.collect::<Vec<_>>().join(", "));
     }
@@ -135,8 +159,13 @@ fn gates(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
         line += &format!("; short of {}", text::resources(&verdict.shortfall));
     }
     why.add("Nodes", line);
-    let foreign = nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(crate::model::resources::GPU).milli() > 0);
-    why.add_some("", foreign.map(|node| format!("{}: {} in use outside batchdeck", node.name, text::count(node.foreign_gpus, "GPU"))));
+    let foreign =
+        nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(crate::model::resources::GPU).milli() > 0);
+    why.add_some(
+        "",
+        foreign
+            .map(|node| format!("{}: {} in use outside batchdeck", node.name, text::count(node.foreign_gpus, "GPU"))),
+    );
 }
 
 /// `vcjob/sweep (ana): 4 GPU on gpu-02, running for 1h22m`
@@ -156,14 +185,16 @@ fn holding(at: Snapshot<'_>, holder: &Object) -> String {
 fn start(at: Snapshot<'_>, reason: Option<Reason>, why: &Why) -> Option<String> {
     let soon = |eta: Time| format!("in about {}", text::short_duration(eta - at.now));
     let has_no_estimate = |job: &Job| {
-        job.spec.running_estimate.is_none() && [TIMEOUT, USUAL_DURATION].iter().all(|key| !job.meta.annotations.contains_key(*key))
+        job.spec.running_estimate.is_none()
+            && [TIMEOUT, USUAL_DURATION].iter().all(|key| !job.meta.annotations.contains_key(*key))
     };
     Some(match (reason?, why.eta) {
         (Reason::Backoff, Some(eta)) => soon(eta),
         (_, Some(eta)) => format!("{}, if running work ends as estimated", soon(eta)),
         (Reason::NeverFits | Reason::NoMatchingNode, None) => "never, unless it, its queue or the nodes change".into(),
         (Reason::NoRoom | Reason::Quota | Reason::Behind, None) => {
-            let open_ended = why.holders.iter().map(|(uid, _)| *uid).filter(|uid| at.world.get(*uid).is_some_and(has_no_estimate));
+            let open_ended =
+                why.holders.iter().map(|(uid, _)| *uid).filter(|uid| at.world.get(*uid).is_some_and(has_no_estimate));
             match forecast::names(at.world, open_ended) {
                 names if names.is_empty() => "unknown".into(),
                 names => format!("unknown: no time limit, estimate or earlier run for {names}"),
