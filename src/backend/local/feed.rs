@@ -88,7 +88,7 @@ impl Feed for LogFeed {
             let folder = &self.reader.folder;
             self.wake.improve(folder);
             self.wake.clear();
-            if self.reader.connection.is_some() && (self.wake.is_gone(folder) || !folder.database().exists()) {
+            if self.reader.connection.is_some() && (self.wake.is_gone() || !folder.database().exists()) {
                 return Err(Error::Gone(folder.path().to_owned()));
             }
             let changes = self.reader.advance()?;

@@ -11,8 +11,8 @@ use std::{
 use rusqlite::Connection;
 
 use super::{
-    StateFolder, database, family::Ending, follower::Follower, journal::Journal, now, records, role, seed, submitters,
-    wake::Bell,
+    StateFolder, database, family::Ending, folder::Identity, follower::Follower, journal::Journal, now, records, role,
+    seed, submitters, wake::Bell,
 };
 use crate::{
     backend::{Error, Result, Scope, Submitter},
@@ -32,6 +32,7 @@ pub struct Session {
     connection: Connection,
     write_lock: File,
     bell: Bell,
+    database: Identity,
     follower: Follower,
     world: World,
     /// The size of the world when it was loaded.
@@ -47,9 +48,10 @@ impl Session {
         let turn = Turn::take(folder, &write_lock)?;
         let bell = Bell::open(folder)?;
         let connection = database::create(folder)?;
+        let database = Identity::of(folder.database()).map_err(Error::io("read", folder.path()))?;
         drop(turn);
         let (folder, follower, world) = (folder.clone(), Follower::new(scope), World::default());
-        Ok(Self { folder, connection, write_lock, bell, follower, world, loaded: 0, doubtful: false })
+        Ok(Self { folder, connection, write_lock, bell, database, follower, world, loaded: 0, doubtful: false })
     }
 
     pub fn folder(&self) -> &StateFolder {
@@ -60,9 +62,9 @@ impl Session {
         &self.world
     }
 
-    /// Whether the state folder was deleted.
+    /// Whether the store was deleted or moved away.
     pub fn is_gone(&self) -> bool {
-        self.bell.is_gone()
+        self.bell.is_gone() || self.database.is_gone()
     }
 
     /// Whether to [`Self::reload`]: a transaction failed, or finished work has piled up in memory.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::StateFolder;
+use super::{StateFolder, folder::Identity};
 use crate::backend::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -44,8 +44,8 @@ impl Bell {
 /// The follower's side: a descriptor that becomes readable when there may be news.
 pub struct Wake {
     source: File,
-    /// The inode of the watched file. None while ticking.
-    watched: Option<u64>,
+    /// None while ticking.
+    watched: Option<Identity>,
 }
 
 impl Wake {
@@ -56,7 +56,7 @@ impl Wake {
     }
 
     fn notified(path: &Path) -> io::Result<Self> {
-        let watched = Some(path.metadata()?.ino());
+        let watched = Some(Identity::of(path.to_owned())?);
         Ok(Self { source: notifications(path)?.into(), watched })
     }
 
@@ -70,8 +70,8 @@ impl Wake {
     }
 
     /// Whether the watched file was deleted, so that no writer will wake us again.
-    pub(super) fn is_gone(&self, folder: &StateFolder) -> bool {
-        self.watched.is_some() && self.watched != folder.wake().metadata().ok().map(|file| file.ino())
+    pub(super) fn is_gone(&self) -> bool {
+        self.watched.as_ref().is_some_and(Identity::is_gone)
     }
 
     /// Call this before reading the log, so that a later commit is never missed.
