@@ -74,12 +74,8 @@ impl Runtime {
     }
 }
 
-/// podman, or else docker, if one is installed. `BATCHDECK_CONTAINER_RUNTIME` names another, or `none`.
-pub fn container_runtime() -> Option<Runtime> {
-    container_runtime_in(|name| env::var_os(name))
-}
-
-/// The runtime that a command with those variables would find.
+/// The runtime that a command with those variables would find: podman, or else docker.
+/// `BATCHDECK_CONTAINER_RUNTIME` names another, or `none`.
 pub(super) fn container_runtime_in(variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Option<Runtime> {
     tool::chosen(variable("BATCHDECK_CONTAINER_RUNTIME"), &["podman", "docker"], variable("PATH"))
         .map(|program| Runtime { program })

@@ -1,0 +1,121 @@
+//! What the running pods of one job share on this machine: ports, host lists and an ssh key.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::plan::Obstacle;
+use super::ports::Port;
+use super::scratch::{self, Scratch};
+use crate::backend::local::{StateFolder, machine::tool};
+use crate::engine::controllers::job_plugins::{self, PortFor, Ssh};
+use crate::model::{Job, Uid, job::TaskSpec};
+
+/// The gangs that have a pod, by job.
+#[derive(Default)]
+pub struct Gangs(FxHashMap<Uid, Weak<Gang>>);
+
+/// It lasts while any pod holds it, so a pod that restarts finds its peers where they were.
+pub struct Gang {
+    ports: RefCell<BTreeMap<String, Port>>,
+    /// The size of each task when the host lists were written.
+    listed: RefCell<Vec<u32>>,
+    scratch: Scratch,
+}
+
+impl Gangs {
+    pub fn of(&mut self, job: &Job, state: &StateFolder) -> Rc<Gang> {
+        self.0.get(&job.uid()).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let scratch = Scratch::new(state, job.uid());
+            let gang = Rc::new(Gang { ports: RefCell::default(), listed: RefCell::default(), scratch });
+            self.0.retain(|_, gang| gang.strong_count() > 0);
+            self.0.insert(job.uid(), Rc::downgrade(&gang));
+            gang
+        })
+    }
+}
+
+impl Gang {
+    /// Lets `wire` ask for ports, each of which is claimed on first use.
+    pub fn with_ports<T>(&self, wire: impl FnOnce(PortFor<'_>) -> T) -> Result<T, Obstacle> {
+        let ran_out = Cell::new(false);
+        let wired = wire(&|listener, wanted| {
+            let mut ports = self.ports.borrow_mut();
+            if !ports.contains_key(listener) && !ran_out.get() {
+                ports.extend(Port::claim(wanted).map(|port| (listener.to_owned(), port)));
+            }
+            let number = ports.get(listener).map(|port| port.number);
+            ran_out.set(ran_out.get() || number.is_none());
+            number.unwrap_or_default()
+        });
+        if ran_out.get() {
+            return Err(Obstacle::Invalid(
+                "no free port could be claimed for the job; run fewer pods that listen, or raise `ulimit -n`".into(),
+            ));
+        }
+        Ok(wired)
+    }
+
+    /// The folder with a `TASK.host` file for each task, if the job has the `svc` plugin.
+    pub fn hosts(&self, job: &Job) -> Result<Option<PathBuf>, Obstacle> {
+        if job_plugins::peer_names(job).next().is_none() {
+            return Ok(None);
+        }
+        let folder = self.scratch.folder("hosts")?;
+        let sizes: Vec<u32> = job.spec.tasks.iter().map(|task| task.replicas).collect();
+        if *self.listed.borrow() != sizes {
+            for (name, addresses) in job_plugins::host_files(job) {
+                scratch::write(&folder.join(name), addresses, 0o644)?;
+            }
+            self.listed.replace(sizes);
+        }
+        Ok(Some(folder))
+    }
+
+    /// Fills a pod's ssh folder with the job's key, and with settings for a pod that sees it at `seen_at`.
+    pub fn write_ssh(
+        &self,
+        ssh: &Ssh,
+        (task, index): (&TaskSpec, u32),
+        folder: &std::path::Path,
+        seen_at: &str,
+    ) -> Result<(), Obstacle> {
+        let (private, public) = match ssh.given_keys() {
+            Some((private, public)) => (format!("{}\n", private.trim_end()), public.to_owned()),
+            None => self.key()?,
+        };
+        let (client, server) = self
+            .with_ports(|ports| (ssh.client_config(seen_at, ports), ssh.server_config(task, index, seen_at, ports)))?;
+        // As in Volcano, keys outside root's home are for a user other than root, who must be able to read them.
+        let mode = if seen_at == ssh.folder() && seen_at != "/root/.ssh" { 0o644 } else { 0o600 };
+        let files = [("id_rsa", &private), ("id_rsa.pub", &public), ("authorized_keys", &public)];
+        for (name, content) in files.into_iter().chain([("config", &client), ("sshd_config", &server)]) {
+            scratch::write(&folder.join(name), content, mode)?;
+        }
+        Ok(())
+    }
+
+    /// The private and the public key. Ed25519, because making an RSA key would hold up every other pod.
+    fn key(&self) -> Result<(String, String), Obstacle> {
+        let private = self.scratch.folder("ssh")?.join("key");
+        if !private.exists() {
+            let mut generate = Command::new("ssh-keygen");
+            generate.args(["-q", "-t", "ed25519", "-N", "", "-C", "batchdeck", "-f"]).arg(&private);
+            tool::ask(&mut generate, Duration::from_secs(30));
+        }
+        let read = |path| fs::read_to_string(path).ok();
+        read(private.clone()).zip(read(private.with_extension("pub"))).ok_or_else(|| {
+            Obstacle::Invalid(
+                "the ssh plugin could not make a key; install ssh-keygen, \
+                 or give the plugin --ssh-private-key and --ssh-public-key"
+                    .into(),
+            )
+        })
+    }
+}

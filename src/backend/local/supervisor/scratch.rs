@@ -1,0 +1,95 @@
+//! Files that last as long as a pod or a gang: outputs, volumes, host lists and keys.
+//!
+//! Nothing is made until it is needed, because most pods need nothing.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::backend::local::StateFolder;
+use crate::model::Uid;
+
+/// The private files of one pod or job. Dropping it removes them.
+pub struct Scratch {
+    uid: Uid,
+    folder: PathBuf,
+    used: Cell<bool>,
+}
+
+/// The folder of every [`Scratch`].
+pub fn root(state: &StateFolder) -> PathBuf {
+    state.path().join("pods")
+}
+
+impl Scratch {
+    pub fn new(state: &StateFolder, uid: Uid) -> Self {
+        Self { uid, folder: root(state).join(uid.to_string()), used: Cell::new(false) }
+    }
+
+    /// Whatever an earlier supervisor left.
+    pub fn left_over(state: &StateFolder) -> BTreeMap<Uid, Self> {
+        let entries = fs::read_dir(root(state)).into_iter().flatten().flatten();
+        let uids = entries.filter_map(|entry| Path::new(&entry.file_name()).file_stem()?.to_str()?.parse().ok());
+        let uids: BTreeSet<Uid> = uids.map(Uid).collect();
+        uids.into_iter()
+            .map(|uid| (uid, Self::new(state, uid)))
+            .inspect(|(_, scratch)| scratch.used.set(true))
+            .collect()
+    }
+
+    /// The file in `BATCHDECK_OUTPUT`, which the pod makes by writing to it.
+    pub fn output(&self) -> PathBuf {
+        self.folder.with_extension("out")
+    }
+
+    /// Makes a folder of that name that any user of a container can read.
+    pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
+        self.used.set(true);
+        folder(self.folder.join(name), 0o755)
+    }
+
+    /// Makes a folder that any user of a container can write to, on disk or in memory.
+    pub fn open_folder(&self, name: &str, in_memory: bool) -> io::Result<PathBuf> {
+        let on_disk = self.folder(name)?;
+        if !in_memory {
+            return folder(on_disk, 0o777);
+        }
+        let private = self.in_memory();
+        DirBuilder::new().recursive(true).mode(0o700).create(&private)?;
+        if fs::symlink_metadata(&private)?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other(format!("{} belongs to another user", private.display())));
+        }
+        folder(private.join(name), 0o777)
+    }
+
+    fn in_memory(&self) -> PathBuf {
+        format!("/dev/shm/batchdeck-{}", self.uid).into()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // What cannot be removed, such as root's files from a container, is tried again by the next supervisor.
+        let _ = fs::remove_file(self.output());
+        if self.used.get() {
+            let _ = fs::remove_dir_all(self.in_memory());
+            let _ = fs::remove_dir_all(&self.folder);
+        }
+    }
+}
+
+/// Makes a folder with exactly this mode, whatever the umask.
+pub fn folder(path: PathBuf, mode: u32) -> io::Result<PathBuf> {
+    fs::create_dir_all(&path)?;
+    fs::set_permissions(&path, Permissions::from_mode(mode))?;
+    Ok(path)
+}
+
+/// Writes a file with exactly this mode, whatever the umask.
+pub fn write(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
+    fs::write(path, content)?;
+    fs::set_permissions(path, Permissions::from_mode(mode))
+}
