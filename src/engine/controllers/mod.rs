@@ -1,26 +1,100 @@
-//! The controllers.
-
-pub mod job_plugins;
+//! The controllers: they turn flows into jobs and jobs into pods, and clear up after both.
+//!
+//! Each works from what the world holds now, never from what happened. What they keep in memory
+//! is an index that makes a change cost its own size, and a new engine builds it again.
 
 pub mod actions;
+mod agenda;
+mod bare_pod;
+mod collector;
+mod command;
 pub mod cron;
+mod flow;
+mod job;
+pub mod job_plugins;
+
+use std::collections::BTreeSet;
 
 use super::Effect;
-use crate::model::{Object, Time, World};
+use crate::model::{Kind, Object, Time, Uid, World};
+use agenda::{Agenda, Turn};
 
 #[derive(Default)]
-pub struct Controllers {}
+pub struct Controllers {
+    agenda: Agenda,
+    commands: BTreeSet<Uid>,
+    collector: collector::Collector,
+    flows: flow::Flows,
+    jobs: job::Jobs,
+}
+
+/// One round of reconciling: what it reads, and where its decisions go.
+struct Pass<'a> {
+    world: &'a World,
+    now: Time,
+    effects: Vec<Effect>,
+    agenda: &'a mut Agenda,
+}
 
 impl Controllers {
     /// Notes that an object changed. The world already shows it, and lacks it if it was removed.
-    pub fn observe(&mut self, _world: &World, _object: &Object) {}
+    pub fn observe(&mut self, world: &World, object: &Object) {
+        let (kind, meta) = (object.kind(), object.meta());
+        self.agenda.wake_watchers(object);
+        if meta.deleting.is_some() {
+            self.collector.observe(world, object);
+        }
+        match object {
+            Object::Pod(_) | Object::PodGroup(_) => self.jobs.observe_part(world, object),
+            Object::Job(_) | Object::Step(_) => self.flows.observe_part(world, object),
+            Object::JobTemplate(_) => self.flows.observe_template(&mut self.agenda),
+            Object::Command(_) => {
+                self.commands.insert(meta.uid);
+            }
+            _ => {}
+        }
+        let is_bare_pod = kind == Kind::Pod && meta.owner.is_none();
+        if is_bare_pod || matches!(kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob) {
+            self.agenda.wake(kind, meta.uid);
+        }
+        if let Some(owner) = &meta.owner {
+            self.agenda.wake(owner.kind, owner.uid);
+        }
+    }
 
     /// Reconciles what has changed or come due. No effects means that all have settled.
-    pub fn reconcile(&mut self, _world: &World, _now: Time) -> Vec<Effect> {
-        Vec::new()
+    pub fn reconcile(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        let mut pass = Pass { world, now, effects: Vec::new(), agenda: &mut self.agenda };
+        command::carry_out_next(&mut pass, &mut self.commands);
+        if pass.effects.is_empty() {
+            self.collector.collect(&mut pass);
+        }
+        for turn in [Turn::Owners, Turn::Jobs] {
+            if !pass.effects.is_empty() {
+                break;
+            }
+            for uid in pass.agenda.take(turn, now) {
+                match world.object(uid).filter(|object| object.meta().deleting.is_none()) {
+                    Some(Object::Job(job)) => self.jobs.reconcile(&mut pass, job),
+                    Some(Object::Pod(pod)) => bare_pod::reconcile(&mut pass, pod),
+                    Some(schedule) if schedule.schedule().is_some() => {
+                        if let Some(due) = cron::reconcile(world, schedule, now, &mut pass.effects) {
+                            pass.agenda.wake_at(schedule.kind(), uid, due);
+                        }
+                    }
+                    Some(flow @ (Object::Flow(_) | Object::JobFlow(_))) => self.flows.reconcile(&mut pass, flow),
+                    Some(_) => {}
+                    None => {
+                        self.jobs.forget(uid);
+                        self.flows.forget(uid);
+                    }
+                }
+            }
+        }
+        pass.effects
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        None
+        self.agenda.next_alarm()
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::format_smolstr;
 
-pub use status::{JobCondition, JobPhase, JobStatus, PodCounts, Timer};
+pub use status::{JobCondition, JobPhase, JobStatus, PodCounts, Restart, Timer};
 
 use super::{
     Job, JobTemplate, Meta, Name, Span, Uid, World, flow::CREATED_BY_TEMPLATE, is_default, k8s, meta::TemplateMeta,
@@ -24,6 +24,8 @@ pub const AFTER: &str = "batchdeck.io/after";
 /// Annotation: the uid of a workload that must end, in any state, before a job or flow starts.
 pub const REPLACES: &str = "batchdeck.io/replaces";
 
+/// The limit on the pods of one job.
+pub const MOST_PODS: u32 = 100_000;
 const DEFAULT_MAX_RETRY: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -75,6 +75,16 @@ impl std::iter::Sum for PodCounts {
     }
 }
 
+/// Which pods run again after a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Restart {
+    All,
+    /// All but those that have succeeded, as after a suspension.
+    Unsuccessful,
+    /// Those that were stopped for it. The others and the PodGroup stay.
+    Part,
+}
+
 /// When a job last entered a phase, under upstream's field names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -122,9 +132,9 @@ pub struct JobStatus {
     /// How a Terminating or Terminated job ends, where that is not Cancelled.
     #[serde(skip_serializing_if = "is_default")]
     pub ending: Option<State>,
-    /// Whether the restart in progress is of some pods only, and so keeps the PodGroup.
+    /// What a Restarting job is restarting.
     #[serde(skip_serializing_if = "is_default")]
-    pub partial_restart: bool,
+    pub restart: Option<Restart>,
     /// How many times all its pods were stopped.
     #[serde(skip_serializing_if = "is_default")]
     pub version: u32,
@@ -170,7 +180,7 @@ impl Default for JobStatus {
             started: None,
             finished: None,
             ending: None,
-            partial_restart: false,
+            restart: None,
             version: 0,
             retry_count: 0,
             retries_spent: 0,
@@ -193,7 +203,7 @@ impl JobStatus {
 
     /// Moves to a phase, and keeps the reason and the message.
     pub fn enter(&mut self, phase: JobPhase, now: Time) {
-        (self.phase, self.since, self.waiting) = (phase, now, None);
+        (self.phase, self.since, self.waiting, self.restart) = (phase, now, None, None);
         self.finished = phase.is_finished().then_some(now);
         self.conditions.retain(|condition| condition.status != phase);
         self.conditions.push(JobCondition { status: phase, last_transition_time: now });
@@ -213,6 +223,7 @@ impl Job {
             JobPhase::Failed => State::Failed,
             JobPhase::Terminated => self.status.ending.unwrap_or(State::Cancelled),
             _ if self.meta.deleting.is_some() => State::Stopping,
+            JobPhase::Restarting if self.status.restart == Some(Restart::Part) => State::Running,
             JobPhase::Pending | JobPhase::Restarting => self.status.waiting.map_or(State::Queued, Reason::state),
             JobPhase::Running => State::Running,
             JobPhase::Aborted => State::Suspended,
@@ -220,9 +231,11 @@ impl Job {
         }
     }
 
-    /// When its `ttlSecondsAfterFinished` runs out.
+    /// When its `ttlSecondsAfterFinished` runs out. A job with no owner to record its end stays for
+    /// at least a second, so that whoever waits for it sees how it ended.
     pub fn expires(&self) -> Option<Time> {
-        Some(self.status.finished? + Span::seconds(self.spec.ttl_seconds_after_finished?.into()))
+        let seconds = self.spec.ttl_seconds_after_finished?.max(self.meta.owner.is_none().into());
+        Some(self.status.finished? + Span::seconds(seconds.into()))
     }
 }
 

@@ -1,8 +1,21 @@
 //! What users can do to an object, as effects. Commands, `ops` and what-if all come through here.
-#![allow(unused_variables)]
+//!
+//! The effects change the status at once, so that it shows the action even before an engine runs.
+//! Asking for what is already under way is no error, and has no effects.
+
+mod flow;
+mod job;
+mod queue;
+mod set;
+
+use std::sync::Arc;
+
+pub use flow::cancel_step;
+pub(super) use job::{complete, restart};
+pub use set::{Setting, set};
 
 use crate::engine::Effect;
-use crate::model::{Name, Object, Time, World};
+use crate::model::{Name, Node, Object, Pod, PodGroup, State, Time, World, flow::STEP, pod::StopCause, queue::ROOT};
 
 /// Why an action does not apply, as a sentence for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,7 +30,7 @@ pub enum Refusal {
 
 pub type Outcome = Result<Vec<Effect>, Refusal>;
 
-/// A retry, and what to show before it is applied. Both lists are empty for a job.
+/// A retry, and what to show before it is applied. Both lists are empty for a job of no flow.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Retry {
     pub effects: Vec<Effect>,
@@ -27,37 +40,154 @@ pub struct Retry {
     pub stays: Vec<Name>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Setting {
-    Queue(Name),
-    /// The name of a PriorityClass or, for a queue, a number.
-    Priority(Name),
-    Weight(u32),
-    /// Scales a job. The task need not be named if there is only one.
-    Replicas {
-        task: Option<Name>,
-        count: u32,
-    },
+/// Stops a workload for good, and keeps its record.
+pub fn cancel(world: &World, object: &Object, now: Time) -> Outcome {
+    unfinished(object)?;
+    match object {
+        _ if object.meta().deleting.is_some() => Ok(Vec::new()),
+        _ if object.schedule().is_some() => {
+            refuse(object, "is a schedule: suspend or delete it, or cancel one of its runs")
+        }
+        Object::Job(job) => Ok(job::cancel(world, job, now)),
+        Object::Flow(_) | Object::JobFlow(_) => Ok(flow::cancel(world, object, now)),
+        Object::Step(step) => cancel_step(world, flow_of(world, object)?, &step.spec.name, now),
+        Object::Pod(pod) => Ok(vec![Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled }]),
+        Object::PodGroup(group) if group.meta.owner.is_none() => Ok(cancel_members(world, group)),
+        _ => refuse(object, "cannot be cancelled: only jobs, flows, steps and pods can"),
+    }
 }
 
-pub fn cancel(world: &World, object: &Object, now: Time) -> Outcome {
-    todo!()
-}
-pub fn cancel_step(world: &World, flow: &Object, step: &str, now: Time) -> Outcome {
-    todo!()
-}
+/// Runs again what did not succeed or, in a flow, one step and all that follows it.
+/// A step's job is retried through its flow, so that the steps after it follow.
 pub fn retry(world: &World, object: &Object, step: Option<&str>, now: Time) -> Result<Retry, Refusal> {
-    todo!()
+    staying(object)?;
+    let own_step = object.meta().annotations.value(STEP).filter(|_| flow_of(world, object).is_ok());
+    match (object, step) {
+        _ if object.schedule().is_some() => refuse(object, "is a schedule: retry one of its runs"),
+        (Object::Flow(_) | Object::JobFlow(_), step) => flow::retry(world, object, step, now),
+        (_, Some(step)) => {
+            Err(Refusal::NoSuchPart(format!("{} has no step `{step}`: only flows have steps", object.reference())))
+        }
+        (Object::Step(step), _) => retry(world, flow_of(world, object)?, Some(&step.spec.name), now),
+        (Object::Job(job), _) if matches!(job.outcome(), None | Some(State::Succeeded)) => {
+            refuse(object, &format!("is {}: only what has failed or was cancelled can be retried", job.state()))
+        }
+        (Object::Job(_), _) if own_step.is_some() => retry(world, flow_of(world, object)?, own_step, now),
+        (Object::Job(job), _) => Ok(Retry { effects: job::retry(world, job, now), ..Retry::default() }),
+        (Object::Pod(_), _) => refuse(object, "runs only once: retry its job or, if it has none, submit it again"),
+        _ => refuse(object, "cannot be retried: only jobs, flows and steps can"),
+    }
 }
+
+/// Gives a workload's resources back, pauses a schedule, closes a queue or cordons a node.
 pub fn suspend(world: &World, object: &Object, now: Time) -> Outcome {
-    todo!()
+    unfinished(object)?;
+    staying(object)?;
+    match object {
+        _ if object.schedule().is_some() => Ok(pause_schedule(object, true)),
+        Object::Job(job) => job::suspend(world, job, now).map_or_else(|| refuse(object, "is already ending"), Ok),
+        Object::Flow(_) | Object::JobFlow(_) => flow::suspend(world, object, now),
+        Object::Step(_) => suspend(world, job_of(world, object)?, now),
+        Object::Queue(queue) if queue.meta.name == ROOT => {
+            refuse(object, "cannot be closed: close the queues below it")
+        }
+        Object::Queue(queue) => Ok(queue::close(world, queue, now)),
+        Object::Node(node) => Ok(cordon(node, true)),
+        _ => refuse(object, "cannot be suspended: only jobs, flows, schedules, queues and nodes can"),
+    }
 }
+
+/// Undoes [`suspend`].
 pub fn resume(world: &World, object: &Object, now: Time) -> Outcome {
-    todo!()
+    unfinished(object)?;
+    staying(object)?;
+    match object {
+        _ if object.schedule().is_some() => Ok(pause_schedule(object, false)),
+        Object::Job(job) => job::resume(world, job, now).map_or_else(|| refuse(object, "is not suspended"), Ok),
+        Object::Flow(_) | Object::JobFlow(_) => flow::resume(world, object, now),
+        Object::Step(_) => resume(world, job_of(world, object)?, now),
+        Object::Queue(queue) => queue::open(world, queue),
+        Object::Node(node) => Ok(cordon(node, false)),
+        _ => refuse(object, "cannot be resumed: only jobs, flows, schedules, queues and nodes can"),
+    }
 }
+
+/// Marks an object. It goes, with all that it owns, once its pods have stopped.
 pub fn delete(world: &World, object: &Object) -> Outcome {
-    todo!()
+    let owned = object.meta().owner.as_ref();
+    match (object, owned) {
+        (Object::Queue(queue), _) => queue::check_unused(world, queue).or_else(|why| refuse(object, &why))?,
+        (Object::Step(_) | Object::PodGroup(_), Some(owner)) => {
+            return refuse(object, &format!("is part of {}/{}: delete that", owner.kind, owner.name));
+        }
+        (Object::Node(node), _)
+            if world.all::<Pod>().any(|pod| pod.is_alive() && pod.status.node.as_ref() == Some(&node.meta.name)) =>
+        {
+            return refuse(object, "still runs pods: suspend it, and delete it once they have ended");
+        }
+        _ => {}
+    }
+    let mut effects = vec![Effect::Terminate(object.uid())];
+    if let Object::PodGroup(group) = object {
+        effects.extend(cancel_members(world, group));
+    }
+    Ok(effects)
 }
-pub fn set(world: &World, object: &Object, settings: &[Setting]) -> Outcome {
-    todo!()
+
+fn refuse<T>(object: &Object, why: &str) -> Result<T, Refusal> {
+    Err(Refusal::NotAllowed(format!("{} {why}", object.reference())))
+}
+
+fn unfinished(object: &Object) -> Result<(), Refusal> {
+    object.outcome().map_or(Ok(()), |state| refuse(object, &format!("has already finished: it is {state}")))
+}
+
+fn staying(object: &Object) -> Result<(), Refusal> {
+    if object.meta().deleting.is_some() { refuse(object, "is being deleted") } else { Ok(()) }
+}
+
+fn flow_of<'a>(world: &'a World, part: &Object) -> Result<&'a Object, Refusal> {
+    let owner = part.meta().owner_uid().and_then(|uid| world.object(uid));
+    owner.filter(|owner| owner.flow_status().is_some()).map_or_else(|| refuse(part, "belongs to no flow"), Ok)
+}
+
+fn job_of<'a>(world: &'a World, step: &Object) -> Result<&'a Object, Refusal> {
+    let job = match step {
+        Object::Step(step) if step.status.launched => step.status.job.and_then(|job| world.object(job)),
+        _ => None,
+    };
+    job.ok_or_else(|| Refusal::NotAllowed("that step has not started: act on its flow".into()))
+}
+
+fn cancel_members(world: &World, group: &PodGroup) -> Vec<Effect> {
+    let is_member =
+        |pod: &&Pod| pod.meta.namespace == group.meta.namespace && pod.group_name() == Some(&group.meta.name);
+    world
+        .all::<Pod>()
+        .filter(is_member)
+        .map(|pod| Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled })
+        .collect()
+}
+
+fn pause_schedule(object: &Object, paused: bool) -> Vec<Effect> {
+    let mut changed = object.clone();
+    match &mut changed {
+        Object::CronJob(cron) => Arc::make_mut(&mut Arc::make_mut(cron).spec).suspend = paused,
+        Object::Flow(flow) => {
+            if let Some(schedule) = &mut Arc::make_mut(&mut Arc::make_mut(flow).spec).schedule {
+                schedule.suspend = paused;
+            }
+        }
+        _ => {}
+    }
+    if changed == *object { Vec::new() } else { vec![Effect::Update(changed)] }
+}
+
+fn cordon(node: &Node, cordoned: bool) -> Vec<Effect> {
+    if node.is_cordoned() == cordoned {
+        return Vec::new();
+    }
+    let mut node = node.clone();
+    Arc::make_mut(&mut node.spec).unschedulable = cordoned.then_some(true);
+    vec![Effect::Update(node.into())]
 }

@@ -1,0 +1,193 @@
+//! The actions on a Flow or a JobFlow, and on their steps.
+
+use std::ops::Range;
+
+use super::{Outcome, Refusal, Retry, job, refuse};
+use crate::engine::{
+    Effect,
+    controllers::flow::{record, summary},
+};
+use crate::model::{
+    Job, Name, Object, Pod, State, Step, Time, World,
+    dag::Dag,
+    flow::{FlowStatus, Hold, StepStatus, When},
+};
+
+pub fn cancel(world: &World, flow: &Object, now: Time) -> Vec<Effect> {
+    if status_of(flow).hold == Some(Hold::Cancelled) {
+        return Vec::new();
+    }
+    let mut effects: Vec<_> = jobs_of(world, flow).flat_map(|job| job::cancel(world, job, now)).collect();
+    effects.push(hold(flow, Some(Hold::Cancelled), State::Stopping));
+    effects
+}
+
+pub fn suspend(world: &World, flow: &Object, now: Time) -> Outcome {
+    match status_of(flow).hold {
+        Some(Hold::Cancelled) => return refuse(flow, "is being cancelled"),
+        Some(Hold::Suspended) if jobs_of(world, flow).all(job::is_suspended) => return Ok(Vec::new()),
+        _ => {}
+    }
+    let mut effects: Vec<_> = jobs_of(world, flow).filter_map(|job| job::suspend(world, job, now)).flatten().collect();
+    let stopping = jobs_of(world, flow).any(|job| world.owned::<Pod>(job.uid()).any(Pod::is_alive));
+    effects.push(hold(flow, Some(Hold::Suspended), if stopping { State::Stopping } else { State::Suspended }));
+    Ok(effects)
+}
+
+pub fn resume(world: &World, flow: &Object, now: Time) -> Outcome {
+    let mut effects: Vec<_> = jobs_of(world, flow).filter_map(|job| job::resume(world, job, now)).flatten().collect();
+    match status_of(flow).hold {
+        Some(Hold::Cancelled) => return refuse(flow, "is being cancelled"),
+        None if effects.is_empty() => return refuse(flow, "is not suspended"),
+        _ => effects.push(hold(flow, None, going_again(flow))),
+    }
+    Ok(effects)
+}
+
+/// Cancels one step, or one item of it, whether or not it has started. What needs it is skipped.
+pub fn cancel_step(world: &World, flow: &Object, step: &str, now: Time) -> Outcome {
+    let steps = Steps::of(world, flow)?;
+    let unfinished: Vec<usize> = steps.named(step)?.filter(|&unit| !steps.state(unit).is_finished()).collect();
+    if unfinished.is_empty() {
+        return Err(Refusal::NotAllowed(format!("{}/{step} has already finished", flow.reference())));
+    }
+    let mut effects = Vec::new();
+    for unit in unfinished {
+        match steps.running_job(unit) {
+            Some(job) => effects.extend(job::cancel(world, job, now)),
+            None => effects.push(steps.rewrite(unit, |old| record::ended(old, State::Cancelled, "", now))),
+        }
+    }
+    Ok(effects)
+}
+
+pub fn retry(world: &World, flow: &Object, step: Option<&str>, now: Time) -> Result<Retry, Refusal> {
+    let old = status_of(flow);
+    if old.hold == Some(Hold::Cancelled) {
+        return refuse(flow, "is being cancelled: retry it once it has stopped");
+    }
+    let steps = Steps::of(world, flow)?;
+    let again = match step {
+        Some(step) => steps.step_and_downstream(step)?,
+        None => steps.unsuccessful()?,
+    };
+    let mut retry = Retry::default();
+    let mut status =
+        FlowStatus { reason: None, message: Name::default(), exit_code: None, finished: None, ..old.clone() };
+    status.retries += 1;
+    if old.hold.is_none() {
+        status.state = going_again(flow);
+    }
+    for (unit, again) in again.into_iter().enumerate() {
+        let (name, state) = (steps.dag.units[unit].name.clone(), steps.state(unit));
+        if !again {
+            retry.stays.extend((state == State::Succeeded || steps.running_job(unit).is_some()).then_some(name));
+            continue;
+        }
+        retry.reruns.push(name);
+        retry.effects.extend(steps.running_job(unit).into_iter().flat_map(|job| job::cancel(world, job, now)));
+        retry.effects.extend(steps.records[unit].map(|_| steps.rewrite(unit, record::reset)));
+        let counts = &mut status.steps;
+        match state {
+            State::Succeeded => counts.succeeded = counts.succeeded.saturating_sub(1),
+            State::Failed | State::Cancelled => counts.failed = counts.failed.saturating_sub(1),
+            State::Skipped => counts.skipped = counts.skipped.saturating_sub(1),
+            _ => {}
+        }
+    }
+    retry.effects.push(summary::write(flow, status));
+    Ok(retry)
+}
+
+/// A flow's graph beside its records.
+struct Steps<'a> {
+    world: &'a World,
+    flow: &'a Object,
+    dag: Dag,
+    records: Vec<Option<&'a Step>>,
+}
+
+impl<'a> Steps<'a> {
+    fn of(world: &'a World, flow: &'a Object) -> Result<Self, Refusal> {
+        let Some(Ok(dag)) = Dag::of(flow).filter(|_| flow.schedule().is_none()) else {
+            return refuse(flow, "has no steps that can run");
+        };
+        Ok(Self { world, flow, records: dag.records(world, flow.uid()), dag })
+    }
+
+    fn named(&self, step: &str) -> Result<Range<usize>, Refusal> {
+        self.dag.units_named(step).ok_or_else(|| {
+            let names = self.dag.steps.iter().map(|step| &step.name);
+            let nearest = names.min_by_key(|name| strsim::damerau_levenshtein(name, step));
+            let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+            Refusal::NoSuchPart(format!("{} has no step `{step}`{hint}", self.flow.reference()))
+        })
+    }
+
+    /// A job can be ahead of its record, as when it was cancelled and no engine has looked since.
+    fn state(&self, unit: usize) -> State {
+        let recorded = self.records[unit].map_or(State::Waiting, |record| record.status.state);
+        self.running_job(unit).map_or(recorded, Job::state)
+    }
+
+    fn running_job(&self, unit: usize) -> Option<&'a Job> {
+        let status = &self.records[unit]?.status;
+        self.world.get(status.job.filter(|_| status.launched && !status.state.is_finished())?)
+    }
+
+    fn rewrite(&self, unit: usize, change: impl FnOnce(&StepStatus) -> StepStatus) -> Effect {
+        let record = self.records[unit];
+        let status = change(record.map_or(&StepStatus::default(), |record| &record.status));
+        record::write(self.flow, &self.dag.units[unit].name, record, status)
+    }
+
+    /// The units that failed or were cancelled, and those that were skipped downstream of them.
+    fn unsuccessful(&self) -> Result<Vec<bool>, Refusal> {
+        let units = || self.dag.units.iter().enumerate();
+        let has_failed = |unit| matches!(self.state(unit), State::Failed | State::Cancelled);
+        let failed: Vec<usize> = units().filter(|&(unit, _)| has_failed(unit)).map(|(_, unit)| unit.step).collect();
+        if failed.is_empty() {
+            return refuse(self.flow, "has no step that failed or was cancelled: name a step to run it again");
+        }
+        let downstream = self.dag.downstream(failed);
+        Ok(units()
+            .map(|(unit, of)| has_failed(unit) || (downstream[of.step] && self.state(unit) == State::Skipped))
+            .collect())
+    }
+
+    fn step_and_downstream(&self, name: &str) -> Result<Vec<bool>, Refusal> {
+        let chosen = self.named(name)?;
+        let step = self.dag.units[chosen.start].step;
+        let not_allowed = |why: String| Err(Refusal::NotAllowed(format!("{}/{name} {why}", self.flow.reference())));
+        if chosen.clone().all(|unit| !self.state(unit).is_finished() && self.running_job(unit).is_none()) {
+            return not_allowed("has not run yet".into());
+        }
+        let mut needed = self.dag.steps[step].after.iter().flat_map(|&before| self.dag.steps[before].units.clone());
+        if self.dag.steps[step].when == When::Success
+            && let Some(unit) =
+                needed.find(|&unit| self.state(unit).is_finished() && self.state(unit) != State::Succeeded)
+        {
+            let (before, state) = (&self.dag.units[unit].name, self.state(unit));
+            return not_allowed(format!("needs step {before}, which is {state}: retry that step, or the whole flow"));
+        }
+        let downstream = self.dag.downstream([step]);
+        Ok(self.dag.units.iter().enumerate().map(|(unit, of)| chosen.contains(&unit) || downstream[of.step]).collect())
+    }
+}
+
+fn status_of(flow: &Object) -> FlowStatus {
+    flow.flow_status().cloned().unwrap_or_default()
+}
+
+fn jobs_of<'a>(world: &'a World, flow: &Object) -> impl Iterator<Item = &'a Job> + use<'a> {
+    world.owned::<Job>(flow.uid()).filter(|job| job.outcome().is_none() && job.meta.deleting.is_none())
+}
+
+/// The state to show until the controller has looked.
+fn going_again(flow: &Object) -> State {
+    if status_of(flow).state == State::Running { State::Running } else { State::Queued }
+}
+
+fn hold(flow: &Object, hold: Option<Hold>, state: State) -> Effect {
+    summary::write(flow, FlowStatus { hold, state, reason: None, message: Name::default(), ..status_of(flow) })
+}

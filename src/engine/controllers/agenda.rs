@@ -1,0 +1,110 @@
+//! Which objects to look at next: those that changed, those that are due, and those that wait for another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{
+    Kind, Meta, Name, Object, Time, Uid, World,
+    job::{REPLACES, uids_in},
+};
+
+/// The controllers take turns, in this order. Each sees the effects of the one before, so two
+/// never write one object from the same picture of the world.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    /// Flows and schedules.
+    Owners,
+    /// Jobs and bare pods.
+    Jobs,
+}
+
+impl Turn {
+    fn of(kind: Kind) -> Self {
+        if matches!(kind, Kind::Job | Kind::Pod) { Self::Jobs } else { Self::Owners }
+    }
+}
+
+/// Something whose next change an object waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Object(Uid),
+    AnyOf(Kind),
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    changed: [Vec<Uid>; 2],
+    alarms: BTreeMap<(Time, Uid), Kind>,
+    alarm_of: FxHashMap<Uid, Time>,
+    watchers: BTreeMap<Topic, BTreeSet<(Kind, Uid)>>,
+}
+
+impl Agenda {
+    pub fn wake(&mut self, kind: Kind, uid: Uid) {
+        let changed = &mut self.changed[Turn::of(kind) as usize];
+        if changed.last() != Some(&uid) {
+            changed.push(uid);
+        }
+    }
+
+    /// Wakes an object at this time, or earlier if it has asked for that too.
+    pub fn wake_at(&mut self, kind: Kind, uid: Uid, time: Time) {
+        if self.alarm_of.get(&uid).is_none_or(|&set| time < set) {
+            self.clear_alarm(uid);
+            self.alarm_of.insert(uid, time);
+            self.alarms.insert((time, uid), kind);
+        }
+    }
+
+    /// Wakes an object once, when the topic next changes.
+    pub fn watch(&mut self, kind: Kind, uid: Uid, topic: Topic) {
+        self.watchers.entry(topic).or_default().insert((kind, uid));
+    }
+
+    /// Watches the workload that this one replaces, and says so, for as long as that has not ended.
+    pub fn await_predecessor(&mut self, world: &World, kind: Kind, meta: &Meta) -> Option<Name> {
+        let earlier =
+            uids_in(meta, REPLACES).filter_map(|uid| world.object(uid)).find(|earlier| earlier.outcome().is_none())?;
+        self.watch(kind, meta.uid, Topic::Object(earlier.uid()));
+        Some(format!("waiting for {} to stop", earlier.reference()).into())
+    }
+
+    pub fn wake_watchers(&mut self, changed: &Object) {
+        if self.watchers.is_empty() {
+            return;
+        }
+        for topic in [Topic::Object(changed.uid()), Topic::AnyOf(changed.kind())] {
+            for (kind, uid) in self.watchers.remove(&topic).unwrap_or_default() {
+                self.wake(kind, uid);
+            }
+        }
+    }
+
+    /// The objects of one turn that need a look, oldest first. Each must set its alarm again.
+    pub fn take(&mut self, turn: Turn, now: Time) -> Vec<Uid> {
+        while let Some((&(time, uid), &kind)) = self.alarms.first_key_value()
+            && time <= now
+        {
+            self.clear_alarm(uid);
+            self.wake(kind, uid);
+        }
+        let mut uids = std::mem::take(&mut self.changed[turn as usize]);
+        uids.sort_unstable();
+        uids.dedup();
+        for &uid in &uids {
+            self.clear_alarm(uid);
+        }
+        uids
+    }
+
+    pub fn next_alarm(&self) -> Option<Time> {
+        self.alarms.first_key_value().map(|(&(time, _), _)| time)
+    }
+
+    fn clear_alarm(&mut self, uid: Uid) {
+        if let Some(time) = self.alarm_of.remove(&uid) {
+            self.alarms.remove(&(time, uid));
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Turns one unit of a Flow or a JobFlow into its Volcano job.
+
+use std::sync::Arc;
+
+use smol_str::{ToSmolStr, format_smolstr};
+
+use super::progress::Outputs;
+use crate::model::{
+    Job, JobTemplate, Labels, Meta, Name, Object, Owner, World,
+    dag::Dag,
+    flow::{
+        CREATED_BY_FLOW, CREATED_BY_TEMPLATE, CommandJob, FlowSpec, FlowStep, JobFlowStep, Run, STEP, command_job,
+        literal_variable, patched,
+    },
+    job::{JobSpec, MOST_PODS, RETRIES, TIMEOUT},
+    meta::OWNER,
+    pod::PREEMPTABLE,
+};
+
+/// The annotations that a job takes from its flow and then from its template.
+const INHERITED: [&str; 6] = [
+    OWNER,
+    "batchdeck.io/duration",
+    "batchdeck.io/exit-code",
+    PREEMPTABLE,
+    "volcano.sh/sla-waiting-time",
+    "sla-waiting-time",
+];
+
+/// Why a unit has no job.
+pub enum Obstacle {
+    MissingTemplate(Name),
+    Invalid(String),
+}
+
+pub fn owner_of(flow: &Object) -> Owner {
+    Owner { kind: flow.kind(), name: flow.meta().name.clone(), uid: flow.uid() }
+}
+
+pub fn job_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Outputs) -> Result<Job, Obstacle> {
+    let (of_flow, name) = (flow.meta(), dag.job_name(flow.meta(), unit));
+    let mut draft =
+        Draft { world, meta: Meta { owner: Some(owner_of(flow)), ..Meta::named(of_flow.namespace.clone(), name) } };
+    draft.inherit(&of_flow.annotations);
+    let unit = &dag.units[unit];
+    let outputs = inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()));
+    let spec = match flow {
+        Object::Flow(flow) => draft.flow_step(&flow.spec, &flow.spec.steps[unit.step], unit.item, outputs)?,
+        Object::JobFlow(flow) => draft.job_flow_step(&flow.spec.flows[unit.step], outputs.collect())?,
+        _ => return Err(Obstacle::Invalid(format!("{} has no steps", flow.reference()))),
+    };
+    draft.mark(CREATED_BY_FLOW, of_flow.base_name());
+    draft.meta.annotations.set(Name::new_static(STEP), unit.name.clone());
+    Ok(Job::new(draft.meta, spec))
+}
+
+struct Draft<'a> {
+    world: &'a World,
+    meta: Meta,
+}
+
+impl Draft<'_> {
+    fn job_flow_step(&mut self, step: &JobFlowStep, env: Vec<(Name, String)>) -> Result<Arc<JobSpec>, Obstacle> {
+        let mut spec = self.template(&step.name)?;
+        if let Some(patch) = step.patch.as_ref().and_then(|patch| patch.job_spec.as_ref()) {
+            let bad = |error| Obstacle::Invalid(format!("its patch does not fit jobtemplate/{}: {error}", step.name));
+            spec = Arc::new(patched(&spec, patch).map_err(bad)?);
+        }
+        add_variables(&mut spec, &env);
+        runnable(spec)
+    }
+
+    /// Of variables with one name, `ITEM` wins, then the step's `env`, then an output, then a parameter.
+    fn flow_step(
+        &mut self,
+        flow: &FlowSpec,
+        step: &FlowStep,
+        item: Option<usize>,
+        outputs: impl Iterator<Item = (Name, String)>,
+    ) -> Result<Arc<JobSpec>, Obstacle> {
+        let mut env = flow.params.clone();
+        env.extend(outputs.chain(step.env.clone()));
+        env.extend(item.zip(step.each.as_ref()).map(|(item, items)| ("ITEM".into(), items[item].clone())));
+        let either = |own: &Name, default: &Name| if own.is_empty() { default.clone() } else { own.clone() };
+        let command = CommandJob {
+            argv: match &step.run {
+                Some(Run::Shell(script)) => vec!["sh".into(), "-c".into(), script.clone()],
+                Some(Run::Argv(words)) => words.clone(),
+                None => Vec::new(),
+            },
+            image: step.image.clone(),
+            env: env.into_iter().collect(),
+            working_dir: step.working_dir.clone(),
+            requests: step.resources.clone(),
+            replicas: step.replicas,
+            queue: either(&step.queue, &flow.queue),
+            priority: either(&step.priority, &flow.priority),
+            retries: step.retries,
+            timeout: step.timeout,
+        };
+        let spec = if step.run.is_some() {
+            let (spec, annotations) = command_job(command);
+            self.annotate(&annotations);
+            Arc::new(spec)
+        } else {
+            self.template_with(&step.template, &command)?
+        };
+        self.annotate(&step.annotations);
+        Ok(spec)
+    }
+
+    /// A template, with the settings of a step that apply to any job.
+    fn template_with(&mut self, name: &Name, step: &CommandJob) -> Result<Arc<JobSpec>, Obstacle> {
+        let mut spec = self.template(name)?;
+        if !step.queue.is_empty() && step.queue != spec.queue {
+            Arc::make_mut(&mut spec).queue = step.queue.clone();
+        }
+        if !step.priority.is_empty() {
+            Arc::make_mut(&mut spec).priority_class_name = step.priority.clone();
+        }
+        if let Some(timeout) = step.timeout {
+            Arc::make_mut(&mut spec).running_estimate = Some(timeout);
+            self.meta.annotations.set(TIMEOUT, timeout.to_smolstr());
+        }
+        if step.retries > 0 {
+            self.meta.annotations.set(RETRIES, step.retries.to_smolstr());
+        }
+        add_variables(&mut spec, &step.env);
+        runnable(spec)
+    }
+
+    fn template(&mut self, name: &Name) -> Result<Arc<JobSpec>, Obstacle> {
+        let template = self.world.find::<JobTemplate>(&self.meta.namespace, name);
+        let template = template.ok_or_else(|| Obstacle::MissingTemplate(name.clone()))?;
+        self.inherit(&template.meta.annotations);
+        self.mark(CREATED_BY_TEMPLATE, name);
+        Ok(template.spec.clone())
+    }
+
+    fn mark(&mut self, key: &'static str, maker: &str) {
+        let value = format_smolstr!("{}.{maker}", self.meta.namespace);
+        self.meta.labels.set(Name::new_static(key), value.clone());
+        self.meta.annotations.set(Name::new_static(key), value);
+    }
+
+    fn inherit(&mut self, annotations: &Labels) {
+        for (key, value) in annotations.iter().filter(|(key, _)| INHERITED.contains(&key.as_str())) {
+            self.meta.annotations.set(key.clone(), value.clone());
+        }
+    }
+
+    fn annotate(&mut self, annotations: &Labels) {
+        for (key, value) in annotations.iter() {
+            self.meta.annotations.set(key.clone(), value.clone());
+        }
+    }
+}
+
+/// Puts variables ahead of each container's own, which may then refer to them, and in place of namesakes.
+fn add_variables(spec: &mut Arc<JobSpec>, variables: &[(Name, String)]) {
+    if variables.is_empty() {
+        return;
+    }
+    for task in &mut Arc::make_mut(spec).tasks {
+        let pod = Arc::make_mut(&mut task.template.spec);
+        for container in pod.init_containers.iter_mut().flatten().chain(&mut pod.containers) {
+            let own = container.env.take().into_iter().flatten();
+            let own = own.filter(|own| variables.iter().all(|(name, _)| *name != own.name));
+            container.env =
+                Some(variables.iter().map(|(name, value)| literal_variable(name, value)).chain(own).collect());
+        }
+    }
+}
+
+/// A template and its patch are checked apart at submit. Together they must still make a job that can end.
+fn runnable(spec: Arc<JobSpec>) -> Result<Arc<JobSpec>, Obstacle> {
+    let fault = if spec.replicas() == 0 {
+        "its job has no replicas".into()
+    } else if spec.replicas() > MOST_PODS {
+        format!("its job has more than the limit of {MOST_PODS} pods")
+    } else if let Some(task) = spec.tasks.iter().find(|task| task.minimum() > task.replicas) {
+        format!("task {} of its job has a minAvailable above its replicas", task.name)
+    } else if spec.minimum() > spec.replicas() {
+        "its job has a minAvailable above its replicas".into()
+    } else if let Some(task) = spec.tasks.iter().find(|task| task.template.spec.containers.is_empty()) {
+        format!("task {} of its job has no container", task.name)
+    } else {
+        return Ok(spec);
+    };
+    Err(Obstacle::Invalid(fault))
+}

@@ -1,0 +1,367 @@
+//! The controller of Flows and JobFlows, which both run as one [`Dag`].
+//!
+//! A step's result is in its own record, which outlives its job. Jobs and records are found by
+//! their owner, so flows that share a template or a prefix never see each other's.
+
+mod lower;
+mod progress;
+pub mod record;
+pub mod summary;
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
+
+use rustc_hash::FxHashMap;
+use smol_str::format_smolstr;
+
+use super::{Pass, agenda::Agenda, job::Transition};
+use crate::engine::Effect;
+use crate::model::{
+    Event, Job, Kind, Name, Object, Reason, State, Step, Uid, World,
+    dag::Dag,
+    flow::{FlowSpec, FlowStatus, Hold, JobFlowSpec, Probe, RetainPolicy, STEP, StepStatus, TaskProbe},
+    pod::PodPhase,
+};
+use lower::Obstacle;
+use progress::Progress;
+
+#[derive(Default)]
+pub struct Flows {
+    /// Of each unfinished flow that has been looked at.
+    runs: FxHashMap<Uid, Run>,
+}
+
+/// An index of one flow's records and jobs.
+struct Run {
+    source: Source,
+    progress: Progress,
+    records: Vec<Option<Uid>>,
+    jobs: Vec<Option<Uid>>,
+    /// Units whose jobs have changed.
+    touched: BTreeSet<usize>,
+    /// Units that may start, but lack their template or wait for their earlier job to stop.
+    blocked: BTreeSet<usize>,
+    /// Whether the units that had not started have been cancelled.
+    cancelled: bool,
+}
+
+/// The spec that a [`Run`] was built from.
+enum Source {
+    Flow(Arc<FlowSpec>),
+    JobFlow(Arc<JobFlowSpec>),
+}
+
+impl Flows {
+    /// Notes a change to a job or a record.
+    pub fn observe_part(&mut self, world: &World, part: &Object) {
+        let Some(flow) = part.meta().owner_uid() else { return };
+        if self.runs.get_mut(&flow).is_some_and(|run| !run.observe(part, world.object(part.uid()).is_some())) {
+            self.forget(flow);
+        }
+    }
+
+    pub fn observe_template(&mut self, agenda: &mut Agenda) {
+        for (&flow, run) in self.runs.iter_mut().filter(|(_, run)| !run.blocked.is_empty()) {
+            run.touched.extend(&run.blocked);
+            agenda.wake(Kind::Flow, flow);
+        }
+    }
+
+    pub fn forget(&mut self, flow: Uid) {
+        self.runs.remove(&flow);
+    }
+
+    pub fn reconcile(&mut self, pass: &mut Pass<'_>, flow: &Object) {
+        let Some(old) = flow.flow_status().filter(|status| !status.state.is_finished()) else {
+            return self.forget(flow.uid());
+        };
+        let mut status = old.clone();
+        let kept = self.runs.remove(&flow.uid()).filter(|run| run.source.is_of(flow));
+        match kept.map_or_else(|| Run::load(pass.world, flow), Ok) {
+            Ok(mut run) => {
+                Sync { pass, flow, run: &mut run, status: &mut status }.run();
+                self.runs.insert(flow.uid(), run);
+            }
+            Err(message) => (status.state, status.message, status.finished) = (State::Failed, message, Some(pass.now)),
+        }
+        if status != *old {
+            pass.effects.push(summary::write(flow, status));
+        }
+    }
+}
+
+impl Source {
+    fn is_of(&self, flow: &Object) -> bool {
+        match (self, flow) {
+            (Self::Flow(spec), Object::Flow(flow)) => Arc::ptr_eq(spec, &flow.spec),
+            (Self::JobFlow(spec), Object::JobFlow(flow)) => Arc::ptr_eq(spec, &flow.spec),
+            _ => false,
+        }
+    }
+
+    fn max_parallel(&self) -> u32 {
+        match self {
+            Self::Flow(spec) => spec.max_parallel.filter(|&most| most > 0).unwrap_or(u32::MAX),
+            Self::JobFlow(_) => u32::MAX,
+        }
+    }
+
+    fn probe(&self, step: usize) -> Option<&Probe> {
+        let Self::JobFlow(spec) = self else { return None };
+        spec.flows[step].depends_on.as_ref()?.probe.as_ref()
+    }
+}
+
+impl Run {
+    fn load(world: &World, flow: &Object) -> Result<Self, Name> {
+        let (source, dag) = match flow {
+            Object::Flow(flow) => (Source::Flow(flow.spec.clone()), Dag::of_flow(&flow.spec)),
+            Object::JobFlow(flow) => (Source::JobFlow(flow.spec.clone()), Dag::of_job_flow(&flow.spec)),
+            _ => return Err(format_smolstr!("{} has no steps", flow.reference())),
+        };
+        let dag = dag.map_err(|faults| faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))?;
+        let records = dag.records(world, flow.uid());
+        let mut run = Self {
+            source,
+            records: vec![None; records.len()],
+            jobs: vec![None; records.len()],
+            progress: Progress::new(dag),
+            touched: BTreeSet::new(),
+            blocked: BTreeSet::new(),
+            cancelled: false,
+        };
+        for (unit, record) in records.into_iter().enumerate().filter_map(|(unit, record)| Some((unit, record?))) {
+            run.progress.advance(unit, &record.status);
+            run.touched.insert(unit);
+        }
+        for part in world.children(flow.uid()) {
+            run.observe(part, true);
+        }
+        Ok(run)
+    }
+
+    /// False if someone else has changed a record, as a retry does. The index is then out of date.
+    fn observe(&mut self, part: &Object, exists: bool) -> bool {
+        let name = match part {
+            Object::Step(record) => Some(&record.spec.name),
+            _ => part.meta().annotations.get(STEP),
+        };
+        let Some(unit) = name.and_then(|name| self.progress.dag.units_named(name)).map(|units| units.start) else {
+            return true;
+        };
+        if let Object::Step(record) = part {
+            self.records[unit] = Some(record.uid());
+            return exists && self.progress.agrees_with(unit, &record.status);
+        }
+        self.jobs[unit] = exists.then(|| part.uid());
+        self.touched.insert(unit);
+        true
+    }
+}
+
+/// One look at one unfinished flow.
+struct Sync<'a, 'p> {
+    pass: &'a mut Pass<'p>,
+    flow: &'a Object,
+    run: &'a mut Run,
+    status: &'a mut FlowStatus,
+}
+
+impl<'p> Sync<'_, 'p> {
+    fn run(&mut self) {
+        for unit in std::mem::take(&mut self.run.touched) {
+            self.follow_job(unit);
+            self.try_probes_after(unit);
+        }
+        if self.status.hold == Some(Hold::Cancelled) && !std::mem::replace(&mut self.run.cancelled, true) {
+            for unit in 0..self.run.records.len() {
+                if self.run.progress.is_idle(unit) {
+                    self.end(unit, State::Cancelled, "");
+                }
+            }
+        }
+        let predecessor = self.pass.agenda.await_predecessor(self.pass.world, self.flow.kind(), self.flow.meta());
+        let may_launch = self.status.hold.is_none() && predecessor.is_none();
+        loop {
+            if let Some((unit, culprit)) = self.run.progress.next_doomed() {
+                let message = match culprit {
+                    Some(step) => format_smolstr!("step {} did not succeed", self.run.progress.dag.steps[step].name),
+                    None => "no step before it failed".into(),
+                };
+                self.end(unit, State::Skipped, message);
+            } else if may_launch
+                && self.run.progress.active < self.run.source.max_parallel()
+                && let Some(unit) = self.run.progress.next_ready()
+            {
+                self.launch(unit);
+            } else {
+                break;
+            }
+        }
+        summary::update(self.status, &self.run.progress);
+        if self.status.state.is_finished() {
+            self.conclude();
+        } else if let Some(message) = predecessor {
+            self.status.message = message;
+        }
+    }
+
+    fn follow_job(&mut self, unit: usize) {
+        if self.run.blocked.remove(&unit) {
+            self.run.progress.make_ready(unit);
+        }
+        if !self.run.progress.is_active(unit) {
+            return;
+        }
+        let old = self.status_of(unit);
+        match self.job(unit) {
+            Some(job) => {
+                self.status.started = self.status.started.into_iter().chain(job.status.started).min();
+                self.write(unit, record::mirror(old, job));
+            }
+            None if old.job.is_some() => self.end(unit, State::Cancelled, "its job was deleted"),
+            // Another flow took the name in the round in which the job was to be made.
+            None => self.launch(unit),
+        }
+    }
+
+    fn launch(&mut self, unit: usize) {
+        let (world, progress) = (self.pass.world, &self.run.progress);
+        let (old, earlier) = (self.status_of(unit), self.job(unit));
+        if earlier.is_some_and(|job| job.meta.deleting.is_some() || job.outcome().is_none()) {
+            self.run.blocked.insert(unit);
+            return;
+        }
+        let mut job = match lower::job_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
+            Ok(job) => job,
+            Err(Obstacle::Invalid(message)) => return self.refuse(unit, message),
+            Err(Obstacle::MissingTemplate(name)) => {
+                let message = format_smolstr!("jobtemplate/{name} does not exist");
+                self.run.blocked.insert(unit);
+                return self
+                    .write(unit, StepStatus { reason: Some(Reason::MissingReference), message, ..record::reset(old) });
+            }
+        };
+        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
+        if let Some(earlier) = earlier {
+            // The spec is made afresh, so that a retry sees a mended template and new outputs.
+            (job.meta.uid, job.meta.created) = (earlier.uid(), earlier.meta.created);
+            self.pass.effects.push(Effect::Update(job.into()));
+            let mut next = Transition::new(world, earlier, self.pass.now, &mut self.pass.effects);
+            next.rerun();
+            next.commit();
+        } else if let Some(holder) = world.named(Kind::Job, &job.meta.namespace, &job.meta.name) {
+            let whose = world.root(holder).reference();
+            return self
+                .refuse(unit, format!("the name of its job, {}, is taken by {whose}; rename one", job.meta.name));
+        } else {
+            (job.status.attempt, status.job) = (old.attempt + 1, None);
+            self.event(false, "Created", format!("create a job named {}!", job.meta.name));
+            self.pass.effects.push(Effect::Create(job.into()));
+            self.run.touched.insert(unit);
+        }
+        if self.run.source.probe(self.run.progress.dag.units[unit].step).is_some_and(|probe| !probe.is_supported()) {
+            let name = &self.run.progress.dag.units[unit].name;
+            let message = format!("step {name} waited for its targets to complete: network probes are not supported");
+            self.event(true, "ProbeUnsupported", message);
+        }
+        self.write(unit, status);
+    }
+
+    /// Lets the steps that probe this one start early, if all their targets pass.
+    fn try_probes_after(&mut self, unit: usize) {
+        let Source::JobFlow(_) = self.run.source else { return };
+        // A JobFlow has no `each`, so its steps and its units are the same.
+        let progress = &self.run.progress;
+        let passes = |&step: &usize| {
+            let probe = self.run.source.probe(step).filter(|probe| probe.is_supported() && progress.is_idle(step));
+            probe.is_some_and(|probe| {
+                progress.dag.steps[step].after.iter().all(|&target| {
+                    let job = self.job(target).filter(|_| progress.is_active(target));
+                    progress.state(target) == State::Succeeded
+                        || job.is_some_and(|job| passes_probes(job, &probe.task_status_list))
+                })
+            })
+        };
+        let early: Vec<usize> = progress.dag.steps[unit].next.iter().copied().filter(passes).collect();
+        for step in early {
+            self.run.progress.make_ready(step);
+        }
+    }
+
+    fn conclude(&mut self) {
+        let (world, flow) = (self.pass.world, self.flow);
+        (self.status.finished, self.status.hold) = (Some(self.pass.now), None);
+        if self.status.state == State::Succeeded {
+            self.status.exit_code = Some(0);
+            if matches!(&self.run.source, Source::JobFlow(spec) if spec.job_retain_policy == Some(RetainPolicy::Delete))
+            {
+                self.pass.effects.extend(world.owned::<Job>(flow.uid()).map(|job| Effect::Terminate(job.uid())));
+            }
+        } else if self.status.state == State::Failed {
+            self.blame();
+        }
+    }
+
+    /// Names the first step that failed.
+    fn blame(&mut self) {
+        let progress = &self.run.progress;
+        let first = |state| (0..self.run.records.len()).find(|&unit| progress.state(unit) == state);
+        let Some(unit) = first(State::Failed).or_else(|| first(State::Cancelled)) else { return };
+        let (message, exit_code) = progress.ending(unit);
+        let name = &progress.dag.units[unit].name;
+        self.status.exit_code = exit_code;
+        self.status.message = match message.as_str() {
+            "" => format_smolstr!("step {name} ended as {}", progress.state(unit)),
+            _ => format_smolstr!("step {name}: {message}"),
+        };
+    }
+
+    fn refuse(&mut self, unit: usize, message: String) {
+        self.event(true, "StepFailed", format!("step {}: {message}", self.run.progress.dag.units[unit].name));
+        self.end(unit, State::Failed, message);
+    }
+
+    fn end(&mut self, unit: usize, state: State, message: impl Into<Name>) {
+        self.write(unit, record::ended(self.status_of(unit), state, message, self.pass.now));
+    }
+
+    fn write(&mut self, unit: usize, status: StepStatus) {
+        let record = self.record(unit);
+        if record.is_none_or(|record| record.status != status) {
+            self.run.progress.advance(unit, &status);
+            self.pass.effects.push(record::write(self.flow, &self.run.progress.dag.units[unit].name, record, status));
+        }
+    }
+
+    fn event(&mut self, warning: bool, reason: &'static str, message: String) {
+        let event = Event { warning, ..Event::normal(self.flow.uid(), self.pass.now, reason, message) };
+        self.pass.effects.push(Effect::Record(event));
+    }
+
+    fn job(&self, unit: usize) -> Option<&'p Job> {
+        self.pass.world.get(self.run.jobs[unit]?)
+    }
+
+    fn record(&self, unit: usize) -> Option<&'p Step> {
+        self.pass.world.get(self.run.records[unit]?)
+    }
+
+    fn status_of(&self, unit: usize) -> &'p StepStatus {
+        static UNSTARTED: LazyLock<StepStatus> = LazyLock::new(StepStatus::default);
+        self.record(unit).map_or(&UNSTARTED, |record| &record.status)
+    }
+}
+
+/// A job passes if it has one of the tasks that are probed, and each of those has reached its phase.
+fn passes_probes(job: &Job, probes: &[TaskProbe]) -> bool {
+    let tasks = || job.spec.tasks.iter().zip(&job.status.tasks);
+    let results = probes.iter().filter_map(|probe| {
+        let (task, pods) = tasks().find(|(task, _)| task.name == probe.task_name)?;
+        let passed_through = if probe.phase == PodPhase::Running { pods.succeeded } else { 0 };
+        Some(pods.of_phase(probe.phase) + passed_through >= task.minimum().max(1))
+    });
+    results.reduce(|all, passed| all && passed).unwrap_or(false)
+}

@@ -1,0 +1,68 @@
+//! The record of a step: how it is stored, and how it follows its job.
+
+use super::lower::owner_of;
+use crate::engine::Effect;
+use crate::model::{
+    Job, Meta, Name, Object, State, Step, Time,
+    flow::{PhaseSpan, StepSpec, StepStatus},
+    job::JobPhase,
+};
+
+/// Writes the record of a unit, which may be its first.
+pub fn write(flow: &Object, unit: &Name, record: Option<&Step>, status: StepStatus) -> Effect {
+    if let Some(record) = record {
+        return Effect::status(record, status);
+    }
+    // The uid keeps step `b-c` of flow `a` apart from step `c` of flow `a-b`.
+    let name = flow.meta().child_name(format_args!("{unit}.{}", flow.uid().short()));
+    let meta = Meta { owner: Some(owner_of(flow)), ..Meta::named(flow.meta().namespace.clone(), name) };
+    Effect::Create(Step { status, ..Step::new(meta, StepSpec { name: unit.clone() }) }.into())
+}
+
+/// A record that is to run again. It keeps what it knows of earlier attempts.
+pub fn reset(old: &StepStatus) -> StepStatus {
+    StepStatus { job: old.job, attempt: old.attempt, history: old.history.clone(), ..StepStatus::default() }
+}
+
+/// A record that ends without a result from its job.
+pub fn ended(old: &StepStatus, state: State, message: impl Into<Name>, now: Time) -> StepStatus {
+    StepStatus { state, reason: None, message: message.into(), finished: Some(now), ..old.clone() }
+}
+
+pub fn mirror(old: &StepStatus, job: &Job) -> StepStatus {
+    let (status, state) = (&job.status, job.state());
+    let mut record = StepStatus {
+        state,
+        reason: status.waiting,
+        message: status.message.clone(),
+        launched: true,
+        job: Some(job.uid()),
+        attempt: status.attempt,
+        exit_code: status.exit_code,
+        started: status.started,
+        finished: status.finished,
+        restart_count: status.retry_count,
+        history: old.history.clone(),
+        ..StepStatus::default()
+    };
+    if old.job != record.job {
+        extend_history(&mut record.history, JobPhase::Pending, job.meta.created);
+    }
+    // The job may have passed through several phases since the last look.
+    let last = record.history.last().map(|span| span.state);
+    for condition in status.conditions.iter().skip_while(|condition| Some(condition.status) != last).skip(1) {
+        extend_history(&mut record.history, condition.status, condition.last_transition_time);
+    }
+    if state.is_finished() {
+        record.tasks = job.spec.tasks.iter().map(|task| task.name.clone()).zip(status.tasks.iter().copied()).collect();
+        record.outputs = status.outputs.clone();
+    }
+    record
+}
+
+fn extend_history(history: &mut Vec<PhaseSpan>, state: JobPhase, since: Time) {
+    if let Some(last) = history.last_mut() {
+        last.end_timestamp = Some(since);
+    }
+    history.push(PhaseSpan { state, start_timestamp: since, end_timestamp: None });
+}

@@ -1,0 +1,76 @@
+//! What a job waits for before the scheduler hears of it: other workloads, a back-off, its claims.
+
+use super::{Cause, Sync, pods::claim_name};
+use crate::engine::{Effect, controllers::agenda::Topic};
+use crate::model::{
+    Claim, Kind, Meta, Name, Reason, State,
+    job::{AFTER, uids_in},
+};
+
+type Wait = Option<(Reason, Name)>;
+
+impl Sync<'_> {
+    /// Whether the job must not get its PodGroup yet, or ever.
+    pub(super) fn hold_at_gate(&mut self) -> bool {
+        let wait = match self.await_workloads() {
+            Ok(wait) => wait.or_else(|| self.await_backoff()).or_else(|| self.await_claims()),
+            Err(cause) => {
+                self.next.terminate(State::Skipped, cause);
+                return true;
+            }
+        };
+        let status = &mut self.next.status;
+        match wait {
+            Some((reason, message)) => (status.waiting, status.message) = (Some(reason), message),
+            None if status.waiting.take().is_some() => status.message = Name::default(),
+            None => {}
+        }
+        status.waiting.is_some()
+    }
+
+    fn await_workloads(&mut self) -> Result<Wait, Cause> {
+        let mut wait = self.agenda.await_predecessor(self.world, Kind::Job, &self.job.meta);
+        for uid in uids_in(&self.job.meta, AFTER).filter(|uid| !self.job.status.cleared.contains(uid)) {
+            let Some(earlier) = self.world.object(uid) else {
+                return Err(Cause::new("DependencyFailed", "a workload that it waited for was deleted"));
+            };
+            match earlier.outcome() {
+                Some(State::Succeeded) => self.next.status.cleared.push(uid),
+                Some(state) => {
+                    return Err(Cause::new("DependencyFailed", format!("{} ended as {state}", earlier.reference())));
+                }
+                None => {
+                    self.agenda.watch(Kind::Job, self.job.uid(), Topic::Object(uid));
+                    wait.get_or_insert_with(|| format!("waiting for {}", earlier.reference()).into());
+                }
+            }
+        }
+        Ok(wait.map(|message| (Reason::Dependency, message)))
+    }
+
+    fn await_backoff(&mut self) -> Wait {
+        if self.is_due(self.next.status.not_before?) {
+            self.next.status.not_before = None;
+            return None;
+        }
+        Some((Reason::Backoff, self.next.status.message.clone()))
+    }
+
+    /// Makes the claims that the job describes, and waits for those that it only names.
+    fn await_claims(&mut self) -> Wait {
+        let job = self.job;
+        for (position, volume) in job.spec.volumes.iter().enumerate() {
+            let name = claim_name(job, position);
+            if self.world.find::<Claim>(&job.meta.namespace, &name).is_some() {
+                continue;
+            }
+            let Some(spec) = volume.volume_claim.clone() else {
+                self.agenda.watch(Kind::Job, job.uid(), Topic::AnyOf(Kind::Claim));
+                return Some((Reason::MissingReference, format!("persistentvolumeclaim/{name} does not exist").into()));
+            };
+            let meta = Meta { owner: Some(job.as_owner()), ..Meta::named(job.meta.namespace.clone(), name) };
+            self.next.effects.push(Effect::Create(Claim::new(meta, spec).into()));
+        }
+        None
+    }
+}
