@@ -1,27 +1,143 @@
-//! The scheduler.
+//! The gang scheduler: a cycle of actions over tiers of plugins, on an index that follows the world.
+//!
+//! A cycle runs only after a change that could let a waiting group go on. So a group that cannot be
+//! placed costs nothing until then, and needs no back-off timer.
 
+mod actions;
+mod cache;
 pub mod config;
+mod index;
+mod lineup;
+mod misfit;
+mod packing;
+mod placement;
+mod plugins;
+mod reservation;
+mod rules;
+mod session;
+mod statement;
+mod status;
+mod vector;
+mod verdict;
 
+use std::sync::Arc;
+
+use self::{
+    cache::Cache,
+    config::{ActionName, SchedulerConfig},
+    index::Index,
+    plugins::Plugins,
+    reservation::Reservation,
+    session::Session,
+};
 use super::Effect;
-use crate::model::{Object, Time, World};
+use crate::model::{Object, Time, Uid, World};
 
-pub struct Scheduler {}
+pub struct Scheduler {
+    config: SchedulerConfig,
+    plugins: Arc<Plugins>,
+    /// None until the first cycle, and after a change of configuration.
+    view: Option<View>,
+    owes_explanations: bool,
+}
+
+/// All that is numbered by one cache.
+struct View {
+    cache: Cache,
+    index: Index,
+    reservation: Reservation,
+}
+
+/// Where a waiting group stands.
+pub struct Standing {
+    /// The workloads that have, or hold, the room or quota that it needs, oldest first.
+    pub holders: Vec<Uid>,
+    /// Its place in its queue's line, from 1. None if something other than its turn holds it back.
+    pub position: Option<usize>,
+}
 
 impl Scheduler {
-    pub fn new(_: &config::SchedulerConfig) -> Self {
-        Self {}
+    pub fn new(config: &SchedulerConfig) -> Self {
+        Self { config: config.clone(), plugins: Arc::new(Plugins::new(config)), view: None, owes_explanations: true }
     }
-    pub fn observe(&mut self, _: &World, _: &Object) {}
-    pub fn cycle(&mut self, _: &World, _: Time) -> Vec<Effect> {
-        Vec::new()
+
+    /// Also undoes a bind that failed: the pod is seen with no node, and goes back in line.
+    pub fn observe(&mut self, world: &World, object: &Object) {
+        self.view.take_if(|view| view.cache.is_outdated_by(world, object));
+        if let Some(view) = &mut self.view {
+            view.cache.observe(world, object);
+        }
     }
-    pub fn explain(&mut self, _: &World, _: Time) -> Vec<Effect> {
-        Vec::new()
+
+    pub fn cycle(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        self.view.take_if(|view| view.cache.claiming.is_empty() && view.cache.is_cluttered());
+        if self.view.as_ref().is_some_and(|view| !view.cache.changed) {
+            return Vec::new();
+        }
+        self.owes_explanations = true;
+        let (plugins, actions) = (self.plugins.clone(), self.config.actions.clone());
+        let mut session = self.session(world, now);
+        session.dispatch(true);
+        session.cache.file_stale();
+        session.last_holder = session.reservation.reopen(session.cache);
+        plugins.open(session.cache);
+        if !actions.contains(&ActionName::Enqueue) {
+            actions::admit_all(&mut session);
+        }
+        for action in actions {
+            actions::run(action, &mut session);
+        }
+        session.reservation.release(session.cache);
+        session.dispatch(false);
+        session.cache.file_stale();
+        status::write_phases(&mut session);
+        session.cache.changed = session.again;
+        session.effects
     }
+
     pub fn owes_explanations(&self) -> bool {
-        false
+        self.owes_explanations
     }
+
     pub fn waiting(&self) -> usize {
-        0
+        self.view.as_ref().map_or(0, |view| view.cache.waiting.len())
+    }
+
+    pub fn explain(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        self.owes_explanations = false;
+        let mut session = self.session(world, now);
+        session.cache.file_stale();
+        status::write_trailing(&mut session);
+        session.reservation.release(session.cache);
+        session.effects
+    }
+
+    /// Where a job, a bare pod or a PodGroup stands. None if it does not wait for the scheduler.
+    pub fn standing(&mut self, world: &World, now: Time, workload: Uid) -> Option<Standing> {
+        let mut session = self.session(world, now);
+        session.cache.file_stale();
+        let id = session.cache.group_of(workload)?;
+        let finding = verdict::judge(&mut session, id);
+        session.reservation.release(session.cache);
+        let cache = &*session.cache;
+        let workloads = finding?.holders.into_iter().filter_map(|group| cache.groups[group].definition.as_ref());
+        let mut holders: Vec<Uid> = workloads.map(|definition| definition.workload).collect();
+        holders.sort();
+        let group = &cache.groups[id];
+        let position = group.queue.zip(group.places.first()).map(|(queue, (_, rank))| {
+            let ahead = cache.queues[queue].line.buckets().flat_map(|bucket| bucket.members.range(..rank));
+            ahead.filter(|(rank, _)| rank.need == 0).count() + 1
+        });
+        Some(Standing { holders, position })
+    }
+
+    fn session<'a>(&'a mut self, world: &'a World, now: Time) -> Session<'a> {
+        let View { cache, index, reservation } = self.view.get_or_insert_with(|| View {
+            cache: Cache::new(world, self.plugins.clone()),
+            index: Index::default(),
+            reservation: Reservation::default(),
+        });
+        let reserves = self.config.reservation;
+        Session { world, cache, index, reservation, reserves, last_holder: None, now, effects: Vec::new(), again: false, bound_volumes: false }
     }
 }

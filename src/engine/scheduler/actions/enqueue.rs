@@ -1,0 +1,26 @@
+//! enqueue: admits groups ahead of the room for them, so that their jobs make their pods.
+//!
+//! A group that it refuses is not shut out: any later action that can place the group admits it.
+
+use crate::engine::scheduler::{cache::GroupId, lineup::Lineup, plugins::Applicant, session::Session};
+
+pub fn run(session: &mut Session) {
+    let mut lineup = Lineup::new(session.cache, session.last_holder, true);
+    loop {
+        let (cache, now) = (&*session.cache, session.now);
+        let turn = lineup.next(cache, |queue, group, ask| {
+            let applicant = |minimum| Applicant { group: &cache.groups[group], queue, minimum, now };
+            ask.admission.as_ref().is_some_and(|minimum| cache.plugins.enqueueable(cache, &applicant(minimum)))
+        });
+        let Some(turn) = turn else { return };
+        session.admit(turn.group);
+        lineup.served(session.cache);
+    }
+}
+
+/// What stands in for this action in a configuration that lacks it.
+pub fn admit_all(session: &mut Session) {
+    let buckets = session.cache.queues.iter().flat_map(|queue| queue.line.buckets()).filter(|bucket| bucket.ask.admission.is_some());
+    let groups: Vec<GroupId> = buckets.flat_map(|bucket| bucket.members.values().copied()).collect();
+    groups.into_iter().for_each(|group| session.admit(group));
+}

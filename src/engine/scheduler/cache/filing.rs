@@ -1,0 +1,263 @@
+//! Filing: works out what a group needs next, and puts it in its queue's line or names its obstacle.
+//!
+//! A group with an obstacle stands in no line and has no stake in its queue, so it blocks nobody.
+
+use std::cmp::Reverse;
+
+use super::{Ask, Cache, Group, GroupId, Need, Obstacle, Rank, RoleId, TaskState, queue::Stake};
+use crate::{
+    engine::scheduler::{misfit, plugins::Excess, vector::Vector},
+    model::Reason,
+};
+
+impl Cache {
+    /// Files every group that has changed.
+    pub fn file_stale(&mut self) {
+        while let Some(group) = self.stale.pop_first() {
+            self.file(group);
+        }
+    }
+
+    pub(super) fn unfile(&mut self, id: GroupId) {
+        let group = &mut self.groups[id];
+        (group.obstacle, group.needs) = (None, Vec::new());
+        self.waiting.remove(&id);
+        let Some(queue) = group.queue else { return };
+        self.queues.add_stake(queue, group.priority, &std::mem::take(&mut group.stake), -1);
+        self.queues[queue].running.remove(&(group.priority, id));
+        for (bucket, rank) in group.places.drain(..) {
+            self.queues[queue].line.leave(bucket, &rank);
+        }
+    }
+
+    pub fn file(&mut self, id: GroupId) {
+        self.unfile(id);
+        let group = &self.groups[id];
+        if group.definition.is_none() {
+            if group.count(|role| role.placed() + role.releasing + role.waiting.len() as u32) == 0 {
+                let group = self.groups.remove(id);
+                self.by_name.remove(&(group.namespace, group.name));
+                for set in [&mut self.stale, &mut self.rephase, &mut self.restate] {
+                    set.remove(&id);
+                }
+            }
+            return;
+        }
+        self.rephase.insert(id);
+        self.restate.insert(id);
+        let (needs, obstacle) = match self.needs(id) {
+            Ok(needs) => (needs, None),
+            Err(obstacle) => (Vec::new(), Some(obstacle)),
+        };
+        if obstacle.is_some() || !needs.is_empty() {
+            self.waiting.insert(id);
+        }
+        let group = &mut self.groups[id];
+        (group.needs, group.obstacle) = (needs, obstacle);
+        let Some(queue) = group.queue else { return };
+        for need in 0..self.groups[id].needs.len() {
+            let (ask, rank) = (self.ask(id, need), self.rank(id, need));
+            let bucket = self.queues[queue].line.join(ask, rank, id);
+            self.groups[id].places.push((bucket, rank));
+        }
+        let stake = self.stake(&self.groups[id]);
+        let group = &mut self.groups[id];
+        self.queues.add_stake(queue, group.priority, &stake, 1);
+        group.stake = stake;
+        if !group.allocated.is_zero() {
+            self.queues[queue].running.insert((group.priority, id));
+        }
+    }
+
+    /// The ways in which a group could go on. None if it has all that it wants.
+    fn needs(&mut self, id: GroupId) -> Result<Vec<Need>, Obstacle> {
+        let group = &self.groups[id];
+        let unplaced = group.count(super::Role::unplaced);
+        if unplaced == 0 && group.admitted {
+            return Ok(Vec::new());
+        }
+        self.check_references(group)?;
+        let mut roles: Vec<RoleId> = (0..group.roles.len()).filter(|&role| self.available(group, role) > 0).collect();
+        roles.sort_by_key(|&role| Reverse(self.plugins.task_order(&group.roles[role])));
+        let mut candidates: Vec<Need> = Vec::new();
+        if unplaced == 0 {
+            // A PodGroup that has no pods yet can still be admitted for its minimum.
+            candidates.push(Need::new());
+        } else if group.is_whole() || !self.plugins.places_gangs() {
+            candidates.extend(roles.iter().map(|&role| Need::from_slice(&[(role, 1)])));
+        } else {
+            candidates.extend(self.gang(group, &roles));
+            // Where any pods will do, small ones may fit when the first in order do not.
+            let size = |role: RoleId| self.shapes[group.roles[role].shape].request.share_of(&self.nodes.total);
+            roles.sort_by(|&a, &b| size(a).total_cmp(&size(b)));
+            candidates.extend(self.gang(group, &roles));
+            candidates.dedup();
+        }
+        if candidates.is_empty() {
+            let gated = group.roles.iter().filter(|role| role.unplaced() > 0);
+            let gate = gated.filter_map(|role| self.shapes.rules(role.shape).obstacle.clone()).next();
+            return Err(gate.unwrap_or_else(|| {
+                let (pods, min) = (unplaced + group.count(super::Role::placed), group.min_member());
+                Obstacle::new(Reason::Dependency, format!("The gang needs {min} pods, with each task's minimum, and has {pods}."))
+            }));
+        }
+        let mut first_obstacle = None;
+        candidates.retain(|need| self.never_fits(id, need).map(|obstacle| first_obstacle.get_or_insert(obstacle)).is_none());
+        first_obstacle.filter(|_| candidates.is_empty()).map_or(Ok(candidates), Err)
+    }
+
+    fn check_references(&self, group: &Group) -> Result<(), Obstacle> {
+        let Some(definition) = &group.definition else { return Ok(()) };
+        let missing = |what: &str, name: &str| Err(Obstacle::new(Reason::MissingReference, format!("{what} {name} does not exist.")));
+        let Some(queue) = group.queue.map(|queue| &self.queues[queue]) else {
+            return missing("Queue", crate::model::queue::or_default(&definition.spec.queue));
+        };
+        if let Some(class) = &group.missing_class {
+            return missing("Priority class", class);
+        }
+        let name = queue.name();
+        if self.plugins.enforces_tree() {
+            if let Some(ancestor) = &queue.missing_ancestor {
+                return missing("Queue", ancestor);
+            }
+            if queue.has_children {
+                return Err(Obstacle::new(Reason::QueueClosed, format!("Queue {name} has child queues, and only those take jobs.")));
+            }
+        }
+        if !group.admitted && queue.closed_at.is_some_and(|closed| definition.created >= closed) {
+            return Err(Obstacle::new(Reason::QueueClosed, format!("Queue {name} is closed.")));
+        }
+        Ok(())
+    }
+
+    /// How many pods of a role wait and are not held back by a gate or a missing claim.
+    fn available(&self, group: &Group, role: RoleId) -> u32 {
+        let role = &group.roles[role];
+        if self.shapes.rules(role.shape).obstacle.is_some() { 0 } else { role.unplaced() }
+    }
+
+    /// The fewest pods that make the gang whole: each task's minimum, then others in that order.
+    fn gang(&self, group: &Group, order: &[RoleId]) -> Option<Need> {
+        let mut taken = vec![0; group.roles.len()];
+        let mut take = |mut wanted: u32, task: Option<&str>| {
+            let before = wanted;
+            for &role in order.iter().filter(|&&role| task.is_none_or(|task| group.roles[role].task == task)) {
+                let count = wanted.min(self.available(group, role) - taken[role]);
+                (taken[role], wanted) = (taken[role] + count, wanted - count);
+            }
+            (wanted == 0).then_some(before)
+        };
+        let mut placed = group.count(super::Role::placed);
+        for (task, min) in group.task_minimums() {
+            placed += take(min.saturating_sub(group.placed_of(task)), Some(task))?;
+        }
+        take(group.min_member().saturating_sub(placed), None)?;
+        Some(taken.into_iter().enumerate().filter(|&(_, count)| count > 0).collect())
+    }
+
+    /// What would stop these pods even if the gang had the cluster and its queue to itself.
+    fn never_fits(&mut self, id: GroupId, need: &Need) -> Option<Obstacle> {
+        let group = &self.groups[id];
+        let mut whole = need.clone();
+        if !group.is_whole() && self.plugins.places_gangs() {
+            let kept = group.roles.iter().map(|role| role.bound + role.claimed).enumerate();
+            for (role, count) in kept.filter(|&(_, count)| count > 0) {
+                match whole.iter_mut().find(|(known, _)| *known == role) {
+                    Some((_, wanted)) => *wanted += count,
+                    None => whole.push((role, count)),
+                }
+            }
+        }
+        let shapes: Vec<_> = whole.iter().map(|&(role, count)| (group.roles[role].shape, count)).collect();
+        let misfit = match self.misfits.get(&shapes) {
+            Some(known) => known.clone(),
+            None => misfit::on_empty_cluster(self, id, &whole),
+        };
+        // With anti-affinity between roles, the answer also depends on this group's own labels.
+        if !self.minds_neighbours(group) {
+            self.misfits.insert(shapes, misfit.clone());
+        }
+        misfit.or_else(|| {
+            let total = self.admission(group, &self.total(group, &whole));
+            if !total.fits(&self.nodes.total) {
+                return Some(misfit::larger_than_cluster(self, &total));
+            }
+            let Excess { queue, amount } = self.plugins.beyond_ceiling(self, group.queue?, &total)?;
+            Some(misfit::larger_than_queue(self, queue, amount))
+        })
+    }
+
+    pub fn total(&self, group: &Group, need: &[(RoleId, u32)]) -> Vector {
+        let mut total = Vector::default();
+        need.iter().for_each(|&(role, count)| total.pile(&self.shapes[group.roles[role].shape].request, count.into()));
+        total
+    }
+
+    /// What a group is admitted for. A job's minimum is its pods; a bare PodGroup may state more.
+    fn admission(&self, group: &Group, pods: &Vector) -> Vector {
+        let mut admission = pods.clone();
+        if let Some(definition) = group.definition.as_ref().filter(|definition| definition.job.is_none()) {
+            admission.add(&definition.min_resources.beyond(pods), 1);
+        }
+        admission
+    }
+
+    /// Whether it matters to a group, or to others, which pods it is placed beside.
+    pub fn minds_neighbours(&self, group: &Group) -> bool {
+        (0..group.roles.len()).any(|role| {
+            let named = |rules: &crate::engine::scheduler::rules::Rules| rules.neighbours.repels(&group.namespace, group.labels(role));
+            self.shapes.rules(group.roles[role].shape).depends_on_pods() || self.shapes.repelling().any(named)
+        })
+    }
+
+    fn ask(&self, id: GroupId, need: usize) -> Ask {
+        let group = &self.groups[id];
+        let need = &group.needs[need];
+        let total = self.total(group, need);
+        let polite = need.iter().any(|&(role, _)| group.roles[role].spec.preemption_policy.as_deref() == Some("Never"));
+        Ask {
+            pods: need.iter().map(|&(role, count)| (group.roles[role].shape, count)).collect(),
+            admission: (!group.admitted).then(|| self.admission(group, &total)),
+            total,
+            extra: group.is_whole() && group.count(super::Role::placed) > 0,
+            priority: group.priority,
+            may_evict: !polite && group.definition.as_ref().is_some_and(|definition| definition.may_evict),
+            estimate: group.definition.as_ref().and_then(|definition| definition.estimate),
+            alone: self.minds_neighbours(group).then(|| group.uid()),
+        }
+    }
+
+    fn rank(&self, id: GroupId, need: usize) -> Rank {
+        let group = &self.groups[id];
+        let (created, uid) = group.definition.as_ref().map(|known| (known.created, known.workload)).unwrap_or_default();
+        Rank { order: self.plugins.job_order(self, group), created, uid, need }
+    }
+
+    fn stake(&self, group: &Group) -> Stake {
+        let mut stake = Stake { request: group.allocated.clone(), ..Stake::default() };
+        let Some(definition) = &group.definition else { return stake };
+        // Evicted pods come back. Counting them keeps every queue's share still while they stop.
+        for task in group.tasks.iter().take_while(|_| group.count(|role| role.releasing) > 0).map(|&task| &self.tasks[task]) {
+            if task.state == TaskState::Releasing {
+                stake.request.add(&self.shapes[task.shape].request, 1);
+            }
+        }
+        if !definition.min_resources.is_zero() {
+            stake.elastic = group.allocated.beyond(&definition.min_resources);
+        }
+        if group.obstacle.is_some() {
+            return stake;
+        }
+        let wanted: Need = (0..group.roles.len()).map(|role| (role, self.available(group, role))).collect();
+        // No queue can use more than the cluster, and the cap keeps the sum from overflowing.
+        stake.request.add(&self.total(group, &wanted).map(|dim, amount| amount.min(self.nodes.total.get(dim))), 1);
+        let over = group.count(|role| role.finished) > 0 && group.allocated.is_zero() && group.needs.is_empty();
+        if group.admitted && !over {
+            let gang = group.needs.first().filter(|_| !group.is_whole());
+            let mut minimum = gang.map(|need| self.total(group, need)).unwrap_or_default();
+            minimum.add(&group.allocated, 1);
+            stake.inqueue = self.admission(group, &minimum).beyond(&group.allocated);
+        }
+        stake
+    }
+}

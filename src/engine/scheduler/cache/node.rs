@@ -1,0 +1,126 @@
+//! The room on each node, and a log of the nodes whose room has changed.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::TaskId;
+use crate::{
+    engine::scheduler::vector::{Dimensions, PODS_DIM, Vector},
+    model::{self, Kind, Name, Time, Typed, World, resources::GPU},
+};
+
+/// Nodes are numbered in the order of their names, which breaks every tie between them.
+pub type NodeId = usize;
+
+/// The pod limit of a node that states none.
+const ANY_NUMBER_OF_PODS: i64 = 1 << 32;
+
+#[derive(Debug)]
+pub struct Node {
+    /// What is left once stopping pods are gone and all that is claimed or held is taken.
+    pub free: Vector,
+    /// What no pod uses at this moment, less the claims that could be bound at once.
+    pub idle: Vector,
+    pub allocatable: Vector,
+    /// `allocatable`, less the GPUs that other processes are using.
+    pub usable: Vector,
+    /// The claims and the pods on it, those that are stopping included.
+    pub tasks: Vec<TaskId>,
+    /// Its pods that have an estimate, by expected end.
+    pub ending: Vec<(Time, TaskId)>,
+    pub object: Arc<model::Node>,
+}
+
+impl Node {
+    pub fn name(&self) -> &Name {
+        &self.object.meta.name
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        // A kubelet would set this label. Outside a cluster there is none.
+        self.object.meta.labels.value(key).or_else(|| (key == model::node::HOSTNAME).then(|| self.name().as_str()))
+    }
+
+    /// Whether a newer version differs in anything that scheduling reads.
+    pub fn differs_from(&self, new: &model::Node) -> bool {
+        let old = &self.object;
+        (&old.spec, &old.meta.labels, old.allocatable(), old.is_ready(), old.status.busy_gpus.len())
+            != (&new.spec, &new.meta.labels, new.allocatable(), new.is_ready(), new.status.busy_gpus.len())
+    }
+}
+
+#[derive(Default)]
+pub struct Nodes {
+    list: Vec<Node>,
+    by_name: FxHashMap<Name, NodeId>,
+    /// The allocatable sum of the nodes that are ready.
+    pub total: Vector,
+    pub has_busy_gpus: bool,
+    /// The most recent changes. `log[0]` is change number `log_start`.
+    log: Vec<NodeId>,
+    log_start: usize,
+    /// The number of each node's latest change.
+    latest: Vec<usize>,
+}
+
+impl Nodes {
+    pub fn new(world: &World, dims: &mut Dimensions) -> Self {
+        let mut objects: Vec<_> = world.of_kind(Kind::Node).filter_map(model::Node::of).collect();
+        objects.sort_by_key(|object| &object.meta.name);
+        let mut nodes = Self { latest: vec![0; objects.len()], ..Self::default() };
+        for object in objects {
+            let mut allocatable = dims.vector(object.allocatable());
+            if !object.allocatable().0.contains_key(model::resources::PODS) {
+                allocatable.set(PODS_DIM, ANY_NUMBER_OF_PODS);
+            }
+            let mut usable = allocatable.clone();
+            if let Some(gpu) = dims.find(GPU) {
+                usable.set(gpu, (usable.get(gpu) - object.status.busy_gpus.len() as i64).max(0));
+            }
+            nodes.has_busy_gpus |= usable != allocatable;
+            if object.is_ready() {
+                nodes.total.pile(&allocatable, 1);
+            }
+            nodes.by_name.insert(object.meta.name.clone(), nodes.list.len());
+            let (free, idle) = (usable.clone(), usable.clone());
+            nodes.list.push(Node { free, idle, allocatable, usable, tasks: vec![], ending: vec![], object: object.clone() });
+        }
+        nodes
+    }
+
+    pub fn find(&self, name: &str) -> Option<NodeId> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The only way to change a node, so that no index misses a change.
+    pub fn change(&mut self, node: NodeId) -> &mut Node {
+        // An index this far behind is quicker to rebuild than to bring up to date.
+        if self.log.len() > 8 * self.list.len() {
+            self.log_start += self.log.len();
+            self.log.clear();
+        }
+        self.latest[node] = self.version();
+        self.log.push(node);
+        &mut self.list[node]
+    }
+
+    /// How many changes there have been.
+    pub fn version(&self) -> usize {
+        self.log_start + self.log.len()
+    }
+
+    /// Each node that changed since that version, once. None if the log no longer goes back so far.
+    pub fn changed_since(&self, version: usize) -> Option<impl Iterator<Item = NodeId>> {
+        let entries = &self.log[version.checked_sub(self.log_start)?..];
+        Some(entries.iter().zip(version..).filter(|&(&node, number)| self.latest[node] == number).map(|(&node, _)| node))
+    }
+}
+
+impl std::ops::Deref for Nodes {
+    type Target = [Node];
+
+    fn deref(&self) -> &[Node] {
+        &self.list
+    }
+}

@@ -1,0 +1,119 @@
+//! Why a gang could not run even on the empty cluster, and the wording of amounts and fit errors.
+
+use std::collections::BTreeMap;
+
+use super::{
+    cache::{Cache, GroupId, Need, NodeId, Obstacle, QueueId, RoleId},
+    packing,
+    rules::{Company, Mismatch, Survey},
+    vector::{CPU_DIM, Dim, MEMORY_DIM, PODS_DIM, Vector},
+};
+use crate::model::{Reason, resources::GPU};
+
+pub fn on_empty_cluster(cache: &Cache, group: GroupId, need: &Need) -> Option<Obstacle> {
+    let own = &cache.groups[group];
+    let picky = cache.minds_neighbours(own);
+    let mut too_large = None;
+    for &(role, count) in need {
+        let (request, rules) = (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
+        let survey = picky.then(|| Survey::new(cache, group, role, Company::Nobody, &[]));
+        let mismatch = |node: NodeId| rules.mismatch[node].or_else(|| survey.as_ref()?.mismatch(node));
+        let allowed = || cache.nodes.iter().enumerate().filter(|&(id, _)| mismatch(id).is_none()).map(|(_, node)| &node.allocatable);
+        let mut places = 0_u64;
+        if allowed().any(|room| {
+            places = places.saturating_add(request.times_in(room));
+            places >= count.into()
+        }) {
+            continue;
+        }
+        let nearest = allowed().map(|room| request.beyond(room)).min_by(|a, b| a.share_of(request).total_cmp(&b.share_of(request)));
+        let Some(lack) = nearest else { return Some(no_matching_node(cache, mismatch)) };
+        let each = amounts(cache, request);
+        too_large.get_or_insert_with(|| match places {
+            0 => never(format!("No node can hold a pod of {each}: the nearest is {} short.", amounts(cache, &lack)), lack),
+            _ => {
+                let mut all = Vector::default();
+                allowed().for_each(|room| all.pile(room, 1));
+                let message = format!("The gang needs {count} pods of {each} at once, and its nodes hold {places} when empty.");
+                never(message, cache.total(own, &[(role, count)]).beyond(&all))
+            }
+        });
+    }
+    let needs_packing = picky || need.len() > 1;
+    too_large.or_else(|| {
+        (needs_packing && packing::pack(cache, group, need, Company::Nobody, |node| cache.nodes[node].allocatable.clone()).is_none()).then(|| {
+            let rules = if picky { " under their rules about other pods" } else { "" };
+            let message = format!("The gang's pods do not fit together{rules}, even on the empty cluster.");
+            never(message, cache.total(own, need).beyond(&cache.nodes.total))
+        })
+    })
+}
+
+pub fn larger_than_cluster(cache: &Cache, total: &Vector) -> Obstacle {
+    let lack = total.beyond(&cache.nodes.total);
+    never(format!("It needs {} more than the whole cluster has.", amounts(cache, &lack)), lack)
+}
+
+pub fn larger_than_queue(cache: &Cache, queue: QueueId, excess: Vector) -> Obstacle {
+    let queue = &cache.queues[queue];
+    let limit = excess.positive().map(|(dim, _)| amount(cache, dim, queue.ceiling.get(dim))).collect::<Vec<_>>().join(", ");
+    never(format!("It needs {} more than the limit of queue {}, which is {limit}.", amounts(cache, &excess), queue.name()), excess)
+}
+
+pub fn no_matching_node(cache: &Cache, mismatch: impl Fn(NodeId) -> Option<Mismatch>) -> Obstacle {
+    let causes = tally((0..cache.nodes.len()).filter_map(mismatch).map(|mismatch| mismatch.phrase().to_owned()));
+    let message = if cache.nodes.is_empty() { "There are no nodes.".into() } else { format!("No node matches: {causes}.") };
+    Obstacle::new(Reason::NoMatchingNode, message)
+}
+
+/// How the nodes stand toward one pod of a role now, in the manner of Kubernetes' fit error.
+pub fn fit_error(cache: &Cache, group: GroupId, role: RoleId) -> String {
+    let own = &cache.groups[group];
+    let (request, rules) = (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
+    let survey = cache.minds_neighbours(own).then(|| Survey::new(cache, group, role, Company::Present, &[]));
+    let mut causes = BTreeMap::<Result<Dim, Mismatch>, usize>::new();
+    let mut available = 0;
+    for (id, node) in cache.nodes.iter().enumerate() {
+        let short = || request.positive().find(|&(dim, amount)| amount > node.free.get(dim)).map(|(dim, _)| Ok(dim));
+        match rules.mismatch[id].or_else(|| survey.as_ref()?.mismatch(id)).map(Err).or_else(short) {
+            Some(cause) => *causes.entry(cause).or_default() += 1,
+            None => available += 1,
+        }
+    }
+    let causes = causes.into_iter().map(|(cause, count)| match cause {
+        Ok(dim) => format!("{count} with too little {}", cache.dims.names()[dim]),
+        Err(mismatch) => format!("{count} {}", mismatch.phrase()),
+    });
+    let causes = causes.collect::<Vec<_>>().join(", ");
+    format!("{available}/{} nodes are available{}{causes}.", cache.nodes.len(), if causes.is_empty() { "" } else { ": " })
+}
+
+/// `2 CPU, 4Gi memory`. The count of pods is named only when it is all there is.
+pub fn amounts(cache: &Cache, vector: &Vector) -> String {
+    let only_pods = vector.shared().next().is_none();
+    let parts = vector.positive().filter(|&(dim, _)| only_pods || dim != PODS_DIM);
+    parts.map(|(dim, count)| amount(cache, dim, count)).collect::<Vec<_>>().join(", ")
+}
+
+fn amount(cache: &Cache, dim: Dim, count: i64) -> String {
+    match (dim, cache.dims.names()[dim].as_str()) {
+        (CPU_DIM, _) => format!("{} CPU", count as f64 / 1000.0),
+        (MEMORY_DIM, _) => {
+            let (shift, unit) = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|&(shift, _)| count >> shift > 0).unwrap_or((0, ""));
+            format!("{}{unit} memory", (count as f64 * 10.0 / (1_u64 << shift) as f64).ceil() / 10.0)
+        }
+        (PODS_DIM, _) if count == 1 => "1 pod".into(),
+        (_, GPU) => format!("{count} GPU"),
+        (_, name) => format!("{count} {name}"),
+    }
+}
+
+fn tally(phrases: impl Iterator<Item = String>) -> String {
+    let mut counts = BTreeMap::<String, usize>::new();
+    phrases.for_each(|phrase| *counts.entry(phrase).or_default() += 1);
+    counts.iter().map(|(phrase, count)| format!("{count} {phrase}")).collect::<Vec<_>>().join(", ")
+}
+
+fn never(message: String, shortfall: Vector) -> Obstacle {
+    Obstacle { shortfall, ..Obstacle::new(Reason::NeverFits, message) }
+}

@@ -1,0 +1,232 @@
+//! Reservation: the first gang in order that lacks only room keeps the room as it comes free.
+//!
+//! The gang is planned onto the nodes where it will fit soonest: by estimates where running pods
+//! have them, and otherwise where least is missing. What it will need of those nodes' free room is
+//! held. A job may use held room only if it ends before the gang could start.
+//!
+//! A hold lasts one cycle, and is planned only when another job is about to be placed. What lasts
+//! is who holds, which keeps its queue first in line until it starts.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
+};
+
+use super::{
+    cache::{Ask, Cache, GroupId, Need, Node, NodeId, RoleId, TaskState},
+    packing,
+    rules::{Company, Survey},
+    vector::{PODS_DIM, Vector},
+};
+use crate::model::{Time, Uid};
+
+/// Where a blocked gang is expected to run.
+pub struct Plan {
+    /// What it needs on each node.
+    pub demand: BTreeMap<NodeId, Vector>,
+    /// When all that will be free, if every pod in the way has an estimate.
+    pub start: Option<Time>,
+}
+
+impl Plan {
+    /// None if the gang would not fit even with the pods of all other groups gone.
+    pub fn new(cache: &Cache, group: GroupId, need: &Need, avoid: &BTreeSet<NodeId>) -> Option<Self> {
+        let own = &cache.groups[group];
+        let mut staying = BTreeMap::<NodeId, Vector>::new();
+        for task in own.tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| task.state != TaskState::Releasing) {
+            staying.entry(task.node?).or_default().add(&cache.shapes[task.shape].request, 1);
+        }
+        let capacity = |node: NodeId| {
+            let usable = &cache.nodes[node].usable;
+            staying.get(&node).map_or_else(|| usable.clone(), |staying| usable.beyond(staying))
+        };
+        let members = soonest(cache, group, need, avoid, &capacity).or_else(|| packing::pack(cache, group, need, Company::Present, capacity))?;
+        let mut demand = BTreeMap::<NodeId, Vector>::new();
+        for (role, node) in members {
+            demand.entry(node).or_default().add(&cache.shapes[own.roles[role].shape].request, 1);
+        }
+        let start = demand.iter().map(|(&node, demand)| free_at(cache, &cache.nodes[node], demand)).max();
+        Some(Self { demand, start: start.filter(|&start| start != UNKNOWN) })
+    }
+
+    /// What the planned nodes lack now.
+    pub fn shortfall(&self, cache: &Cache) -> Vector {
+        let mut shortfall = Vector::default();
+        self.demand.iter().for_each(|(&node, demand)| shortfall.pile(&demand.beyond(&cache.nodes[node].free), 1));
+        shortfall
+    }
+
+    /// The free room to keep on each node: all that it needs, less what comes free in time.
+    fn held(&self, cache: &Cache) -> Vec<(NodeId, Vector)> {
+        let held = self.demand.iter().map(|(&id, demand)| {
+            let (node, mut needed) = (&cache.nodes[id], demand.clone());
+            for &(_, task) in node.ending.iter().take_while(|&&(ends, _)| Some(ends) <= self.start) {
+                needed.add(&cache.shapes[cache.tasks[task].shape].request, -1);
+            }
+            (id, needed.map(|dim, amount| amount.min(node.free.get(dim)).max(0)))
+        });
+        held.collect()
+    }
+}
+
+const UNKNOWN: Time = Time(i64::MAX);
+
+/// When the node will have that much free, by the estimates of its pods.
+fn free_at(cache: &Cache, node: &Node, demand: &Vector) -> Time {
+    if demand.fits(&node.free) {
+        return Time(i64::MIN);
+    }
+    let mut free = node.free.clone();
+    let enough = node.ending.iter().find(|&&(_, task)| {
+        free.add(&cache.shapes[cache.tasks[task].shape].request, 1);
+        demand.fits(&free)
+    });
+    enough.map_or(UNKNOWN, |&(ends, _)| ends)
+}
+
+/// Puts each member, largest first, where it adds the least waiting.
+fn soonest(cache: &Cache, group: GroupId, need: &Need, avoid: &BTreeSet<NodeId>, capacity: &impl Fn(NodeId) -> Vector) -> Option<Vec<(RoleId, NodeId)>> {
+    let own = &cache.groups[group];
+    let picky = cache.minds_neighbours(own);
+    let mut demand = BTreeMap::<NodeId, Vector>::new();
+    let mut members = Vec::new();
+    for (role, count) in packing::largest_first(cache, group, need) {
+        let (request, rules) = (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
+        let cost = |id: NodeId, demand: &BTreeMap<NodeId, Vector>| {
+            let (node, mut wanted) = (&cache.nodes[id], request.clone());
+            if let Some(earlier) = demand.get(&id) {
+                wanted.add(earlier, 1);
+            }
+            (rules.allows(id) && wanted.fits(&capacity(id))).then(|| {
+                let (at, missing) = (free_at(cache, node, &wanted), wanted.beyond(&node.free).share_of(request));
+                Reverse((at, at == UNKNOWN && avoid.contains(&id), missing.to_bits(), id))
+            })
+        };
+        let mut nodes: BinaryHeap<_> = (0..cache.nodes.len()).filter_map(|id| cost(id, &demand)).collect();
+        for _ in 0..count {
+            let survey = picky.then(|| Survey::new(cache, group, role, Company::Present, &members));
+            let mut passed = Vec::new();
+            let node = loop {
+                let entry = nodes.pop()?;
+                if survey.as_ref().is_none_or(|survey| survey.mismatch(entry.0.3).is_none()) {
+                    break entry.0.3;
+                }
+                passed.push(entry);
+            };
+            demand.entry(node).or_default().add(request, 1);
+            members.push((role, node));
+            nodes.extend(passed.into_iter().chain(cost(node, &demand)));
+        }
+    }
+    Some(members)
+}
+
+#[derive(Default)]
+pub struct Reservation {
+    /// The group that holds in this cycle or, between cycles, held in the last.
+    holder: Option<(GroupId, Need)>,
+    /// Its PodGroup, which outlasts `holder` for as long as no other group takes over.
+    tenant: Uid,
+    hold: Option<Hold>,
+    /// Nodes whose pods have outlasted everything else, so that the gang had better wait elsewhere.
+    stubborn: BTreeSet<NodeId>,
+    /// The least that the gang has lacked, and the pods placed around it since it last came closer.
+    progress: Option<(f64, usize)>,
+}
+
+struct Hold {
+    plan: Plan,
+    room: Vec<(NodeId, Vector)>,
+    /// The gang's shortfall, as a share of the cluster.
+    lacking: f64,
+    in_force: bool,
+}
+
+impl Reservation {
+    /// Starts a cycle with no holder. Returns the last one, if it still waits.
+    pub fn reopen(&mut self, cache: &Cache) -> Option<GroupId> {
+        let (group, _) = self.holder.take()?;
+        cache.groups.get(group).is_some_and(|known| known.uid() == self.tenant && !known.is_whole()).then_some(group)
+    }
+
+    pub fn holder(&self) -> Option<GroupId> {
+        self.holder.as_ref().map(|(group, _)| *group)
+    }
+
+    /// Makes a blocked gang the holder, unless other groups' finishing would not be enough for it.
+    pub fn offer(&mut self, cache: &Cache, group: GroupId, need: &Need) {
+        let own = &cache.groups[group];
+        // Filing has shown that it fits the empty cluster. Only these can stand between that and a plan.
+        let doubtful = !own.tasks.is_empty() || cache.minds_neighbours(own) || cache.nodes.has_busy_gpus;
+        if doubtful && Plan::new(cache, group, need, &BTreeSet::new()).is_none() {
+            return;
+        }
+        if self.tenant != own.uid() {
+            *self = Self { tenant: own.uid(), ..Self::default() };
+        }
+        self.holder = Some((group, need.clone()));
+    }
+
+    /// Puts the hold in force against a group, or lifts it if that group may use the room.
+    pub fn enforce(&mut self, cache: &mut Cache, group: GroupId, ask: &Ask, now: Time) {
+        let Some((holder, need)) = &self.holder else { return };
+        if self.hold.is_none() && *holder != group {
+            self.hold = Plan::new(cache, *holder, need, &self.stubborn).map(|plan| Hold { room: plan.held(cache), lacking: plan.shortfall(cache).share_of(&cache.nodes.total), plan, in_force: false });
+        }
+        let exempt = *holder == group || self.ends_in_time(ask, now);
+        self.set_force(cache, !exempt);
+    }
+
+    /// Whether a job ends before the holder could start.
+    pub fn ends_in_time(&self, ask: &Ask, now: Time) -> bool {
+        let start = self.hold.as_ref().and_then(|hold| hold.plan.start);
+        ask.estimate.zip(start).is_some_and(|(estimate, start)| now + estimate <= start)
+    }
+
+    /// Notes that a group was placed, and returns whether it was the holder.
+    pub fn placed(&mut self, cache: &mut Cache, group: GroupId, pods: usize) -> bool {
+        if self.holder() == Some(group) {
+            self.release(cache);
+            self.holder = None;
+            return true;
+        }
+        let Some(hold) = &self.hold else { return false };
+        if !hold.in_force {
+            // It may have taken held room, so what is left to hold must be worked out again.
+            self.hold = None;
+        } else if hold.plan.start.is_none() {
+            let lacking = hold.lacking;
+            let (least, overtaken) = self.progress.filter(|&(least, _)| least <= lacking).unwrap_or((lacking, 0));
+            self.progress = Some((least, overtaken + pods));
+            // The whole cluster has turned over while the pods in the way stayed.
+            if overtaken + pods > 2 * cache.queues.allocated.get(PODS_DIM).max(4) as usize {
+                let before = self.stubborn.len();
+                let held = hold.room.iter().filter(|(node, room)| !hold.plan.demand[node].fits(room));
+                self.stubborn.extend(held.map(|(node, _)| node));
+                if self.stubborn.len() == before {
+                    self.stubborn.clear();
+                }
+                self.progress = None;
+            }
+        }
+        false
+    }
+
+    /// Gives the held room back to the cache. Must be called before a cycle ends.
+    pub fn release(&mut self, cache: &mut Cache) {
+        self.set_force(cache, false);
+        self.hold = None;
+    }
+
+    /// Lifts the hold until it is next enforced.
+    pub fn lift(&mut self, cache: &mut Cache) {
+        self.set_force(cache, false);
+    }
+
+    fn set_force(&mut self, cache: &mut Cache, in_force: bool) {
+        if let Some(hold) = self.hold.as_mut().filter(|hold| hold.in_force != in_force) {
+            hold.in_force = in_force;
+            hold.room.iter().for_each(|(node, room)| cache.nodes.change(*node).free.add(room, if in_force { -1 } else { 1 }));
+        }
+    }
+}

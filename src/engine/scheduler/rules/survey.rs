@@ -1,0 +1,160 @@
+//! A survey of the pods that bear on where one more pod may go.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Mismatch, Rules, assume_volumes, neighbours::Term, volumes::Assumed};
+use crate::engine::scheduler::{
+    cache::{Cache, Group, GroupId, NodeId, RoleId, TaskState},
+    config::NodeOrderWeights,
+};
+
+/// Which pods a survey counts, beside the members that the caller has placed itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    /// The pods and claims in the cache. Pods that are stopping count as gone.
+    Present,
+    /// None: the cluster is empty, and any pod that the gang must be near is taken to come.
+    Nobody,
+}
+
+/// How many pods of a term are in each domain.
+type Counts<'a> = FxHashMap<&'a str, i64>;
+
+pub struct Survey<'a> {
+    cache: &'a Cache,
+    rules: &'a Rules,
+    /// Empty when the pod is the first of those that it must be near, and may go to any domain.
+    together: Vec<Counts<'a>>,
+    liked: Vec<Counts<'a>>,
+    /// With the count of the emptiest domain, less one if the pod counts itself.
+    spread: Vec<(Counts<'a>, i64)>,
+    /// Topology keys, each with the domains that anti-affinity rules out.
+    barred: FxHashMap<&'a str, FxHashSet<&'a str>>,
+    port_in_use: FxHashSet<NodeId>,
+    assumed: Assumed,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(cache: &'a Cache, group: GroupId, role: RoleId, company: Company, members: &[(RoleId, NodeId)]) -> Self {
+        let own = &cache.groups[group];
+        let rules = cache.shapes.rules(own.roles[role].shape);
+        let neighbours = &rules.neighbours;
+        let empty = |len| vec![Counts::default(); len];
+        let mut survey = Self {
+            cache,
+            rules,
+            together: empty(neighbours.together.len()),
+            liked: empty(neighbours.liked.len()),
+            spread: empty(neighbours.spread.len()).into_iter().map(|counts| (counts, 0)).collect(),
+            barred: FxHashMap::default(),
+            port_in_use: FxHashSet::default(),
+            assumed: Assumed::new(),
+        };
+        for (_, other) in cache.groups.iter().filter(|(_, other)| company == Company::Present && !other.tasks.is_empty()) {
+            let tasks = other.tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| task.state != TaskState::Releasing);
+            for other_role in 0..other.roles.len() {
+                let nodes = tasks.clone().filter(|task| task.role == other_role).filter_map(|task| task.node);
+                survey.count((own, role), (other, other_role), nodes);
+            }
+        }
+        for other_role in 0..own.roles.len() {
+            let nodes = members.iter().filter(|member| member.0 == other_role).map(|member| member.1);
+            survey.count((own, role), (own, other_role), nodes);
+        }
+
+        let names_itself = |term: &Term| term.names(&own.namespace, own.labels(role));
+        if survey.together.iter().all(Counts::is_empty) && (company == Company::Nobody || neighbours.together.iter().all(names_itself)) {
+            survey.together.clear();
+        }
+        for (rule, (counts, floor)) in neighbours.spread.iter().zip(&mut survey.spread) {
+            let counted = cache.nodes.iter().zip(&rule.counted).filter(|(_, counted)| **counted);
+            for domain in counted.filter_map(|(node, _)| node.label(&rule.term.topology)) {
+                counts.entry(domain).or_default();
+            }
+            let emptiest = counts.values().copied().min().filter(|_| counts.len() >= rule.min_domains);
+            *floor = emptiest.unwrap_or(0) - i64::from(names_itself(&rule.term));
+        }
+        if rules.volumes.has_unbound() {
+            // Other groups' claims come first. This group's own, made or being made, follow.
+            let others = cache.claiming.iter().copied().filter(|&other| other != group);
+            let tasks = others.chain([group]).filter(|_| company == Company::Present).flat_map(|id| &cache.groups[id].tasks);
+            let claimed = tasks.filter_map(|&task| Some((cache.tasks[task].shape, cache.tasks[task].node?)));
+            survey.assumed = assume_volumes(cache, claimed.chain(members.iter().map(|&(role, node)| (own.roles[role].shape, node))));
+        }
+        survey
+    }
+
+    /// Counts the pods of one role, which are on these nodes.
+    fn count(&mut self, (own, own_role): (&Group, RoleId), (other, role): (&Group, RoleId), nodes: impl Iterator<Item = NodeId> + Clone) {
+        let (cache, rules) = (self.cache, &self.rules.neighbours);
+        let theirs = &cache.shapes.rules(other.roles[role].shape).neighbours;
+        let named = |term: &Term| term.names(&other.namespace, other.labels(role));
+        let domains = |term: &'a Term| nodes.clone().filter_map(move |node| Some((node, cache.nodes[node].label(&term.topology)?)));
+        let tally = |term: &'a Term, counts: &mut Counts<'a>| domains(term).for_each(|(_, domain)| *counts.entry(domain).or_default() += 1);
+
+        // As in Kubernetes, only a pod that all the affinity terms name counts for any of them.
+        if rules.together.iter().all(named) {
+            rules.together.iter().zip(&mut self.together).for_each(|(term, counts)| tally(term, counts));
+        }
+        for ((term, _), counts) in rules.liked.iter().zip(&mut self.liked).filter(|((term, _), _)| named(term)) {
+            tally(term, counts);
+        }
+        for (rule, (counts, _)) in rules.spread.iter().zip(&mut self.spread).filter(|(rule, _)| named(&rule.term)) {
+            domains(&rule.term).filter(|&(node, _)| rule.counted[node]).for_each(|(_, domain)| *counts.entry(domain).or_default() += 1);
+        }
+        let repelled = theirs.apart.iter().filter(|term| term.names(&own.namespace, own.labels(own_role)));
+        for term in rules.apart.iter().filter(|term| named(term)).chain(repelled) {
+            self.barred.entry(&term.topology).or_default().extend(domains(term).map(|(_, domain)| domain));
+        }
+        if rules.ports.iter().any(|port| theirs.ports.iter().any(|taken| port.clashes(taken))) {
+            self.port_in_use.extend(nodes.clone());
+        }
+    }
+
+    pub fn mismatch(&self, id: NodeId) -> Option<Mismatch> {
+        let (node, rules) = (&self.cache.nodes[id], &self.rules.neighbours);
+        let near = |(at, term): (usize, &Term)| {
+            node.label(&term.topology).is_some_and(|domain| self.together.get(at).is_none_or(|counts| counts.contains_key(domain)))
+        };
+        let mut spread = rules.spread.iter().zip(&self.spread).filter(|(rule, _)| rule.required);
+        if self.port_in_use.contains(&id) {
+            Some(Mismatch::Port)
+        } else if self.barred.iter().any(|(key, domains)| node.label(key).is_some_and(|domain| domains.contains(domain))) {
+            Some(Mismatch::PodAntiAffinity)
+        } else if !rules.together.iter().enumerate().all(near) {
+            Some(Mismatch::PodAffinity)
+        } else if spread.any(|(rule, (counts, floor))| self.pods_in(id, &rule.term, counts).is_none_or(|pods| pods - floor > rule.max_skew)) {
+            Some(Mismatch::Spread)
+        } else if self.rules.volumes.has_unbound() && !self.rules.volumes.assume(id, &mut self.assumed.clone()) {
+            Some(Mismatch::Volume)
+        } else {
+            None
+        }
+    }
+
+    /// Points for preferred neighbours and an even spread, from 0 to 100 times each weight.
+    pub fn preferences(&self, nodes: &[NodeId], weights: &NodeOrderWeights) -> Vec<f64> {
+        let rules = &self.rules.neighbours;
+        let liking = |node| rules.liked.iter().zip(&self.liked).map(|((term, weight), counts)| weight * self.pods_in(node, term, counts).unwrap_or(0)).sum();
+        let evenness = |node| {
+            let soft = rules.spread.iter().zip(&self.spread).filter(|(rule, _)| !rule.required);
+            // A node outside every domain is worse than the fullest one.
+            let crowd = |term, counts: &Counts| self.pods_in(node, term, counts).unwrap_or_else(|| counts.values().max().map_or(0, |most| most + 1));
+            soft.map(|(rule, (counts, _))| -crowd(&rule.term, counts)).sum()
+        };
+        let mut points = vec![0.0; nodes.len()];
+        for (raw, weight) in [(&liking as &dyn Fn(NodeId) -> i64, weights.pod_affinity), (&evenness, weights.pod_topology_spread)] {
+            let raw: Vec<i64> = nodes.iter().map(|&node| raw(node)).collect();
+            let (low, high) = (raw.iter().copied().min().unwrap_or(0), raw.iter().copied().max().unwrap_or(0));
+            for (points, raw) in points.iter_mut().zip(raw) {
+                *points += 100.0 * weight * (raw - low) as f64 / (high - low).max(1) as f64;
+            }
+        }
+        points
+    }
+
+    /// None if the node is in no domain of the term.
+    fn pods_in(&self, node: NodeId, term: &Term, counts: &Counts) -> Option<i64> {
+        Some(counts.get(self.cache.nodes[node].label(&term.topology)?).copied().unwrap_or(0))
+    }
+}

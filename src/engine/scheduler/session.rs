@@ -1,0 +1,144 @@
+//! One scheduling cycle: the cache, the time, and the effects decided so far.
+//!
+//! Every placement is a claim first. A claim is bound once its pod exists and its room is idle,
+//! and a gang's claims are bound together. So a gang can be placed before its job has made pods,
+//! and evictions keep their room for the gang that they were made for.
+
+use std::collections::BTreeMap;
+
+use super::{
+    cache::{Batch, Cache, GroupId, NodeId, TaskState},
+    index::Index,
+    reservation::Reservation,
+    rules::assume_volumes,
+    statement::Statement,
+    vector::Vector,
+};
+use crate::{
+    engine::Effect,
+    model::{Event, Status, Time, World, node::ClaimStatus, pod::StopCause},
+};
+
+pub struct Session<'a> {
+    pub world: &'a World,
+    pub cache: &'a mut Cache,
+    pub index: &'a mut Index,
+    pub reservation: &'a mut Reservation,
+    /// Whether the first blocked gang holds room even if it is not overdue.
+    pub reserves: bool,
+    /// The holder of the cycle before.
+    pub last_holder: Option<GroupId>,
+    pub now: Time,
+    pub effects: Vec<Effect>,
+    /// Whether a placement may have opened the way for a group that was already passed over.
+    pub again: bool,
+    /// Whether a volume was bound. No other is until the world shows it, so none is given out twice.
+    pub bound_volumes: bool,
+}
+
+enum Readiness {
+    Ready,
+    /// It waits for writes that have been asked for, such as its job's making the pods.
+    Early,
+    /// Pods that are stopping still use its room or its quota.
+    Pipelined,
+    /// Its pods are gone.
+    Void,
+}
+
+impl Session<'_> {
+    pub fn admit(&mut self, group: GroupId) {
+        self.cache.groups[group].admitted = true;
+        self.cache.file(group);
+    }
+
+    /// Keeps a placement for a group, and admits the group if that had not happened yet.
+    pub fn commit(&mut self, group: GroupId, statement: Statement) {
+        let (claims, victims) = statement.commit();
+        self.again |= self.reservation.placed(self.cache, group, claims.len());
+        self.again |= self.cache.minds_neighbours(&self.cache.groups[group]) || !victims.is_empty();
+        let mut losses = BTreeMap::<GroupId, usize>::new();
+        for task in victims.iter().map(|&task| &self.cache.tasks[task]) {
+            self.effects.push(Effect::Stop { pod: task.pod, cause: StopCause::Evicted });
+            *losses.entry(task.group).or_default() += 1;
+        }
+        for (victim, pods) in losses {
+            if let Some(definition) = &self.cache.groups[victim].definition {
+                let (claimer, plural) = (reference(self.world, self.cache, group), if pods == 1 { "" } else { "s" });
+                let message = format!("Lost {pods} pod{plural} to make room for {claimer}.");
+                self.effects.push(Effect::Record(Event::warning(definition.workload, self.now, "Evicted", message)));
+            }
+            self.cache.groups[victim].evicted_at = Some(self.now);
+            self.cache.file(victim);
+        }
+        self.cache.groups[group].batches.push(Batch { claims, evicted_for: !victims.is_empty() });
+        self.cache.claiming.insert(group);
+        self.admit(group);
+    }
+
+    /// Binds every batch of claims that is ready. With `reopen`, gives up the room of those that
+    /// only wait for others to stop, so that the cycle can decide again.
+    pub fn dispatch(&mut self, reopen: bool) {
+        for group in self.cache.claiming.clone() {
+            let mut batches = std::mem::take(&mut self.cache.groups[group].batches).into_iter().peekable();
+            let mut give_up = false;
+            while let Some(batch) = batches.peek() {
+                match self.readiness(group, batch) {
+                    Readiness::Ready => self.bind(group, batch),
+                    Readiness::Early => break,
+                    stalled => {
+                        give_up = matches!(stalled, Readiness::Void) || reopen && !batch.evicted_for;
+                        break;
+                    }
+                }
+                batches.next();
+            }
+            let waiting: Vec<Batch> = batches.collect();
+            let keep = if give_up { 0 } else { waiting.len() };
+            self.cache.groups[group].batches = waiting;
+            self.cache.drop_batches(group, keep);
+        }
+    }
+
+    fn readiness(&self, group: GroupId, batch: &Batch) -> Readiness {
+        let (cache, own) = (&*self.cache, &self.cache.groups[group]);
+        let mut wanted = vec![0; own.roles.len()];
+        let mut later = BTreeMap::<NodeId, Vector>::new();
+        for task in batch.claims.iter().map(|&claim| &cache.tasks[claim]) {
+            wanted[task.role] += 1;
+            if let (TaskState::Claimed { now: false }, Some(node)) = (task.state, task.node) {
+                later.entry(node).or_default().add(&cache.shapes[task.shape].request, 1);
+            }
+        }
+        match own.roles.iter().zip(wanted).find(|(role, wanted)| role.waiting.len() < *wanted) {
+            Some((role, _)) if role.planned > 0 => Readiness::Early,
+            Some(_) => Readiness::Void,
+            None if later.iter().any(|(&node, room)| !room.fits(&cache.nodes[node].idle)) => Readiness::Pipelined,
+            None if own.queue.is_some_and(|queue| cache.plugins.quota_is_draining(cache, queue)) => Readiness::Pipelined,
+            None if self.bound_volumes && own.roles.iter().any(|role| cache.shapes.rules(role.shape).has_unbound_volumes()) => Readiness::Early,
+            None => Readiness::Ready,
+        }
+    }
+
+    fn bind(&mut self, group: GroupId, batch: &Batch) {
+        let places = batch.claims.iter().filter_map(|&claim| Some((self.cache.tasks[claim].shape, self.cache.tasks[claim].node?)));
+        for (claim, volume) in assume_volumes(self.cache, places) {
+            self.effects.push(Effect::SetStatus(claim, Status::Claim(ClaimStatus { volume: Some(volume) })));
+            self.bound_volumes = true;
+        }
+        for &claim in &batch.claims {
+            if let Some((pod, node)) = self.cache.bind(claim, self.now).zip(self.cache.tasks[claim].node) {
+                self.effects.push(Effect::Bind { pod, node: self.cache.nodes[node].name().clone() });
+            }
+        }
+        self.cache.rephase.insert(group);
+        self.cache.restate.insert(group);
+    }
+}
+
+/// How users name the workload of a group.
+pub fn reference(world: &World, cache: &Cache, group: GroupId) -> String {
+    let group = &cache.groups[group];
+    let workload = group.definition.as_ref().and_then(|definition| world.object(definition.workload));
+    workload.map_or_else(|| format!("podgroup/{}", group.name), crate::model::Object::reference)
+}

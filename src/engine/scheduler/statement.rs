@@ -1,0 +1,64 @@
+//! A transaction on the cache: claims and evictions that are all kept, or all undone.
+//!
+//! Each step changes the cache at once, so later steps see it. Undoing leaves no trace.
+
+use super::cache::{Cache, GroupId, NodeId, RoleId, Task, TaskId, TaskState};
+use crate::model::Uid;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Claim(TaskId),
+    Evict(TaskId),
+}
+
+#[derive(Default)]
+#[must_use = "a statement must be committed or discarded"]
+pub struct Statement {
+    steps: Vec<Step>,
+}
+
+impl Statement {
+    /// Takes room for one pod. If stopping pods still use that room, the claim is pipelined.
+    pub fn claim(&mut self, cache: &mut Cache, group: GroupId, role: RoleId, node: NodeId) {
+        let shape = cache.groups[group].roles[role].shape;
+        let state = TaskState::Claimed { now: cache.shapes[shape].request.fits(&cache.nodes[node].idle) };
+        let task = Task { pod: Uid::NONE, index: 0, group, role, shape, state, node: Some(node), ends: None };
+        self.steps.push(Step::Claim(cache.add_task(task)));
+    }
+
+    /// Counts a bound pod as stopping.
+    pub fn evict(&mut self, cache: &mut Cache, task: TaskId) {
+        cache.set_state(task, TaskState::Releasing);
+        self.steps.push(Step::Evict(task));
+    }
+
+    /// A point to roll back to.
+    pub fn mark(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn roll_back(&mut self, cache: &mut Cache, mark: usize) {
+        for step in self.steps.drain(mark..).rev() {
+            match step {
+                Step::Claim(task) => cache.remove_task(task),
+                Step::Evict(task) => cache.set_state(task, TaskState::Bound),
+            }
+        }
+    }
+
+    pub fn discard(mut self, cache: &mut Cache) {
+        self.roll_back(cache, 0);
+    }
+
+    /// Keeps every step. Returns the claims and the victims.
+    pub fn commit(self) -> (Vec<TaskId>, Vec<TaskId>) {
+        let (mut claims, mut victims) = (Vec::with_capacity(self.steps.len()), Vec::new());
+        for step in self.steps {
+            match step {
+                Step::Claim(task) => claims.push(task),
+                Step::Evict(task) => victims.push(task),
+            }
+        }
+        (claims, victims)
+    }
+}

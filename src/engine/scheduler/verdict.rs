@@ -1,0 +1,132 @@
+//! Why a group waits, found by putting it through the same gates as a cycle does.
+
+use std::collections::BTreeSet;
+
+use super::{
+    cache::{Ask, Cache, GroupId, Need, Obstacle, QueueId, TaskState},
+    misfit::{self, amounts},
+    placement,
+    reservation::Plan,
+    rules::{Company, Mismatch, Survey},
+    session::{Session, reference},
+    vector::Vector,
+};
+use crate::model::{Reason, resources::GPU};
+
+pub struct Finding {
+    pub obstacle: Obstacle,
+    /// The groups that have, or hold, what it needs.
+    pub holders: Vec<GroupId>,
+}
+
+impl Finding {
+    fn new(reason: Reason, message: String, shortfall: Vector, holders: Vec<GroupId>) -> Self {
+        Self { obstacle: Obstacle { shortfall, ..Obstacle::new(reason, message) }, holders }
+    }
+}
+
+/// None if the group waits for nothing.
+pub fn judge(session: &mut Session, group: GroupId) -> Option<Finding> {
+    let own = &session.cache.groups[group];
+    if let Some(obstacle) = own.obstacle.clone() {
+        return Some(Finding { obstacle, holders: Vec::new() });
+    }
+    if !own.batches.is_empty() {
+        return Some(pipelined(session.cache, group));
+    }
+    let (queue, need) = (own.queue?, own.needs.first()?.clone());
+    let ask = session.cache.queues[queue].line.bucket(own.places.first()?.0).ask.clone();
+
+    session.reservation.lift(session.cache);
+    if !fits(session, group, &need) {
+        return Some(no_room(session.cache, group, &need));
+    }
+    if let Some(finding) = over_quota(session.cache, queue, &ask) {
+        return Some(finding);
+    }
+    session.reservation.enforce(session.cache, group, &ask, session.now);
+    let holder = session.reservation.holder().filter(|_| !fits(session, group, &need));
+    session.reservation.lift(session.cache);
+    Some(match holder {
+        Some(holder) => {
+            let message = format!("The free room is held for {}, which is ahead of it.", reference(session.world, session.cache, holder));
+            Finding::new(Reason::Behind, message, Vector::default(), vec![holder])
+        }
+        None => {
+            let message = match (need.is_empty(), ask.is_best_effort()) {
+                (true, _) => "Its minimum is more than the cluster can admit now.",
+                (_, true) => "It asks for no resources, and the scheduler's configuration has no backfill action.",
+                _ => "The scheduler's configuration has no allocate action.",
+            };
+            Finding::new(Reason::Admission, message.into(), Vector::default(), Vec::new())
+        }
+    })
+}
+
+fn fits(session: &mut Session, group: GroupId, need: &Need) -> bool {
+    placement::place(session.cache, session.index, group, need).map(|statement| statement.discard(session.cache)).is_some()
+}
+
+fn pipelined(cache: &Cache, group: GroupId) -> Finding {
+    let claims = cache.groups[group].batches.iter().flat_map(|batch| &batch.claims);
+    let nodes: BTreeSet<_> = claims.filter_map(|&claim| cache.tasks[claim].node).collect();
+    let tasks = nodes.iter().flat_map(|&node| &cache.nodes[node].tasks).map(|&task| &cache.tasks[task]);
+    let stopping = tasks.filter(|task| task.state == TaskState::Releasing).map(|task| task.group);
+    Finding::new(Reason::NoRoom, "It starts once the pods that are stopping have gone.".into(), Vector::default(), distinct(stopping))
+}
+
+fn no_room(cache: &Cache, group: GroupId, need: &Need) -> Finding {
+    let own = &cache.groups[group];
+    let Some(plan) = Plan::new(cache, group, need, &BTreeSet::new()) else { return blocked_otherwise(cache, group, need) };
+    let in_the_way = plan.demand.iter().flat_map(|(&node, demand)| {
+        let lack = demand.beyond(&cache.nodes[node].free);
+        let tasks = cache.nodes[node].tasks.iter().map(|&task| &cache.tasks[task]);
+        tasks.filter(move |task| task.group != group && lack.overlaps(&cache.shapes[task.shape].request)).map(|task| task.group)
+    });
+    let shortfall = plan.shortfall(cache);
+    let pods: u32 = need.iter().map(|&(_, count)| count).sum();
+    let mut message = format!("Short of {}", amounts(cache, &shortfall));
+    message += &if pods > 1 { format!(" for its gang of {pods}.") } else { ".".into() };
+    message += &busy_gpus(cache, &cache.total(own, need)).unwrap_or_default();
+    Finding::new(Reason::NoRoom, message, shortfall, distinct(in_the_way))
+}
+
+/// Explains a gang for which other groups' giving up their room would not be enough.
+fn blocked_otherwise(cache: &Cache, group: GroupId, need: &Need) -> Finding {
+    let own = &cache.groups[group];
+    for &(role, _) in need {
+        let (rules, survey) = (cache.shapes.rules(own.roles[role].shape), Survey::new(cache, group, role, Company::Present, &[]));
+        let mismatch = |node: usize| rules.mismatch[node].or_else(|| survey.mismatch(node));
+        let lasting = |node| rules.mismatch[node].is_some() || matches!(mismatch(node), Some(Mismatch::PodAffinity | Mismatch::Volume));
+        if (0..cache.nodes.len()).all(lasting) {
+            return Finding { obstacle: misfit::no_matching_node(cache, mismatch), holders: Vec::new() };
+        }
+    }
+    let total = cache.total(own, need);
+    let mut free = Vector::default();
+    cache.nodes.iter().for_each(|node| free.pile(&node.free, 1));
+    let fit_error = need.first().map(|&(role, _)| misfit::fit_error(cache, group, role)).unwrap_or_default();
+    Finding::new(Reason::NoRoom, fit_error + &busy_gpus(cache, &total).unwrap_or_default(), total.beyond(&free), Vec::new())
+}
+
+fn busy_gpus(cache: &Cache, wanted: &Vector) -> Option<String> {
+    cache.dims.find(GPU).filter(|&gpu| wanted.get(gpu) > 0 && cache.nodes.has_busy_gpus)?;
+    let busy: Vec<&str> = cache.nodes.iter().flat_map(|node| &node.object.status.busy_gpus).map(|gpu| gpu.as_str()).collect();
+    Some(format!(" Another process, outside batchdeck, is using GPU {}.", busy.join(", ")))
+}
+
+fn over_quota(cache: &Cache, queue: QueueId, ask: &Ask) -> Option<Finding> {
+    let excess = cache.plugins.over_quota(cache, queue, ask, false)?;
+    let below = cache.queues.iter().filter(|queue| queue.chain.contains(&excess.queue));
+    let running = below.clone().flat_map(|queue| queue.running.iter().map(|&(_, group)| group));
+    let admitted = below.flat_map(|queue| queue.line.buckets()).filter(|bucket| bucket.ask.admission.is_none() && ask.admission.is_some());
+    let admitted = admitted.flat_map(|bucket| bucket.members.values().copied());
+    let has_some = |&group: &GroupId| [&cache.groups[group].allocated, &cache.groups[group].stake.inqueue].iter().any(|has| excess.amount.overlaps(has));
+    let holders = distinct(running.chain(admitted).filter(has_some));
+    let message = format!("It would pass the limit of queue {} by {}.", cache.queues[excess.queue].name(), amounts(cache, &excess.amount));
+    Some(Finding::new(Reason::Quota, message, excess.amount, holders))
+}
+
+fn distinct(groups: impl Iterator<Item = GroupId>) -> Vec<GroupId> {
+    groups.collect::<BTreeSet<_>>().into_iter().collect()
+}
