@@ -38,7 +38,12 @@ pub fn run(world: &World, config: &SchedulerConfig, now: Time, change: Vec<Effec
     copy.settle();
     copy.explain();
     let Rehearsal { world, ledger, .. } = copy;
-    Outcome { world, created, started: ledger.started.into_iter().collect(), evicted: ledger.evicted.into_iter().collect() }
+    Outcome {
+        world,
+        created,
+        started: ledger.started.into_iter().collect(),
+        evicted: ledger.evicted.into_iter().collect(),
+    }
 }
 
 /// Where a waiting job stands.
@@ -94,7 +99,8 @@ impl Store for Ledger {
 
     fn touched(&mut self, world: &World, object: &Object, touch: Touch) {
         let Object::Pod(pod) = object else { return };
-        if touch == Touch::Status && is_due(pod) && self.due.insert(pod.uid()) | pod.status.stopping.is_some() {
+        if touch == Touch::Status && is_due(pod) {
+            self.due.insert(pod.uid());
             match pod.status.stopping {
                 None => drop(self.started.insert(workload_of(world, pod))),
                 Some(StopCause::Evicted) => drop(self.evicted.insert(workload_of(world, pod))),
@@ -123,7 +129,15 @@ impl Rehearsal {
             self.engine.settle(&mut self.world, self.now, &mut self.ledger);
             let due = std::mem::take(&mut self.ledger.due);
             let pods = due.into_iter().filter_map(|pod| self.world.get::<Pod>(pod)).filter(|pod| is_due(pod));
-            let moves: Vec<Effect> = pods.map(|pod| enter(pod, if pod.status.stopping.is_some() { PodPhase::Failed } else { PodPhase::Running }, self.now)).collect();
+            let moves: Vec<Effect> = pods
+                .map(|pod| {
+                    enter(
+                        pod,
+                        if pod.status.stopping.is_some() { PodPhase::Failed } else { PodPhase::Running },
+                        self.now,
+                    )
+                })
+                .collect();
             if moves.is_empty() {
                 return;
             }
@@ -142,14 +156,24 @@ impl Rehearsal {
         let (mut ends, mut seen) = (BTreeSet::<(Time, Uid)>::new(), BTreeSet::new());
         let mut fresh: Vec<Uid> = self.world.all::<Pod>().map(Pod::uid).collect();
         for _ in 0..HORIZON {
-            let running = fresh.iter().filter_map(|&pod| self.world.get::<Pod>(pod)).filter(|pod| pod.is_alive() && seen.insert(pod.uid()));
-            ends.extend(running.filter_map(|pod| Some((pod.status.started? + expected_duration(&self.world, pod)?, pod.uid()))));
+            let running = fresh
+                .iter()
+                .filter_map(|&pod| self.world.get::<Pod>(pod))
+                .filter(|pod| pod.is_alive() && seen.insert(pod.uid()));
+            ends.extend(
+                running.filter_map(|pod| Some((pod.status.started? + expected_duration(&self.world, pod)?, pod.uid()))),
+            );
             let &(next, _) = ends.first()?;
             self.now = self.now.max(next);
             let mut moves = Vec::new();
             while let Some(&(_, pod)) = ends.first().filter(|&&(at, _)| at <= self.now) {
                 ends.pop_first();
-                moves.extend(self.world.get::<Pod>(pod).filter(|pod| pod.is_alive()).map(|pod| enter(pod, PodPhase::Succeeded, self.now)));
+                moves.extend(
+                    self.world
+                        .get::<Pod>(pod)
+                        .filter(|pod| pod.is_alive())
+                        .map(|pod| enter(pod, PodPhase::Succeeded, self.now)),
+                );
             }
             self.apply(moves);
             self.settle();
@@ -169,19 +193,32 @@ fn is_due(pod: &Pod) -> bool {
 
 fn enter(pod: &Pod, phase: PodPhase, now: Time) -> Effect {
     let (started, finished) = (pod.status.started.or(Some(now)), phase.is_finished().then_some(now));
-    Effect::status(pod, PodStatus { phase, started, finished, exit_code: (phase == PodPhase::Succeeded).then_some(0), ..pod.status.clone() })
+    Effect::status(
+        pod,
+        PodStatus {
+            phase,
+            started,
+            finished,
+            exit_code: (phase == PodPhase::Succeeded).then_some(0),
+            ..pod.status.clone()
+        },
+    )
 }
 
 /// The job that made a pod, or else the bare PodGroup that it is in, or else the pod itself.
 fn workload_of(world: &World, pod: &Pod) -> Uid {
     let group = || world.find::<PodGroup>(&pod.meta.namespace, pod.group_name()?);
-    pod.meta.owner_uid().or_else(|| group().map(|group| group.meta.owner_uid().unwrap_or(group.uid()))).unwrap_or(pod.uid())
+    pod.meta
+        .owner_uid()
+        .or_else(|| group().map(|group| group.meta.owner_uid().unwrap_or(group.uid())))
+        .unwrap_or(pod.uid())
 }
 
 /// The shortest of what history, the job's estimate and the pod's time limit say.
 fn expected_duration(world: &World, pod: &Pod) -> Option<Span> {
     let job = pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid));
-    let usual = job.map_or(&pod.meta, |job| &job.meta).annotations.value(USUAL_DURATION).and_then(|text| text.parse().ok());
+    let usual =
+        job.map_or(&pod.meta, |job| &job.meta).annotations.value(USUAL_DURATION).and_then(|text| text.parse().ok());
     let limit = pod.spec.shared.active_deadline_seconds.map(Span::seconds);
     [usual, job.and_then(|job| job.spec.running_estimate), limit].into_iter().flatten().min()
 }

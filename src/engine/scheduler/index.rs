@@ -53,7 +53,10 @@ impl Index {
 
     /// Every node with room for one pod, in name order, with its score. Room now beats any score.
     pub fn with_room(&mut self, cache: &Cache, shape: ShapeId) -> impl Iterator<Item = (NodeId, f64)> {
-        self.tree(cache, shape).levels[0].iter().filter(|&&key| key != 0).map(|&key| (node_of(key), (key >> NODE_BITS) as f64 / SCORE_STEPS))
+        self.tree(cache, shape).levels[0]
+            .iter()
+            .filter(|&&key| key != 0)
+            .map(|&key| (node_of(key), (key >> NODE_BITS) as f64 / SCORE_STEPS))
     }
 
     fn tree(&mut self, cache: &Cache, shape: ShapeId) -> &mut Tree {

@@ -51,7 +51,10 @@ impl Lineup {
     /// Unless [`Self::served`] is called, the turn's whole bucket is then passed over.
     pub fn next(&mut self, cache: &Cache, mut wanted: impl FnMut(QueueId, GroupId, &Ask) -> bool) -> Option<Turn> {
         let mut first = |queue: QueueId, from: Bound<Rank>| {
-            let heads = cache.queues[queue].line.from(from).filter_map(|(rank, bucket)| Some((*rank, *bucket.members.values().next()?, &bucket.ask)));
+            let heads = cache.queues[queue]
+                .line
+                .from(from)
+                .filter_map(|(rank, bucket)| Some((*rank, *bucket.members.values().next()?, &bucket.ask)));
             heads.into_iter().find(|(_, group, ask)| wanted(queue, *group, ask))
         };
         loop {
@@ -66,7 +69,12 @@ impl Lineup {
                 Some((head, group, ask)) if head == rank => {
                     self.resting.push((queue, Bound::Excluded(rank)));
                     self.holder.take_if(|holder| *holder == group);
-                    return Some(Turn { queue, group, need: cache.groups[group].needs[rank.need].clone(), ask: ask.clone() });
+                    return Some(Turn {
+                        queue,
+                        group,
+                        need: cache.groups[group].needs[rank.need].clone(),
+                        ask: ask.clone(),
+                    });
                 }
                 Some((head, ..)) => self.resting.push((queue, Bound::Included(head))),
                 None => {}
@@ -83,7 +91,8 @@ impl Lineup {
         }
         if cache.plugins.enforces_tree() {
             // The share of a common ancestor has changed too.
-            self.resting.extend(self.heap.drain().map(|Reverse(standing)| (standing.queue, Bound::Included(standing.rank))));
+            self.resting
+                .extend(self.heap.drain().map(|Reverse(standing)| (standing.queue, Bound::Included(standing.rank))));
         }
     }
 

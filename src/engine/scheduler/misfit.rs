@@ -15,10 +15,13 @@ pub fn on_empty_cluster(cache: &Cache, group: GroupId, need: &Need) -> Option<Ob
     let picky = cache.minds_neighbours(own);
     let mut too_large = None;
     for &(role, count) in need {
-        let (request, rules) = (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
+        let (request, rules) =
+            (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
         let survey = picky.then(|| Survey::new(cache, group, role, Company::Nobody, &[]));
         let mismatch = |node: NodeId| rules.mismatch[node].or_else(|| survey.as_ref()?.mismatch(node));
-        let allowed = || cache.nodes.iter().enumerate().filter(|&(id, _)| mismatch(id).is_none()).map(|(_, node)| &node.allocatable);
+        let allowed = || {
+            cache.nodes.iter().enumerate().filter(|&(id, _)| mismatch(id).is_none()).map(|(_, node)| &node.allocatable)
+        };
         let mut places = 0_u64;
         if allowed().any(|room| {
             places = places.saturating_add(request.times_in(room));
@@ -26,22 +29,31 @@ pub fn on_empty_cluster(cache: &Cache, group: GroupId, need: &Need) -> Option<Ob
         }) {
             continue;
         }
-        let nearest = allowed().map(|room| request.beyond(room)).min_by(|a, b| a.share_of(request).total_cmp(&b.share_of(request)));
+        let nearest = allowed()
+            .map(|room| request.beyond(room))
+            .min_by(|a, b| a.share_of(request).total_cmp(&b.share_of(request)));
         let Some(lack) = nearest else { return Some(no_matching_node(cache, mismatch)) };
         let each = amounts(cache, request);
         too_large.get_or_insert_with(|| match places {
-            0 => never(format!("No node can hold a pod of {each}: the nearest is {} short.", amounts(cache, &lack)), lack),
+            0 => never(
+                format!("No node can hold a pod of {each}: the nearest is {} short.", amounts(cache, &lack)),
+                lack,
+            ),
             _ => {
                 let mut all = Vector::default();
                 allowed().for_each(|room| all.pile(room, 1));
-                let message = format!("The gang needs {count} pods of {each} at once, and its nodes hold {places} when empty.");
+                let message =
+                    format!("The gang needs {count} pods of {each} at once, and its nodes hold {places} when empty.");
                 never(message, cache.total(own, &[(role, count)]).beyond(&all))
             }
         });
     }
     let needs_packing = picky || need.len() > 1;
     too_large.or_else(|| {
-        (needs_packing && packing::pack(cache, group, need, Company::Nobody, |node| cache.nodes[node].allocatable.clone()).is_none()).then(|| {
+        (needs_packing
+            && packing::pack(cache, group, need, Company::Nobody, |node| cache.nodes[node].allocatable.clone())
+                .is_none())
+        .then(|| {
             let rules = if picky { " under their rules about other pods" } else { "" };
             let message = format!("The gang's pods do not fit together{rules}, even on the empty cluster.");
             never(message, cache.total(own, need).beyond(&cache.nodes.total))
@@ -56,13 +68,22 @@ pub fn larger_than_cluster(cache: &Cache, total: &Vector) -> Obstacle {
 
 pub fn larger_than_queue(cache: &Cache, queue: QueueId, excess: Vector) -> Obstacle {
     let queue = &cache.queues[queue];
-    let limit = excess.positive().map(|(dim, _)| amount(cache, dim, queue.ceiling.get(dim))).collect::<Vec<_>>().join(", ");
-    never(format!("It needs {} more than the limit of queue {}, which is {limit}.", amounts(cache, &excess), queue.name()), excess)
+    let limit =
+        excess.positive().map(|(dim, _)| amount(cache, dim, queue.ceiling.get(dim))).collect::<Vec<_>>().join(", ");
+    never(
+        format!(
+            "It needs {} more than the limit of queue {}, which is {limit}.",
+            amounts(cache, &excess),
+            queue.name()
+        ),
+        excess,
+    )
 }
 
 pub fn no_matching_node(cache: &Cache, mismatch: impl Fn(NodeId) -> Option<Mismatch>) -> Obstacle {
     let causes = tally((0..cache.nodes.len()).filter_map(mismatch).map(|mismatch| mismatch.phrase().to_owned()));
-    let message = if cache.nodes.is_empty() { "There are no nodes.".into() } else { format!("No node matches: {causes}.") };
+    let message =
+        if cache.nodes.is_empty() { "There are no nodes.".into() } else { format!("No node matches: {causes}.") };
     Obstacle::new(Reason::NoMatchingNode, message)
 }
 
@@ -85,7 +106,11 @@ pub fn fit_error(cache: &Cache, group: GroupId, role: RoleId) -> String {
         Err(mismatch) => format!("{count} {}", mismatch.phrase()),
     });
     let causes = causes.collect::<Vec<_>>().join(", ");
-    format!("{available}/{} nodes are available{}{causes}.", cache.nodes.len(), if causes.is_empty() { "" } else { ": " })
+    format!(
+        "{available}/{} nodes are available{}{causes}.",
+        cache.nodes.len(),
+        if causes.is_empty() { "" } else { ": " }
+    )
 }
 
 /// `2 CPU, 4Gi memory`. The count of pods is named only when it is all there is.
@@ -99,7 +124,10 @@ fn amount(cache: &Cache, dim: Dim, count: i64) -> String {
     match (dim, cache.dims.names()[dim].as_str()) {
         (CPU_DIM, _) => format!("{} CPU", count as f64 / 1000.0),
         (MEMORY_DIM, _) => {
-            let (shift, unit) = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|&(shift, _)| count >> shift > 0).unwrap_or((0, ""));
+            let (shift, unit) = [(40, "Ti"), (30, "Gi"), (20, "Mi"), (10, "Ki")]
+                .into_iter()
+                .find(|&(shift, _)| count >> shift > 0)
+                .unwrap_or((0, ""));
             format!("{}{unit} memory", (count as f64 * 10.0 / (1_u64 << shift) as f64).ceil() / 10.0)
         }
         (PODS_DIM, _) if count == 1 => "1 pod".into(),

@@ -138,6 +138,17 @@ impl Scheduler {
             reservation: Reservation::default(),
         });
         let reserves = self.config.reservation;
-        Session { world, cache, index, reservation, reserves, last_holder: None, now, effects: Vec::new(), again: false, bound_volumes: false }
+        Session {
+            world,
+            cache,
+            index,
+            reservation,
+            reserves,
+            last_holder: None,
+            now,
+            effects: Vec::new(),
+            again: false,
+            bound_volumes: false,
+        }
     }
 }

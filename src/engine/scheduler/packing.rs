@@ -24,11 +24,23 @@ pub fn largest_first(cache: &Cache, group: GroupId, need: &Need) -> Need {
     sorted
 }
 
-pub fn pack(cache: &Cache, group: GroupId, need: &Need, company: Company, room: impl Fn(NodeId) -> Vector) -> Option<Vec<(RoleId, NodeId)>> {
+pub fn pack(
+    cache: &Cache,
+    group: GroupId,
+    need: &Need,
+    company: Company,
+    room: impl Fn(NodeId) -> Vector,
+) -> Option<Vec<(RoleId, NodeId)>> {
     let own = &cache.groups[group];
-    let (request, rules) = (|role: RoleId| &cache.shapes[own.roles[role].shape].request, |role: RoleId| cache.shapes.rules(own.roles[role].shape));
-    let useful = |&(node, ref room): &(NodeId, Vector)| need.iter().any(|&(role, _)| rules(role).allows(node) && request(role).fits(room));
-    let mut nodes: Vec<(NodeId, Vector)> = (0..cache.nodes.len()).map(|node| (node, room(node))).filter(useful).collect();
+    let (request, rules) = (
+        |role: RoleId| &cache.shapes[own.roles[role].shape].request,
+        |role: RoleId| cache.shapes.rules(own.roles[role].shape),
+    );
+    let useful = |&(node, ref room): &(NodeId, Vector)| {
+        need.iter().any(|&(role, _)| rules(role).allows(node) && request(role).fits(room))
+    };
+    let mut nodes: Vec<(NodeId, Vector)> =
+        (0..cache.nodes.len()).map(|node| (node, room(node))).filter(useful).collect();
     let mut all_room = Vector::default();
     nodes.iter().for_each(|(_, room)| all_room.pile(&room.map(|_, amount| amount.max(0)), 1));
     if !cache.total(own, need).fits(&all_room) {
@@ -52,17 +64,24 @@ pub fn pack(cache: &Cache, group: GroupId, need: &Need, company: Company, room: 
         let survey = picky.then(|| Survey::new(cache, group, role, company, &placed));
         let open = |&at: &usize| {
             let (node, room) = &nodes[at];
-            request(role).fits(room) && rules(role).allows(*node) && survey.as_ref().is_none_or(|survey| survey.mismatch(*node).is_none())
+            request(role).fits(room)
+                && rules(role).allows(*node)
+                && survey.as_ref().is_none_or(|survey| survey.mismatch(*node).is_none())
         };
         // A node that is just like the one that failed would fail too.
         let like_failed = |&at: &usize| {
-            let same_rules = |other: usize| need.iter().all(|&(role, _)| rules(role).allows(nodes[at].0) == rules(role).allows(nodes[other].0));
+            let same_rules = |other: usize| {
+                need.iter().all(|&(role, _)| rules(role).allows(nodes[at].0) == rules(role).allows(nodes[other].0))
+            };
             !picky && failed.is_some_and(|other| nodes[at].1 == nodes[other].1 && same_rules(other))
         };
         // Surveys only ever rule more nodes out, spreads apart, so too few places now is final.
         let enough = !picky || !rules(role).neighbours.spread.is_empty() || {
             let twins = members[placed.len()..].iter().take_while(|&&other| other == role).count() as u64;
-            (start..nodes.len()).filter(open).fold(0_u64, |sum, at| sum.saturating_add(request(role).times_in(&nodes[at].1))) >= twins
+            (start..nodes.len())
+                .filter(open)
+                .fold(0_u64, |sum, at| sum.saturating_add(request(role).times_in(&nodes[at].1)))
+                >= twins
         };
         let found = (start..nodes.len()).find(|at| enough && open(at) && !like_failed(at));
         if let Some(left) = &mut patience {

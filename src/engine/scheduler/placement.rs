@@ -55,7 +55,8 @@ pub fn best_node(cache: &Cache, index: &mut Index, group: GroupId, role: RoleId,
         return Some(best);
     }
     let survey = Survey::new(cache, group, role, Company::Present, &[]);
-    let (nodes, mut scores): (Vec<_>, Vec<_>) = index.with_room(cache, shape).filter(|&(node, _)| survey.mismatch(node).is_none()).unzip();
+    let (nodes, mut scores): (Vec<_>, Vec<_>) =
+        index.with_room(cache, shape).filter(|&(node, _)| survey.mismatch(node).is_none()).unzip();
     if let Some(weights) = cache.plugins.preference_weights() {
         scores.iter_mut().zip(survey.preferences(&nodes, weights)).for_each(|(score, points)| *score += points);
     }

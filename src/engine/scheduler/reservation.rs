@@ -40,7 +40,8 @@ impl Plan {
             let usable = &cache.nodes[node].usable;
             staying.get(&node).map_or_else(|| usable.clone(), |staying| usable.beyond(staying))
         };
-        let members = soonest(cache, group, need, avoid, &capacity).or_else(|| packing::pack(cache, group, need, Company::Present, capacity))?;
+        let members = soonest(cache, group, need, avoid, &capacity)
+            .or_else(|| packing::pack(cache, group, need, Company::Present, capacity))?;
         let mut demand = BTreeMap::<NodeId, Vector>::new();
         for (role, node) in members {
             demand.entry(node).or_default().add(&cache.shapes[own.roles[role].shape].request, 1);
@@ -85,13 +86,20 @@ fn free_at(cache: &Cache, node: &Node, demand: &Vector) -> Time {
 }
 
 /// Puts each member, largest first, where it adds the least waiting.
-fn soonest(cache: &Cache, group: GroupId, need: &Need, avoid: &BTreeSet<NodeId>, capacity: &impl Fn(NodeId) -> Vector) -> Option<Vec<(RoleId, NodeId)>> {
+fn soonest(
+    cache: &Cache,
+    group: GroupId,
+    need: &Need,
+    avoid: &BTreeSet<NodeId>,
+    capacity: &impl Fn(NodeId) -> Vector,
+) -> Option<Vec<(RoleId, NodeId)>> {
     let own = &cache.groups[group];
     let picky = cache.minds_neighbours(own);
     let mut demand = BTreeMap::<NodeId, Vector>::new();
     let mut members = Vec::new();
     for (role, count) in packing::largest_first(cache, group, need) {
-        let (request, rules) = (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
+        let (request, rules) =
+            (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
         let cost = |id: NodeId, demand: &BTreeMap<NodeId, Vector>| {
             let (node, mut wanted) = (&cache.nodes[id], request.clone());
             if let Some(earlier) = demand.get(&id) {
@@ -171,7 +179,12 @@ impl Reservation {
     pub fn enforce(&mut self, cache: &mut Cache, group: GroupId, ask: &Ask, now: Time) {
         let Some((holder, need)) = &self.holder else { return };
         if self.hold.is_none() && *holder != group {
-            self.hold = Plan::new(cache, *holder, need, &self.stubborn).map(|plan| Hold { room: plan.held(cache), lacking: plan.shortfall(cache).share_of(&cache.nodes.total), plan, in_force: false });
+            self.hold = Plan::new(cache, *holder, need, &self.stubborn).map(|plan| Hold {
+                room: plan.held(cache),
+                lacking: plan.shortfall(cache).share_of(&cache.nodes.total),
+                plan,
+                in_force: false,
+            });
         }
         let exempt = *holder == group || self.ends_in_time(ask, now);
         self.set_force(cache, !exempt);
@@ -226,7 +239,9 @@ impl Reservation {
     fn set_force(&mut self, cache: &mut Cache, in_force: bool) {
         if let Some(hold) = self.hold.as_mut().filter(|hold| hold.in_force != in_force) {
             hold.in_force = in_force;
-            hold.room.iter().for_each(|(node, room)| cache.nodes.change(*node).free.add(room, if in_force { -1 } else { 1 }));
+            hold.room
+                .iter()
+                .for_each(|(node, room)| cache.nodes.change(*node).free.add(room, if in_force { -1 } else { 1 }));
         }
     }
 }

@@ -114,14 +114,23 @@ impl Session<'_> {
             Some((role, _)) if role.planned > 0 => Readiness::Early,
             Some(_) => Readiness::Void,
             None if later.iter().any(|(&node, room)| !room.fits(&cache.nodes[node].idle)) => Readiness::Pipelined,
-            None if own.queue.is_some_and(|queue| cache.plugins.quota_is_draining(cache, queue)) => Readiness::Pipelined,
-            None if self.bound_volumes && own.roles.iter().any(|role| cache.shapes.rules(role.shape).has_unbound_volumes()) => Readiness::Early,
+            None if own.queue.is_some_and(|queue| cache.plugins.quota_is_draining(cache, queue)) => {
+                Readiness::Pipelined
+            }
+            None if self.bound_volumes
+                && own.roles.iter().any(|role| cache.shapes.rules(role.shape).has_unbound_volumes()) =>
+            {
+                Readiness::Early
+            }
             None => Readiness::Ready,
         }
     }
 
     fn bind(&mut self, group: GroupId, batch: &Batch) {
-        let places = batch.claims.iter().filter_map(|&claim| Some((self.cache.tasks[claim].shape, self.cache.tasks[claim].node?)));
+        let places = batch
+            .claims
+            .iter()
+            .filter_map(|&claim| Some((self.cache.tasks[claim].shape, self.cache.tasks[claim].node?)));
         for (claim, volume) in assume_volumes(self.cache, places) {
             self.effects.push(Effect::SetStatus(claim, Status::Claim(ClaimStatus { volume: Some(volume) })));
             self.bound_volumes = true;

@@ -67,7 +67,9 @@ pub fn write_trailing(session: &mut Session) {
         let group = &session.cache.groups[id];
         let typical = group.batches.is_empty() && session.reservation.holder() != Some(id);
         let account = match group.queue.zip(group.places.first()).filter(|_| typical) {
-            Some((queue, &(bucket, _))) => by_bucket.entry((queue, bucket)).or_insert_with(|| account(session, id)).clone(),
+            Some((queue, &(bucket, _))) => {
+                by_bucket.entry((queue, bucket)).or_insert_with(|| account(session, id)).clone()
+            }
             None => account(session, id),
         };
         write_group(session, id, account);
@@ -79,9 +81,15 @@ fn account(session: &mut Session, id: GroupId) -> Option<Account> {
     let Obstacle { reason, message, shortfall } = verdict::judge(session, id)?.obstacle;
     let (cache, group) = (&*session.cache, &session.cache.groups[id]);
     let role = group.needs.first().and_then(|need| need.first()).filter(|_| group.admitted);
-    let fit_error = role.map_or_else(|| message.clone(), |&(role, _)| format!("{} {message}", misfit::fit_error(cache, id, role)).into());
+    let fit_error = role.map_or_else(
+        || message.clone(),
+        |&(role, _)| format!("{} {message}", misfit::fit_error(cache, id, role)).into(),
+    );
     let holding = session.reservation.holder() == Some(id);
-    Some(Account { verdict: Verdict { reason, message, shortfall: cache.dims.resources(&shortfall), holding, since: session.now }, fit_error })
+    Some(Account {
+        verdict: Verdict { reason, message, shortfall: cache.dims.resources(&shortfall), holding, since: session.now },
+        fit_error,
+    })
 }
 
 fn write_group(session: &mut Session, id: GroupId, account: Option<Account>) {
@@ -92,7 +100,12 @@ fn write_group(session: &mut Session, id: GroupId, account: Option<Account>) {
     let mut verdict = account.as_ref().map(|account| account.verdict.clone());
     match (&mut verdict, &old.verdict) {
         (Some(new), Some(old)) if new.reason == old.reason => new.since = old.since,
-        (Some(new), _) => effects.push(Effect::Record(Event::warning(definition.workload, *now, "Unschedulable", new.message.as_str()))),
+        (Some(new), _) => effects.push(Effect::Record(Event::warning(
+            definition.workload,
+            *now,
+            "Unschedulable",
+            new.message.as_str(),
+        ))),
         (None, _) => {}
     }
     if let Some(account) = &account {
@@ -125,7 +138,12 @@ fn write_queues(session: &mut Session) {
     for (_, group) in &cache.groups {
         let Some(queue) = group.queue else { continue };
         let mut used = Vector::default();
-        for task in group.tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| !matches!(task.state, TaskState::Claimed { .. })) {
+        for task in group
+            .tasks
+            .iter()
+            .map(|&task| &cache.tasks[task])
+            .filter(|task| !matches!(task.state, TaskState::Claimed { .. }))
+        {
             used.add(&cache.shapes[task.shape].request, 1);
         }
         let (phase, status) = (phase(group), &mut statuses[queue]);
@@ -146,7 +164,8 @@ fn write_queues(session: &mut Session) {
     }
     for (id, (queue, counts)) in cache.queues.iter().zip(statuses).enumerate() {
         let Some(object) = session.world.get::<model::Queue>(queue.object.uid()) else { continue };
-        let deserved: Vector = queue.deserved.iter().map(|deserved| deserved.map_or(0, |amount| amount.round() as i64)).collect();
+        let deserved: Vector =
+            queue.deserved.iter().map(|deserved| deserved.map_or(0, |amount| amount.round() as i64)).collect();
         let status = QueueStatus {
             state: match object.status.state {
                 QueueState::Open => QueueState::Open,

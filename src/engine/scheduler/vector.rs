@@ -138,15 +138,17 @@ impl Dimensions {
         let mut vector = Vector::default();
         for (name, amount) in resources.iter().filter(|(_, amount)| amount.milli() > 0) {
             let dim = self.intern(name);
-            let amount = if dim == CPU_DIM { i64::try_from(amount.milli()).unwrap_or(i64::MAX) } else { amount.units() };
+            let amount =
+                if dim == CPU_DIM { i64::try_from(amount.milli()).unwrap_or(i64::MAX) } else { amount.units() };
             vector.set(dim, amount);
         }
         vector
     }
 
     pub fn resources(&self, vector: &Vector) -> Resources {
-        let quantity =
-            |dim, amount: i64| if dim == CPU_DIM { Quantity::from_milli(amount.into()) } else { Quantity::from_units(amount) };
+        let quantity = |dim, amount: i64| {
+            if dim == CPU_DIM { Quantity::from_milli(amount.into()) } else { Quantity::from_units(amount) }
+        };
         vector.positive().map(|(dim, amount)| (self.0[dim].clone(), quantity(dim, amount))).collect()
     }
 }

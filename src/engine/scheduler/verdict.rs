@@ -49,7 +49,10 @@ pub fn judge(session: &mut Session, group: GroupId) -> Option<Finding> {
     session.reservation.lift(session.cache);
     Some(match holder {
         Some(holder) => {
-            let message = format!("The free room is held for {}, which is ahead of it.", reference(session.world, session.cache, holder));
+            let message = format!(
+                "The free room is held for {}, which is ahead of it.",
+                reference(session.world, session.cache, holder)
+            );
             Finding::new(Reason::Behind, message, Vector::default(), vec![holder])
         }
         None => {
@@ -64,7 +67,9 @@ pub fn judge(session: &mut Session, group: GroupId) -> Option<Finding> {
 }
 
 fn fits(session: &mut Session, group: GroupId, need: &Need) -> bool {
-    placement::place(session.cache, session.index, group, need).map(|statement| statement.discard(session.cache)).is_some()
+    placement::place(session.cache, session.index, group, need)
+        .map(|statement| statement.discard(session.cache))
+        .is_some()
 }
 
 fn pipelined(cache: &Cache, group: GroupId) -> Finding {
@@ -72,16 +77,25 @@ fn pipelined(cache: &Cache, group: GroupId) -> Finding {
     let nodes: BTreeSet<_> = claims.filter_map(|&claim| cache.tasks[claim].node).collect();
     let tasks = nodes.iter().flat_map(|&node| &cache.nodes[node].tasks).map(|&task| &cache.tasks[task]);
     let stopping = tasks.filter(|task| task.state == TaskState::Releasing).map(|task| task.group);
-    Finding::new(Reason::NoRoom, "It starts once the pods that are stopping have gone.".into(), Vector::default(), distinct(stopping))
+    Finding::new(
+        Reason::NoRoom,
+        "It starts once the pods that are stopping have gone.".into(),
+        Vector::default(),
+        distinct(stopping),
+    )
 }
 
 fn no_room(cache: &Cache, group: GroupId, need: &Need) -> Finding {
     let own = &cache.groups[group];
-    let Some(plan) = Plan::new(cache, group, need, &BTreeSet::new()) else { return blocked_otherwise(cache, group, need) };
+    let Some(plan) = Plan::new(cache, group, need, &BTreeSet::new()) else {
+        return blocked_otherwise(cache, group, need);
+    };
     let in_the_way = plan.demand.iter().flat_map(|(&node, demand)| {
         let lack = demand.beyond(&cache.nodes[node].free);
         let tasks = cache.nodes[node].tasks.iter().map(|&task| &cache.tasks[task]);
-        tasks.filter(move |task| task.group != group && lack.overlaps(&cache.shapes[task.shape].request)).map(|task| task.group)
+        tasks
+            .filter(move |task| task.group != group && lack.overlaps(&cache.shapes[task.shape].request))
+            .map(|task| task.group)
     });
     let shortfall = plan.shortfall(cache);
     let pods: u32 = need.iter().map(|&(_, count)| count).sum();
@@ -95,9 +109,12 @@ fn no_room(cache: &Cache, group: GroupId, need: &Need) -> Finding {
 fn blocked_otherwise(cache: &Cache, group: GroupId, need: &Need) -> Finding {
     let own = &cache.groups[group];
     for &(role, _) in need {
-        let (rules, survey) = (cache.shapes.rules(own.roles[role].shape), Survey::new(cache, group, role, Company::Present, &[]));
+        let (rules, survey) =
+            (cache.shapes.rules(own.roles[role].shape), Survey::new(cache, group, role, Company::Present, &[]));
         let mismatch = |node: usize| rules.mismatch[node].or_else(|| survey.mismatch(node));
-        let lasting = |node| rules.mismatch[node].is_some() || matches!(mismatch(node), Some(Mismatch::PodAffinity | Mismatch::Volume));
+        let lasting = |node: usize| {
+            rules.mismatch[node].is_some() || matches!(mismatch(node), Some(Mismatch::PodAffinity | Mismatch::Volume))
+        };
         if (0..cache.nodes.len()).all(lasting) {
             return Finding { obstacle: misfit::no_matching_node(cache, mismatch), holders: Vec::new() };
         }
@@ -106,12 +123,18 @@ fn blocked_otherwise(cache: &Cache, group: GroupId, need: &Need) -> Finding {
     let mut free = Vector::default();
     cache.nodes.iter().for_each(|node| free.pile(&node.free, 1));
     let fit_error = need.first().map(|&(role, _)| misfit::fit_error(cache, group, role)).unwrap_or_default();
-    Finding::new(Reason::NoRoom, fit_error + &busy_gpus(cache, &total).unwrap_or_default(), total.beyond(&free), Vec::new())
+    Finding::new(
+        Reason::NoRoom,
+        fit_error + &busy_gpus(cache, &total).unwrap_or_default(),
+        total.beyond(&free),
+        Vec::new(),
+    )
 }
 
 fn busy_gpus(cache: &Cache, wanted: &Vector) -> Option<String> {
     cache.dims.find(GPU).filter(|&gpu| wanted.get(gpu) > 0 && cache.nodes.has_busy_gpus)?;
-    let busy: Vec<&str> = cache.nodes.iter().flat_map(|node| &node.object.status.busy_gpus).map(|gpu| gpu.as_str()).collect();
+    let busy: Vec<&str> =
+        cache.nodes.iter().flat_map(|node| &node.object.status.busy_gpus).map(|gpu| gpu.as_str()).collect();
     Some(format!(" Another process, outside batchdeck, is using GPU {}.", busy.join(", ")))
 }
 
@@ -119,11 +142,21 @@ fn over_quota(cache: &Cache, queue: QueueId, ask: &Ask) -> Option<Finding> {
     let excess = cache.plugins.over_quota(cache, queue, ask, false)?;
     let below = cache.queues.iter().filter(|queue| queue.chain.contains(&excess.queue));
     let running = below.clone().flat_map(|queue| queue.running.iter().map(|&(_, group)| group));
-    let admitted = below.flat_map(|queue| queue.line.buckets()).filter(|bucket| bucket.ask.admission.is_none() && ask.admission.is_some());
+    let admitted = below
+        .flat_map(|queue| queue.line.buckets())
+        .filter(|bucket| bucket.ask.admission.is_none() && ask.admission.is_some());
     let admitted = admitted.flat_map(|bucket| bucket.members.values().copied());
-    let has_some = |&group: &GroupId| [&cache.groups[group].allocated, &cache.groups[group].stake.inqueue].iter().any(|has| excess.amount.overlaps(has));
+    let has_some = |&group: &GroupId| {
+        [&cache.groups[group].allocated, &cache.groups[group].stake.inqueue]
+            .iter()
+            .any(|has| excess.amount.overlaps(has))
+    };
     let holders = distinct(running.chain(admitted).filter(has_some));
-    let message = format!("It would pass the limit of queue {} by {}.", cache.queues[excess.queue].name(), amounts(cache, &excess.amount));
+    let message = format!(
+        "It would pass the limit of queue {} by {}.",
+        cache.queues[excess.queue].name(),
+        amounts(cache, &excess.amount)
+    );
     Some(Finding::new(Reason::Quota, message, excess.amount, holders))
 }
 

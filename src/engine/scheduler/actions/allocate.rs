@@ -9,12 +9,15 @@ pub fn run(session: &mut Session, best_effort: bool) {
     let mut lineup = Lineup::new(session.cache, session.last_holder, false);
     loop {
         let Session { cache, index, reservation, reserves, now, .. } = session;
-        let may_hold = |group, extra: bool| !extra && (*reserves || cache.plugins.is_overdue(&cache.groups[group], *now));
+        let may_hold =
+            |group, extra: bool| !extra && (*reserves || cache.plugins.is_overdue(&cache.groups[group], *now));
         let turn = lineup.next(cache, |queue, group, ask| {
             let mut has_room = || ask.pods.iter().all(|&(shape, pods)| index.has_room(cache, shape, pods));
             ask.is_best_effort() == best_effort
                 && !ask.pods.is_empty()
-                && (reservation.holder().is_none() && may_hold(group, ask.extra) || reservation.ends_in_time(ask, *now) || has_room())
+                && (reservation.holder().is_none() && may_hold(group, ask.extra)
+                    || reservation.ends_in_time(ask, *now)
+                    || has_room())
                 && cache.plugins.over_quota(cache, queue, ask, false).is_none()
         });
         let Some(turn) = turn else { return };

@@ -20,7 +20,12 @@ pub fn run(session: &mut Session) {
 
 /// What stands in for this action in a configuration that lacks it.
 pub fn admit_all(session: &mut Session) {
-    let buckets = session.cache.queues.iter().flat_map(|queue| queue.line.buckets()).filter(|bucket| bucket.ask.admission.is_some());
+    let buckets = session
+        .cache
+        .queues
+        .iter()
+        .flat_map(|queue| queue.line.buckets())
+        .filter(|bucket| bucket.ask.admission.is_some());
     let groups: Vec<GroupId> = buckets.flat_map(|bucket| bucket.members.values().copied()).collect();
     groups.into_iter().for_each(|group| session.admit(group));
 }

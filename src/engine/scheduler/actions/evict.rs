@@ -25,10 +25,16 @@ pub fn run(session: &mut Session, ground: Ground) {
         let turn = lineup.next(cache, |queue, group, ask| {
             let (queue, plugins) = (&cache.queues[queue], &cache.plugins);
             let has_ground = || match ground {
-                Ground::Preempt => queue.running.first().is_some_and(|&(lowest, _)| !plugins.shields_priority(ask.priority, lowest)),
+                Ground::Preempt => {
+                    queue.running.first().is_some_and(|&(lowest, _)| !plugins.shields_priority(ask.priority, lowest))
+                }
                 Ground::Reclaim => plugins.may_reclaim(queue, &ask.total),
             };
-            ask.may_evict && !ask.pods.is_empty() && has_ground() && plugins.is_starving(ask) && (ask.extra || cache.groups[group].batches.is_empty())
+            ask.may_evict
+                && !ask.pods.is_empty()
+                && has_ground()
+                && plugins.is_starving(ask)
+                && (ask.extra || cache.groups[group].batches.is_empty())
         });
         let Some(turn) = turn else { return };
         let hunt = Hunt::new(cache, &turn, ground, *now);
@@ -62,10 +68,17 @@ fn make_room(cache: &mut Cache, index: &mut Index, hunt: &Hunt, turn: &Turn) -> 
 
 type Members = Vec<(RoleId, NodeId)>;
 
-fn search(cache: &mut Cache, index: &mut Index, trial: &mut Statement, hunt: &Hunt, turn: &Turn) -> Option<(Vec<Victim>, Members)> {
+fn search(
+    cache: &mut Cache,
+    index: &mut Index,
+    trial: &mut Statement,
+    hunt: &Hunt,
+    turn: &Turn,
+) -> Option<(Vec<Victim>, Members)> {
     let mut seen = FxHashSet::default();
     let tasks = hunt.groups.iter().flat_map(|&group| &cache.groups[group].tasks);
-    let nodes: Vec<NodeId> = tasks.filter_map(|&task| cache.tasks[task].node).filter(|&node| seen.insert(node)).collect();
+    let nodes: Vec<NodeId> =
+        tasks.filter_map(|&task| cache.tasks[task].node).filter(|&node| seen.insert(node)).collect();
     let (mut victims, mut members) = (Vec::new(), Members::new());
     for (role, count) in packing::largest_first(cache, turn.group, &turn.need) {
         for left in (1..=count).rev() {
@@ -82,10 +95,14 @@ fn search(cache: &mut Cache, index: &mut Index, trial: &mut Statement, hunt: &Hu
         }
     }
     while let Some(excess) = cache.plugins.over_quota(cache, turn.queue, &turn.ask, true) {
-        let within = hunt.groups.iter().map(|&group| &cache.groups[group]).filter(|group| {
-            group.queue.is_some_and(|queue| cache.queues[queue].chain.contains(&excess.queue))
-        });
-        let mut helpful = within.flat_map(|group| group.tasks.iter().rev()).filter(|&&task| excess.amount.overlaps(&cache.shapes[cache.tasks[task].shape].request));
+        let within = hunt
+            .groups
+            .iter()
+            .map(|&group| &cache.groups[group])
+            .filter(|group| group.queue.is_some_and(|queue| cache.queues[queue].chain.contains(&excess.queue)));
+        let mut helpful = within
+            .flat_map(|group| group.tasks.iter().rev())
+            .filter(|&&task| excess.amount.overlaps(&cache.shapes[cache.tasks[task].shape].request));
         let victim = helpful.find_map(|&task| hunt.victim(cache, task))?;
         victim.evict(cache, trial);
         victims.push(victim);
@@ -94,7 +111,14 @@ fn search(cache: &mut Cache, index: &mut Index, trial: &mut Statement, hunt: &Hu
 }
 
 /// The node whose victims weigh least, and then are fewest for each of the `left` pods it makes room for.
-fn cheapest_node(cache: &mut Cache, trial: &mut Statement, hunt: &Hunt, turn: &Turn, nodes: &[NodeId], (role, left): (RoleId, u32)) -> Option<NodeId> {
+fn cheapest_node(
+    cache: &mut Cache,
+    trial: &mut Statement,
+    hunt: &Hunt,
+    turn: &Turn,
+    nodes: &[NodeId],
+    (role, left): (RoleId, u32),
+) -> Option<NodeId> {
     let shape = cache.groups[turn.group].roles[role].shape;
     let mut best: Option<((Weight, u64, bool), NodeId)> = None;
     let mut compared = 0;

@@ -71,12 +71,21 @@ impl Hunt {
         let (claimer, plugins) = (&cache.groups[turn.group], &cache.plugins);
         let mut groups: Vec<GroupId> = match ground {
             Ground::Preempt => {
-                let lower = cache.queues[turn.queue].running.iter().take_while(|(priority, _)| !plugins.shields_priority(claimer.priority, *priority));
+                let lower = cache.queues[turn.queue]
+                    .running
+                    .iter()
+                    .take_while(|(priority, _)| !plugins.shields_priority(claimer.priority, *priority));
                 lower.map(|&(_, group)| group).collect()
             }
             Ground::Reclaim => {
-                let others = cache.queues.iter().enumerate().filter(|(id, queue)| *id != turn.queue && queue.object.spec.reclaimable != Some(false));
-                let above = others.filter(|(_, queue)| plugins.has_surplus(queue, &queue.allocated) || plugins.has_surplus(queue, &turn.ask.total));
+                let others = cache
+                    .queues
+                    .iter()
+                    .enumerate()
+                    .filter(|(id, queue)| *id != turn.queue && queue.object.spec.reclaimable != Some(false));
+                let above = others.filter(|(_, queue)| {
+                    plugins.has_surplus(queue, &queue.allocated) || plugins.has_surplus(queue, &turn.ask.total)
+                });
                 above.flat_map(|(_, queue)| queue.running.iter().map(|&(_, group)| group)).collect()
             }
         };
@@ -84,12 +93,16 @@ impl Hunt {
         groups.retain(|&id| {
             let group = &cache.groups[id];
             let best_effort = group.allocated.shared().next().is_none();
-            id != turn.group && group.batches.is_empty() && group.evicted_at != Some(now) && (best_effort || !turn.ask.is_best_effort())
+            id != turn.group
+                && group.batches.is_empty()
+                && group.evicted_at != Some(now)
+                && (best_effort || !turn.ask.is_best_effort())
         });
         let mut claimer_after = claimer.allocated.clone();
         claimer_after.add(&turn.ask.total, 1);
         let (members, picky) = (groups.iter().copied().collect(), turn.ask.alone.is_some());
-        let mut hunt = Self { ground, claimer: turn.group, queue: turn.queue, claimer_after, picky, groups: Vec::new(), members };
+        let mut hunt =
+            Self { ground, claimer: turn.group, queue: turn.queue, claimer_after, picky, groups: Vec::new(), members };
         groups.sort_by_cached_key(|&group| (hunt.weight(cache, group), seniority(cache, group)));
         hunt.groups = groups;
         hunt
@@ -110,9 +123,16 @@ impl Hunt {
         }
         let group = &cache.groups[task.group];
         let role = Some(&group.roles[task.role]).filter(|_| group.can_spare(task.role));
-        let shielded = role.map_or_else(|| group.roles.iter().any(|role| role.shielded && role.bound > 0), |role| role.shielded);
+        let shielded =
+            role.map_or_else(|| group.roles.iter().any(|role| role.shielded && role.bound > 0), |role| role.shielded);
         let amount = if role.is_some() { &cache.shapes[task.shape].request } else { &group.allocated };
-        let eviction = Eviction { claimer: &cache.groups[self.claimer], claimer_after: &self.claimer_after, victim: group, role, amount };
+        let eviction = Eviction {
+            claimer: &cache.groups[self.claimer],
+            claimer_after: &self.claimer_after,
+            victim: group,
+            role,
+            amount,
+        };
         let consent = match self.ground {
             Ground::Preempt => cache.plugins.preemptable(cache, &eviction),
             Ground::Reclaim => cache.plugins.reclaimable(cache, &eviction),
@@ -127,7 +147,13 @@ impl Hunt {
     }
 
     /// Evicts until a pod of the claimer fits the node. On failure the caller rolls back.
-    pub fn clear(&self, cache: &mut Cache, statement: &mut Statement, role: RoleId, node: NodeId) -> Option<Vec<Victim>> {
+    pub fn clear(
+        &self,
+        cache: &mut Cache,
+        statement: &mut Statement,
+        role: RoleId,
+        node: NodeId,
+    ) -> Option<Vec<Victim>> {
         let mut victims = Vec::new();
         while !self.fits(cache, role, node) {
             let request = &cache.shapes[cache.groups[self.claimer].roles[role].shape].request;
@@ -139,12 +165,23 @@ impl Hunt {
                 for here in tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| task.node == Some(node)) {
                     freed.add(&cache.shapes[here.shape].request, 1);
                 }
-                let relief: f64 = lack.positive().map(|(dim, amount)| freed.get(dim).min(amount) as f64 / amount as f64).sum();
+                let relief: f64 =
+                    lack.positive().map(|(dim, amount)| freed.get(dim).min(amount) as f64 / amount as f64).sum();
                 // Most relief for each pod lost; then spare pods; then what helps the rest of the gang.
                 let per_pod = |worth: f64| Reverse((worth / tasks.len() as f64).to_bits());
-                let for_gang = freed.map(|dim, amount| amount.min(self.claimer_after.get(dim))).share_of(&self.claimer_after);
-                let order = (self.weight(cache, task.group), per_pod(relief), matches!(victim, Victim::Gang(_)), per_pod(for_gang));
-                let last_first = (seniority(cache, task.group), cache.groups[task.group].roles[task.role].priority, Reverse((task.index, task.pod)));
+                let for_gang =
+                    freed.map(|dim, amount| amount.min(self.claimer_after.get(dim))).share_of(&self.claimer_after);
+                let order = (
+                    self.weight(cache, task.group),
+                    per_pod(relief),
+                    matches!(victim, Victim::Gang(_)),
+                    per_pod(for_gang),
+                );
+                let last_first = (
+                    seniority(cache, task.group),
+                    cache.groups[task.group].roles[task.role].priority,
+                    Reverse((task.index, task.pod)),
+                );
                 (relief > 0.0 || lack.is_zero()).then_some(((order, last_first), victim))
             });
             let (_, victim) = choices.min_by(|a, b| a.0.cmp(&b.0))?;
@@ -157,6 +194,12 @@ impl Hunt {
 
 fn seniority(cache: &Cache, group: GroupId) -> Seniority {
     let group = &cache.groups[group];
-    let share = group.queue.and_then(|queue| cache.plugins.queue_order(&cache.queues[queue], |_| 0)).map_or(0.0, |(_, share)| share);
-    (Reverse(share.to_bits()), Reverse(group.definition.as_ref().map(|known| (known.created, known.workload)).unwrap_or_default()))
+    let share = group
+        .queue
+        .and_then(|queue| cache.plugins.queue_order(&cache.queues[queue], |_| 0))
+        .map_or(0.0, |(_, share)| share);
+    (
+        Reverse(share.to_bits()),
+        Reverse(group.definition.as_ref().map(|known| (known.created, known.workload)).unwrap_or_default()),
+    )
 }

@@ -4,10 +4,10 @@
 
 use std::cmp::Reverse;
 
-use super::{Ask, Cache, Group, GroupId, Need, Obstacle, Rank, RoleId, TaskState, queue::Stake};
+use super::{Ask, Cache, Group, GroupId, Need, Obstacle, Rank, Role, RoleId, TaskState, queue::Stake};
 use crate::{
-    engine::scheduler::{misfit, plugins::Excess, vector::Vector},
-    model::Reason,
+    engine::scheduler::{misfit, plugins::Excess, rules::Rules, vector::Vector},
+    model::{Reason, queue::or_default},
 };
 
 impl Cache {
@@ -72,7 +72,7 @@ impl Cache {
     /// The ways in which a group could go on. None if it has all that it wants.
     fn needs(&mut self, id: GroupId) -> Result<Vec<Need>, Obstacle> {
         let group = &self.groups[id];
-        let unplaced = group.count(super::Role::unplaced);
+        let unplaced = group.count(Role::unplaced);
         if unplaced == 0 && group.admitted {
             return Ok(Vec::new());
         }
@@ -97,20 +97,26 @@ impl Cache {
             let gated = group.roles.iter().filter(|role| role.unplaced() > 0);
             let gate = gated.filter_map(|role| self.shapes.rules(role.shape).obstacle.clone()).next();
             return Err(gate.unwrap_or_else(|| {
-                let (pods, min) = (unplaced + group.count(super::Role::placed), group.min_member());
-                Obstacle::new(Reason::Dependency, format!("The gang needs {min} pods, with each task's minimum, and has {pods}."))
+                let (pods, min) = (unplaced + group.count(Role::placed), group.min_member());
+                Obstacle::new(
+                    Reason::Dependency,
+                    format!("The gang needs {min} pods, with each task's minimum, and has {pods}."),
+                )
             }));
         }
         let mut first_obstacle = None;
-        candidates.retain(|need| self.never_fits(id, need).map(|obstacle| first_obstacle.get_or_insert(obstacle)).is_none());
+        candidates
+            .retain(|need| self.never_fits(id, need).map(|obstacle| first_obstacle.get_or_insert(obstacle)).is_none());
         first_obstacle.filter(|_| candidates.is_empty()).map_or(Ok(candidates), Err)
     }
 
     fn check_references(&self, group: &Group) -> Result<(), Obstacle> {
         let Some(definition) = &group.definition else { return Ok(()) };
-        let missing = |what: &str, name: &str| Err(Obstacle::new(Reason::MissingReference, format!("{what} {name} does not exist.")));
+        let missing = |what: &str, name: &str| {
+            Err(Obstacle::new(Reason::MissingReference, format!("{what} {name} does not exist.")))
+        };
         let Some(queue) = group.queue.map(|queue| &self.queues[queue]) else {
-            return missing("Queue", crate::model::queue::or_default(&definition.spec.queue));
+            return missing("Queue", or_default(&definition.spec.queue));
         };
         if let Some(class) = &group.missing_class {
             return missing("Priority class", class);
@@ -121,7 +127,10 @@ impl Cache {
                 return missing("Queue", ancestor);
             }
             if queue.has_children {
-                return Err(Obstacle::new(Reason::QueueClosed, format!("Queue {name} has child queues, and only those take jobs.")));
+                return Err(Obstacle::new(
+                    Reason::QueueClosed,
+                    format!("Queue {name} has child queues, and only those take jobs."),
+                ));
             }
         }
         if !group.admitted && queue.closed_at.is_some_and(|closed| definition.created >= closed) {
@@ -147,7 +156,7 @@ impl Cache {
             }
             (wanted == 0).then_some(before)
         };
-        let mut placed = group.count(super::Role::placed);
+        let mut placed = group.count(Role::placed);
         for (task, min) in group.task_minimums() {
             placed += take(min.saturating_sub(group.placed_of(task)), Some(task))?;
         }
@@ -205,7 +214,7 @@ impl Cache {
     /// Whether it matters to a group, or to others, which pods it is placed beside.
     pub fn minds_neighbours(&self, group: &Group) -> bool {
         (0..group.roles.len()).any(|role| {
-            let named = |rules: &crate::engine::scheduler::rules::Rules| rules.neighbours.repels(&group.namespace, group.labels(role));
+            let named = |rules: &Rules| rules.neighbours.repels(&group.namespace, group.labels(role));
             self.shapes.rules(group.roles[role].shape).depends_on_pods() || self.shapes.repelling().any(named)
         })
     }
@@ -219,7 +228,7 @@ impl Cache {
             pods: need.iter().map(|&(role, count)| (group.roles[role].shape, count)).collect(),
             admission: (!group.admitted).then(|| self.admission(group, &total)),
             total,
-            extra: group.is_whole() && group.count(super::Role::placed) > 0,
+            extra: group.is_whole() && group.count(Role::placed) > 0,
             priority: group.priority,
             may_evict: !polite && group.definition.as_ref().is_some_and(|definition| definition.may_evict),
             estimate: group.definition.as_ref().and_then(|definition| definition.estimate),
@@ -237,7 +246,9 @@ impl Cache {
         let mut stake = Stake { request: group.allocated.clone(), ..Stake::default() };
         let Some(definition) = &group.definition else { return stake };
         // Evicted pods come back. Counting them keeps every queue's share still while they stop.
-        for task in group.tasks.iter().take_while(|_| group.count(|role| role.releasing) > 0).map(|&task| &self.tasks[task]) {
+        for task in
+            group.tasks.iter().take_while(|_| group.count(|role| role.releasing) > 0).map(|&task| &self.tasks[task])
+        {
             if task.state == TaskState::Releasing {
                 stake.request.add(&self.shapes[task.shape].request, 1);
             }

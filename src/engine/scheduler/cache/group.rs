@@ -26,11 +26,15 @@ pub type Need = SmallVec<[(RoleId, u32); 2]>;
 pub enum TaskState {
     Waiting,
     /// Room taken for a pod that is not bound yet. If not `now`, stopping pods still use it.
-    Claimed { now: bool },
+    Claimed {
+        now: bool,
+    },
     Bound,
     /// Stopping on its node.
     Releasing,
-    Finished { failed: bool },
+    Finished {
+        failed: bool,
+    },
 }
 
 /// A pod, or a claim for one.
@@ -166,7 +170,9 @@ impl Group {
     /// The minimum of each task. They count only if the gang is at least their sum.
     pub fn task_minimums(&self) -> impl Iterator<Item = (&Name, u32)> {
         let spec = self.definition.as_ref().map(|definition| &definition.spec);
-        let binding = spec.filter(|spec| spec.min_task_member.values().map(|&min| u64::from(min)).sum::<u64>() <= spec.min_member.into());
+        let binding = spec.filter(|spec| {
+            spec.min_task_member.values().map(|&min| u64::from(min)).sum::<u64>() <= spec.min_member.into()
+        });
         binding.into_iter().flat_map(|spec| spec.min_task_member.iter().map(|(task, &min)| (task, min)))
     }
 
@@ -176,13 +182,15 @@ impl Group {
 
     /// Whether the gang has its minimum.
     pub fn is_whole(&self) -> bool {
-        self.count(Role::placed) >= self.min_member() && self.task_minimums().all(|(task, min)| self.placed_of(task) >= min)
+        self.count(Role::placed) >= self.min_member()
+            && self.task_minimums().all(|(task, min)| self.placed_of(task) >= min)
     }
 
     /// Whether the gang stays whole without one pod of that role.
     pub fn can_spare(&self, role: RoleId) -> bool {
         let own = &self.roles[role].task;
-        self.count(Role::placed) > self.min_member() && self.task_minimums().all(|(task, min)| task != own || self.placed_of(task) > min)
+        self.count(Role::placed) > self.min_member()
+            && self.task_minimums().all(|(task, min)| task != own || self.placed_of(task) > min)
     }
 
     /// The labels that the pods of a role have, or will have.

@@ -23,7 +23,7 @@ pub use shape::{ShapeId, Shapes};
 use slab::Slab;
 
 use super::{plugins::Plugins, vector::Dimensions};
-use crate::model::{Kind, Name, PriorityClass, Uid, World};
+use crate::model::{Kind, Name, PriorityClass, Time, Uid, World};
 
 pub struct Cache {
     pub plugins: Arc<Plugins>,
@@ -127,7 +127,7 @@ impl Cache {
     }
 
     /// Turns a claim into the first waiting pod of its role, and returns that pod.
-    pub fn bind(&mut self, claim: TaskId, now: crate::model::Time) -> Option<Uid> {
+    pub fn bind(&mut self, claim: TaskId, now: Time) -> Option<Uid> {
         let group = &self.groups[self.tasks[claim].group];
         let waiting = *group.roles[self.tasks[claim].role].waiting.values().next()?;
         let ends = group.definition.as_ref().and_then(|definition| definition.estimate).map(|estimate| now + estimate);
@@ -164,14 +164,22 @@ impl Cache {
         let group = &mut self.groups[task.group];
         let role = &mut group.roles[task.role];
         let counter = match task.state {
-            TaskState::Waiting if sign > 0 => return drop(role.waiting.insert((task.index, task.pod), id)),
-            TaskState::Waiting => return drop(role.waiting.remove(&(task.index, task.pod))),
+            TaskState::Waiting => {
+                let key = (task.index, task.pod);
+                if sign > 0 {
+                    role.waiting.insert(key, id)
+                } else {
+                    role.waiting.remove(&key)
+                };
+                return;
+            }
             TaskState::Claimed { .. } => &mut role.claimed,
             TaskState::Bound => &mut role.bound,
             TaskState::Releasing => &mut role.releasing,
             TaskState::Finished { failed } => {
- role.failed = role.failed.wrapping_add_signed(sign as i32 * i32::from(failed));
- &mut role.finished }
+                role.failed = role.failed.wrapping_add_signed(sign as i32 * i32::from(failed));
+                &mut role.finished
+            }
         };
         *counter = counter.wrapping_add_signed(sign as i32);
         let Some(node) = task.node else { return };

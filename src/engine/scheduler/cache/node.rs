@@ -84,7 +84,15 @@ impl Nodes {
             }
             nodes.by_name.insert(object.meta.name.clone(), nodes.list.len());
             let (free, idle) = (usable.clone(), usable.clone());
-            nodes.list.push(Node { free, idle, allocatable, usable, tasks: vec![], ending: vec![], object: object.clone() });
+            nodes.list.push(Node {
+                free,
+                idle,
+                allocatable,
+                usable,
+                tasks: vec![],
+                ending: vec![],
+                object: object.clone(),
+            });
         }
         nodes
     }
@@ -113,7 +121,9 @@ impl Nodes {
     /// Each node that changed since that version, once. None if the log no longer goes back so far.
     pub fn changed_since(&self, version: usize) -> Option<impl Iterator<Item = NodeId>> {
         let entries = &self.log[version.checked_sub(self.log_start)?..];
-        Some(entries.iter().zip(version..).filter(|&(&node, number)| self.latest[node] == number).map(|(&node, _)| node))
+        Some(
+            entries.iter().zip(version..).filter(|&(&node, number)| self.latest[node] == number).map(|(&node, _)| node),
+        )
     }
 }
 

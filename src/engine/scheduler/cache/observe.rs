@@ -15,15 +15,20 @@ use crate::{
 const TASK_PRIORITY: &str = "volcano.sh/task-priority";
 
 /// The classes that every cluster has.
-const BUILT_IN_CLASSES: [(&str, i32); 2] = [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+const BUILT_IN_CLASSES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 impl Cache {
     /// Whether this change is one of configuration, which takes a new cache.
     pub fn is_outdated_by(&self, world: &World, object: &Object) -> bool {
         let removed = || world.object(object.uid()).is_none();
         match object {
-            Object::Node(node) => removed() || self.nodes.find(&node.meta.name).is_none_or(|id| self.nodes[id].differs_from(node)),
-            Object::Queue(queue) => removed() || self.queues.find(&queue.meta.name).is_none_or(|id| self.queues[id].differs_from(queue)),
+            Object::Node(node) => {
+                removed() || self.nodes.find(&node.meta.name).is_none_or(|id| self.nodes[id].differs_from(node))
+            }
+            Object::Queue(queue) => {
+                removed() || self.queues.find(&queue.meta.name).is_none_or(|id| self.queues[id].differs_from(queue))
+            }
             _ => matches!(object.kind(), Kind::PriorityClass | Kind::Volume | Kind::Claim | Kind::Namespace),
         }
     }
@@ -56,7 +61,9 @@ impl Cache {
         let id = known.filter(same).unwrap_or_else(|| self.define(world, object));
         let group = &mut self.groups[id];
         // The job now makes its pods, and from then on only real pods count.
-        if object.status.phase != GroupPhase::Pending && (!group.admitted || group.roles.iter().any(|role| role.planned > 0)) {
+        if object.status.phase != GroupPhase::Pending
+            && (!group.admitted || group.roles.iter().any(|role| role.planned > 0))
+        {
             group.admitted = true;
             group.roles.iter_mut().for_each(|role| role.planned = 0);
             self.touch(id);
@@ -85,7 +92,10 @@ impl Cache {
         let time_limit = |spec: &k8s::PodSpec| spec.active_deadline_seconds.map(Span::seconds);
         let estimate = match job {
             Some(job) => job.spec.running_estimate.or_else(|| {
-                job.spec.tasks.iter().try_fold(Span::ZERO, |longest, task| Some(longest.max(time_limit(&task.template.spec)?)))
+                job.spec
+                    .tasks
+                    .iter()
+                    .try_fold(Span::ZERO, |longest, task| Some(longest.max(time_limit(&task.template.spec)?)))
             }),
             None => owner.and_then(|uid| world.get::<Pod>(uid)).and_then(|pod| time_limit(&pod.spec.shared)),
         };
@@ -117,7 +127,14 @@ impl Cache {
             let due = object.spec.min_task_member.is_empty() || object.spec.min_task_member.contains_key(&task.name);
             let known = self.groups[id].roles.iter().position(|role| role.task == task.name);
             let role = known.unwrap_or_else(|| {
-                let role = self.new_role(world, id, &task.name, &task.template.spec, &task.template.metadata.annotations, None);
+                let role = self.new_role(
+                    world,
+                    id,
+                    &task.name,
+                    &task.template.spec,
+                    &task.template.metadata.annotations,
+                    None,
+                );
                 self.groups[id].roles.push(role);
                 self.groups[id].roles.len() - 1
             });
@@ -143,7 +160,8 @@ impl Cache {
         if let Some(&id) = self.by_pod.get(&pod.uid()) {
             let task = &self.tasks[id];
             let group = task.group;
-            let same_spec = task.state != TaskState::Waiting || self.groups[group].roles[task.role].spec == pod.spec.shared;
+            let same_spec =
+                task.state != TaskState::Waiting || self.groups[group].roles[task.role].spec == pod.spec.shared;
             if Some(task.state) == state && task.node == node && same_spec && self.groups[group].name == group_name {
                 return;
             }
@@ -155,7 +173,9 @@ impl Cache {
         let group = self.group_named(&pod.meta.namespace, &pod.group_name().cloned().unwrap_or_default());
         let role = self.role_of(world, group, pod);
         let estimate = self.groups[group].definition.as_ref().and_then(|definition| definition.estimate);
-        let ends = estimate.filter(|_| state == TaskState::Bound).map(|span| status.started.unwrap_or(pod.meta.created) + span);
+        let ends = estimate
+            .filter(|_| state == TaskState::Bound)
+            .map(|span| status.started.unwrap_or(pod.meta.created) + span);
         let shape = self.groups[group].roles[role].shape;
         let task = self.add_task(Task { pod: pod.uid(), index: pod.spec.index, group, role, shape, state, node, ends });
         self.by_pod.insert(pod.uid(), task);
@@ -164,10 +184,15 @@ impl Cache {
 
     fn role_of(&mut self, world: &World, group: GroupId, pod: &Pod) -> RoleId {
         let of_job = !pod.spec.task.is_empty();
-        let task = if of_job { pod.spec.task.clone() } else { pod.meta.annotations.get(TASK_SPEC).cloned().unwrap_or_default() };
+        let task = if of_job {
+            pod.spec.task.clone()
+        } else {
+            pod.meta.annotations.get(TASK_SPEC).cloned().unwrap_or_default()
+        };
         let kin = |role: &Role| role.task == task && (of_job || role.labels.get() == Some(&pod.meta.labels));
         let shielded = is_shielded(&pod.meta.annotations) || is_shielded(&pod.meta.labels);
-        let same = |role: &Role| kin(role) && (Arc::ptr_eq(&role.spec, &pod.spec.shared) || role.spec == pod.spec.shared);
+        let same =
+            |role: &Role| kin(role) && (Arc::ptr_eq(&role.spec, &pod.spec.shared) || role.spec == pod.spec.shared);
         if let Some(id) = self.groups[group].roles.iter().position(same) {
             let role = &mut self.groups[group].roles[id];
             role.spec = pod.spec.shared.clone();
@@ -175,11 +200,14 @@ impl Cache {
             role.labels.get_or_init(|| pod.meta.labels.clone());
             return id;
         }
-        let mut role = self.new_role(world, group, &task, &pod.spec.shared, &pod.meta.annotations, Some(&pod.meta.labels));
+        let mut role =
+            self.new_role(world, group, &task, &pod.spec.shared, &pod.meta.annotations, Some(&pod.meta.labels));
         role.shielded |= shielded;
         // A job's plugins add to its template. While the shape stays, so do the role and its claims.
         let roles = &mut self.groups[group].roles;
-        if let Some(id) = roles.iter().position(|known| kin(known) && (known.shape, known.priority) == (role.shape, role.priority)) {
+        if let Some(id) =
+            roles.iter().position(|known| kin(known) && (known.shape, known.priority) == (role.shape, role.priority))
+        {
             (roles[id].spec, roles[id].labels) = (role.spec, role.labels);
             roles[id].shielded |= role.shielded;
             return id;
@@ -188,8 +216,17 @@ impl Cache {
         roles.len() - 1
     }
 
-    fn new_role(&mut self, world: &World, group: GroupId, task: &Name, spec: &Arc<k8s::PodSpec>, annotations: &Labels, labels: Option<&Labels>) -> Role {
-        let own_class = spec.priority_class_name.as_deref().filter(|name| !name.is_empty()).map(|name| self.class(world, name));
+    fn new_role(
+        &mut self,
+        world: &World,
+        group: GroupId,
+        task: &Name,
+        spec: &Arc<k8s::PodSpec>,
+        annotations: &Labels,
+        labels: Option<&Labels>,
+    ) -> Role {
+        let own_class =
+            spec.priority_class_name.as_deref().filter(|name| !name.is_empty()).map(|name| self.class(world, name));
         let stated = annotations.value(TASK_PRIORITY).and_then(|text| text.parse().ok()).or(spec.priority);
         let classed = own_class.as_ref().and_then(|class| Some(class.as_ref().ok()?.value));
         if let Some(Err(missing)) = own_class {
@@ -208,11 +245,18 @@ impl Cache {
             bound: 0,
             releasing: 0,
             finished: 0,
- failed: 0,
+            failed: 0,
         }
     }
 
-    fn shape(&mut self, world: &World, group: GroupId, task: &Name, spec: &k8s::PodSpec, labels: Option<&Labels>) -> ShapeId {
+    fn shape(
+        &mut self,
+        world: &World,
+        group: GroupId,
+        task: &Name,
+        spec: &k8s::PodSpec,
+        labels: Option<&Labels>,
+    ) -> ShapeId {
         let (group, repelling) = (&self.groups[group], self.shapes.repelling().len());
         let around = Surroundings { world, nodes: &self.nodes, plugins: &self.plugins, dims: &mut self.dims };
         let labels = || labels.cloned().unwrap_or_else(|| group.planned_labels(task));
@@ -236,7 +280,10 @@ impl Cache {
             return Ok(Class { value: 0, may_evict: true });
         };
         if let Some(class) = world.find::<PriorityClass>("", name) {
-            return Ok(Class { value: class.spec.value, may_evict: class.spec.preemption_policy.as_deref() != Some("Never") });
+            return Ok(Class {
+                value: class.spec.value,
+                may_evict: class.spec.preemption_policy.as_deref() != Some("Never"),
+            });
         }
         let built_in = BUILT_IN_CLASSES.iter().find(|(known, _)| *known == name);
         built_in.map(|&(_, value)| Class { value, may_evict: true }).ok_or_else(|| name.into())
@@ -245,7 +292,9 @@ impl Cache {
     /// Reads a list in the form of a resource quota, where `requests.cpu` may stand for `cpu`.
     fn quota_vector(&mut self, list: &Resources) -> Vector {
         let mut plain = Resources::default();
-        for (name, amount) in list.iter().filter(|(name, _)| !name.starts_with("limits.") && !name.starts_with("count/")) {
+        for (name, amount) in
+            list.iter().filter(|(name, _)| !name.starts_with("limits.") && !name.starts_with("count/"))
+        {
             let name = name.strip_prefix("requests.").unwrap_or(name);
             plain.set(name, plain.get(name).max(amount));
         }

@@ -96,7 +96,8 @@ impl Queues {
     /// With `tree`, a queue's use also counts against its ancestors.
     pub fn new(world: &World, dims: &mut Dimensions, total: &Vector, tree: bool) -> Self {
         let objects: Vec<_> = world.of_kind(Kind::Queue).filter_map(model::Queue::of).collect();
-        let by_name: FxHashMap<_, _> = objects.iter().enumerate().map(|(id, queue)| (queue.meta.name.clone(), id)).collect();
+        let by_name: FxHashMap<_, _> =
+            objects.iter().enumerate().map(|(id, queue)| (queue.meta.name.clone(), id)).collect();
         let parents: BTreeSet<_> = objects.iter().filter_map(|queue| queue.parent()).collect();
         let list = objects.iter().enumerate().map(|(id, &object)| {
             let (mut lineage, mut missing_ancestor) = (SmallVec::<[QueueId; 4]>::from_slice(&[id]), None);

@@ -39,7 +39,13 @@ pub struct Surroundings<'a> {
 }
 
 impl Shapes {
-    pub fn intern(&mut self, spec: &k8s::PodSpec, namespace: &Name, labels: impl FnOnce() -> Labels, around: Surroundings) -> ShapeId {
+    pub fn intern(
+        &mut self,
+        spec: &k8s::PodSpec,
+        namespace: &Name,
+        labels: impl FnOnce() -> Labels,
+        around: Surroundings,
+    ) -> ShapeId {
         let mut request = around.dims.vector(&Resources::of_pod(spec));
         request.set(PODS_DIM, 1);
         let key = RulesKey::new(spec, namespace, labels, around.plugins);

@@ -57,7 +57,10 @@ impl Plugin for Conformance {
         let victim = eviction.victim;
         let is_critical = |role: &Role| {
             let of_group = victim.definition.as_ref().map(|definition| definition.spec.priority_class_name.as_str());
-            matches!(role.spec.priority_class_name.as_deref().or(of_group), Some("system-cluster-critical" | "system-node-critical"))
+            matches!(
+                role.spec.priority_class_name.as_deref().or(of_group),
+                Some("system-cluster-critical" | "system-node-critical")
+            )
         };
         let critical = eviction.role.map_or_else(|| victim.roles.iter().any(is_critical), is_critical);
         if critical || victim.namespace == "kube-system" { Vote::Reject } else { Vote::Abstain }

@@ -121,8 +121,17 @@ pub struct Plugins {
 
 impl Plugins {
     pub fn new(config: &SchedulerConfig) -> Self {
-        let mut plugins = Self { list: vec![], answering: Default::default(), unchecked: BTreeSet::new(), weights: None, tree: false, dims: Dimensions::default() };
-        for (tier, entry) in config.tiers.iter().enumerate().flat_map(|(tier, entries)| entries.iter().map(move |entry| (tier, entry))) {
+        let mut plugins = Self {
+            list: vec![],
+            answering: Default::default(),
+            unchecked: BTreeSet::new(),
+            weights: None,
+            tree: false,
+            dims: Dimensions::default(),
+        };
+        for (tier, entry) in
+            config.tiers.iter().enumerate().flat_map(|(tier, entries)| entries.iter().map(move |entry| (tier, entry)))
+        {
             let plugin: Box<dyn Plugin> = match &entry.plugin {
                 PluginKind::Priority => Box::new(ordering::Priority),
                 PluginKind::Gang => Box::new(ordering::Gang),
@@ -143,7 +152,9 @@ impl Plugins {
                     plugins.weights = Some(*weights).filter(|_| !entry.off.contains(&Switch::NodeOrder));
                     Box::new(scoring::NodeOrder(*weights))
                 }
-                PluginKind::Binpack { weight, resources } => Box::new(scoring::Binpack::new(*weight, resources, &mut plugins.dims)),
+                PluginKind::Binpack { weight, resources } => {
+                    Box::new(scoring::Binpack::new(*weight, resources, &mut plugins.dims))
+                }
             };
             for &switch in plugin.answers().iter().filter(|switch| !entry.off.contains(switch)) {
                 plugins.answering[switch as usize].push((tier, plugins.list.len()));
@@ -187,7 +198,10 @@ impl Plugins {
     /// The first answer that is not a tie decides.
     pub fn job_order(&self, cache: &Cache, group: &Group) -> [i64; 5] {
         let mut order = [0; 5];
-        order.iter_mut().zip(self.asked(Switch::JobOrder)).for_each(|(slot, plugin)| *slot = plugin.job_order(cache, group));
+        order
+            .iter_mut()
+            .zip(self.asked(Switch::JobOrder))
+            .for_each(|(slot, plugin)| *slot = plugin.job_order(cache, group));
         order
     }
 

@@ -62,7 +62,9 @@ pub struct Sla {
 impl Sla {
     fn deadline(&self, group: &Group) -> Option<Time> {
         let definition = group.definition.as_ref()?;
-        let stated = ["volcano.sh/sla-waiting-time", "sla-waiting-time"].iter().find_map(|key| definition.annotations.value(key));
+        let stated = ["volcano.sh/sla-waiting-time", "sla-waiting-time"]
+            .iter()
+            .find_map(|key| definition.annotations.value(key));
         Some(definition.created + stated.and_then(|text| text.parse().ok()).or(self.waiting_time)?)
     }
 }

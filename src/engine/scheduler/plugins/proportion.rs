@@ -60,7 +60,9 @@ fn level(wants: &[Want], total: f64) -> f64 {
     // The sum is piecewise linear in the level: each queue adds its weight to the slope between
     // the level at which it passes its guarantee and that at which it is met.
     let growing = wants.iter().filter(|want| want.most > want.least);
-    let mut bends: Vec<(f64, f64)> = growing.flat_map(|want| [(want.least / want.weight, want.weight), (want.most / want.weight, -want.weight)]).collect();
+    let mut bends: Vec<(f64, f64)> = growing
+        .flat_map(|want| [(want.least / want.weight, want.weight), (want.most / want.weight, -want.weight)])
+        .collect();
     bends.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (mut level, mut slope, mut left) = (0.0, 0.0, total - wants.iter().map(|want| want.least).sum::<f64>());
     for (bend, change) in bends {
@@ -88,7 +90,11 @@ mod tests {
             ([(1, 70, 70), (1, 30, 90), (1, 0, 90)], [70, 30, 0]),
         ];
         for (queues, shares) in cases {
-            let wants = queues.map(|(weight, least, most): (u8, u8, u8)| Want { weight: weight.into(), least: least.into(), most: most.into() });
+            let wants = queues.map(|(weight, least, most): (u8, u8, u8)| Want {
+                weight: weight.into(),
+                least: least.into(),
+                most: most.into(),
+            });
             let level = level(&wants, 100.0);
             assert_eq!(wants.map(|want| want.at(level).round() as i32), shares, "{queues:?}");
         }

@@ -7,8 +7,14 @@ use crate::engine::scheduler::{
     vector::{Dim, Vector},
 };
 
-pub const ANSWERS: &[Switch] =
-    &[Switch::QueueOrder, Switch::JobEnqueued, Switch::Allocatable, Switch::Overused, Switch::Preemptive, Switch::Reclaimable];
+pub const ANSWERS: &[Switch] = &[
+    Switch::QueueOrder,
+    Switch::JobEnqueued,
+    Switch::Allocatable,
+    Switch::Overused,
+    Switch::Preemptive,
+    Switch::Reclaimable,
+];
 
 /// Whether an amount is more than a share, which division may have left a hair short.
 pub fn exceeds(amount: i64, deserved: f64) -> bool {
@@ -26,7 +32,10 @@ pub fn share(queue: &Queue, more: impl Fn(Dim) -> i64) -> f64 {
 
 /// Whether it deserves some of what is asked for, and stays within what it deserves of all of that.
 pub fn within_share(queue: &Queue, request: &Vector) -> bool {
-    let mut named = request.shared().filter_map(|(dim, amount)| Some((queue.allocated.get(dim).saturating_add(amount), queue.deserved(dim)?))).peekable();
+    let mut named = request
+        .shared()
+        .filter_map(|(dim, amount)| Some((queue.allocated.get(dim).saturating_add(amount), queue.deserved(dim)?)))
+        .peekable();
     named.peek().is_some() && named.all(|(after, deserved)| !exceeds(after, deserved))
 }
 
@@ -35,7 +44,9 @@ pub fn is_above_share(queue: &Queue, of: &Vector) -> bool {
 }
 
 pub fn is_draining(queue: &Queue) -> bool {
-    let over = |&dim: &Dim| queue.releasing.get(dim) > 0 && queue.allocated.get(dim) + queue.releasing.get(dim) > queue.ceiling.get(dim);
+    let over = |&dim: &Dim| {
+        queue.releasing.get(dim) > 0 && queue.allocated.get(dim) + queue.releasing.get(dim) > queue.ceiling.get(dim)
+    };
     queue.limited.iter().any(over)
 }
 
@@ -52,7 +63,9 @@ pub fn excess(cache: &Cache, queue: QueueId, ask: &Ask, placed: bool) -> Option<
             let (pods, minimum) = (ask.total.get(dim), ask.admission.as_ref().map_or(0, |minimum| minimum.get(dim)));
             let to_run = (pods > 0).then(|| queue.allocated.get(dim).saturating_add(pods));
             let to_admit = (minimum > 0).then(|| committed(queue, ask.priority, dim).saturating_add(minimum));
-            let over = to_run.max(to_admit).map_or(0, |wanted| wanted - if placed { pods } else { 0 } - queue.ceiling.get(dim));
+            let over = to_run
+                .max(to_admit)
+                .map_or(0, |wanted| wanted - if placed { pods } else { 0 } - queue.ceiling.get(dim));
             if over > 0 {
                 amount.get_or_insert_default().set(dim, over);
             }
@@ -63,7 +76,9 @@ pub fn excess(cache: &Cache, queue: QueueId, ask: &Ask, placed: bool) -> Option<
 
 pub fn enqueueable(cache: &Cache, applicant: &Applicant) -> Vote {
     Vote::permit_if(cache.queues.chain(applicant.queue).all(|queue| {
-        let fits = |(dim, amount)| committed(queue, applicant.group.priority, dim).saturating_add(amount) <= queue.ceiling.get(dim);
+        let fits = |(dim, amount)| {
+            committed(queue, applicant.group.priority, dim).saturating_add(amount) <= queue.ceiling.get(dim)
+        };
         applicant.minimum.positive().all(fits)
     }))
 }
@@ -73,6 +88,10 @@ pub fn enqueueable(cache: &Cache, applicant: &Applicant) -> Vote {
 pub fn reclaimable(cache: &Cache, eviction: &Eviction, has_surplus: impl Fn(&Queue, &Vector) -> bool) -> Vote {
     let (Some(from), Some(to)) = (eviction.victim.queue, eviction.claimer.queue) else { return Vote::Reject };
     let losing = cache.queues[from].chain.iter().filter(|id| !cache.queues[to].chain.contains(id));
-    let keeps_guarantee = |queue: &Queue| eviction.amount.shared().all(|(dim, amount)| queue.allocated.get(dim) - amount >= queue.guarantee.get(dim));
-    Vote::permit_if(has_surplus(&cache.queues[from], eviction.amount) && losing.map(|&id| &cache.queues[id]).all(keeps_guarantee))
+    let keeps_guarantee = |queue: &Queue| {
+        eviction.amount.shared().all(|(dim, amount)| queue.allocated.get(dim) - amount >= queue.guarantee.get(dim))
+    };
+    Vote::permit_if(
+        has_surplus(&cache.queues[from], eviction.amount) && losing.map(|&id| &cache.queues[id]).all(keeps_guarantee),
+    )
 }

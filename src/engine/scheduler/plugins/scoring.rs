@@ -32,7 +32,10 @@ impl Plugin for NodeOrder {
     fn node_score(&self, node: &Node, request: &Vector) -> f64 {
         let (cpu, memory) = (fullness(node, request, CPU_DIM), fullness(node, request, MEMORY_DIM));
         let (mean, balance) = ((cpu + memory) / 2.0, 1.0 - (cpu - memory).abs() / 2.0);
-        100.0 * (self.0.least_requested * (1.0 - mean) + self.0.most_requested * mean + self.0.balanced_resource * balance)
+        100.0
+            * (self.0.least_requested * (1.0 - mean)
+                + self.0.most_requested * mean
+                + self.0.balanced_resource * balance)
     }
 }
 
@@ -55,7 +58,9 @@ impl Plugin for Binpack {
 
     fn node_score(&self, node: &Node, request: &Vector) -> f64 {
         let asked = self.resources.iter().filter(|&&(dim, _)| request.get(dim) > 0);
-        let (sum, weights) = asked.fold((0.0, 0.0), |(sum, weights), &(dim, weight)| (sum + weight * fullness(node, request, dim), weights + weight));
+        let (sum, weights) = asked.fold((0.0, 0.0), |(sum, weights), &(dim, weight)| {
+            (sum + weight * fullness(node, request, dim), weights + weight)
+        });
         if weights > 0.0 { 100.0 * self.weight * sum / weights } else { 0.0 }
     }
 }

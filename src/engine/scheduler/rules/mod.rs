@@ -10,8 +10,12 @@ mod volumes;
 
 use serde::Serialize;
 
-pub use self::{node::Mismatch, survey::{Company, Survey}, volumes::assume_volumes};
 use self::{neighbours::Neighbours, volumes::Volumes};
+pub use self::{
+    node::Mismatch,
+    survey::{Company, Survey},
+    volumes::assume_volumes,
+};
 use super::{
     cache::{NodeId, Nodes, Obstacle},
     config::Predicate,
@@ -58,11 +62,16 @@ impl<'a> RulesKey<'a> {
             key.spread = spec.topology_spread_constraints.as_deref().unwrap_or_default();
         }
         if on(Predicate::NodePorts) {
-            let sidecars = spec.init_containers.iter().flatten().filter(|init| crate::model::resources::is_sidecar(init));
+            let sidecars =
+                spec.init_containers.iter().flatten().filter(|init| crate::model::resources::is_sidecar(init));
             for port in spec.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten()) {
                 let number = port.host_port.or((spec.host_network == Some(true)).then_some(port.container_port));
                 let address = port.host_ip.as_deref().filter(|&address| address != "0.0.0.0").unwrap_or("");
-                key.ports.extend(number.filter(|&number| number > 0).map(|number| (port.protocol.as_deref().unwrap_or("TCP"), address, number)));
+                key.ports.extend(
+                    number
+                        .filter(|&number| number > 0)
+                        .map(|number| (port.protocol.as_deref().unwrap_or("TCP"), address, number)),
+                );
             }
         }
         if on(Predicate::VolumeBinding) {
@@ -101,11 +110,16 @@ impl Rules {
             Ok(volumes) => (volumes, None),
             Err(obstacle) => (Volumes::default(), Some(obstacle)),
         };
-        let gate = key.gates.first().map(|gate| Obstacle::new(Reason::Admission, format!("Scheduling gate {} is still set.", gate.name)));
+        let gate = key
+            .gates
+            .first()
+            .map(|gate| Obstacle::new(Reason::Admission, format!("Scheduling gate {} is still set.", gate.name)));
         let mismatch: Vec<_> = nodes
             .iter()
             .enumerate()
-            .map(|(id, node)| node::mismatch(&key, node, plugins).or_else(|| (!volumes.reach(id)).then_some(Mismatch::Volume)))
+            .map(|(id, node)| {
+                node::mismatch(&key, node, plugins).or_else(|| (!volumes.reach(id)).then_some(Mismatch::Volume))
+            })
             .collect();
         Self {
             preference: node::preferences(&key, nodes, &mismatch, plugins),

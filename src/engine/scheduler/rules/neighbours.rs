@@ -30,10 +30,18 @@ impl Term {
         match &term.namespace_selector {
             None if namespaces.is_empty() => drop(namespaces.insert(key.namespace.clone())),
             None => {}
-            Some(selector) => namespaces.extend(world.all::<Namespace>().map(|namespace| &namespace.meta).filter_map(|meta| {
-                let label = |key: &str| if key == "kubernetes.io/metadata.name" { Some(meta.name.as_str()) } else { meta.labels.value(key) };
-                selects(selector, label).then(|| meta.name.clone())
-            })),
+            Some(selector) => {
+                namespaces.extend(world.all::<Namespace>().map(|namespace| &namespace.meta).filter_map(|meta| {
+                    let label = |key: &str| {
+                        if key == "kubernetes.io/metadata.name" {
+                            Some(meta.name.as_str())
+                        } else {
+                            meta.labels.value(key)
+                        }
+                    };
+                    selects(selector, label).then(|| meta.name.clone())
+                }))
+            }
         }
         let selector = narrow(term.label_selector.clone(), "In", &term.match_label_keys, &key.labels);
         Self {
@@ -84,21 +92,32 @@ impl Neighbours {
         };
         let preferred = |terms: Option<&Option<Vec<k8s::WeightedPodAffinityTerm>>>, sign: i64| -> Vec<_> {
             let terms = terms.into_iter().flatten().flatten();
-            terms.map(|term| (Term::of_affinity(&term.pod_affinity_term, key, world), sign * i64::from(term.weight))).collect()
+            terms
+                .map(|term| (Term::of_affinity(&term.pod_affinity_term, key, world), sign * i64::from(term.weight)))
+                .collect()
         };
-        let mut liked = preferred(key.together.map(|rule| &rule.preferred_during_scheduling_ignored_during_execution), 1);
+        let mut liked =
+            preferred(key.together.map(|rule| &rule.preferred_during_scheduling_ignored_during_execution), 1);
         liked.extend(preferred(key.apart.map(|rule| &rule.preferred_during_scheduling_ignored_during_execution), -1));
         Self {
             together: required(key.together.map(|rule| &rule.required_during_scheduling_ignored_during_execution)),
             apart: required(key.apart.map(|rule| &rule.required_during_scheduling_ignored_during_execution)),
             liked,
             spread: key.spread.iter().map(|rule| Spread::new(rule, key, nodes)).collect(),
-            ports: key.ports.iter().map(|&(protocol, address, number)| Port { protocol: protocol.into(), address: address.into(), number }).collect(),
+            ports: key
+                .ports
+                .iter()
+                .map(|&(protocol, address, number)| Port { protocol: protocol.into(), address: address.into(), number })
+                .collect(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.together.is_empty() && self.apart.is_empty() && self.liked.is_empty() && self.spread.is_empty() && self.ports.is_empty()
+        self.together.is_empty()
+            && self.apart.is_empty()
+            && self.liked.is_empty()
+            && self.spread.is_empty()
+            && self.ports.is_empty()
     }
 
     /// Whether pods with these rules refuse to be near such a pod.
@@ -130,14 +149,24 @@ impl Spread {
 
 pub fn selects<'a>(selector: &LabelSelector, label: impl Fn(&str) -> Option<&'a str>) -> bool {
     selector.match_labels.iter().flatten().all(|(key, value)| label(key) == Some(value))
-        && selector.match_expressions.iter().flatten().all(|rule| node::meets(label(&rule.key), &rule.operator, rule.values.as_deref()))
+        && selector
+            .match_expressions
+            .iter()
+            .flatten()
+            .all(|rule| node::meets(label(&rule.key), &rule.operator, rule.values.as_deref()))
 }
 
 /// Adds a requirement for each of these keys, with the value that the pod itself has.
-fn narrow(selector: Option<LabelSelector>, operator: &str, keys: &Option<Vec<String>>, own: &Labels) -> Option<LabelSelector> {
+fn narrow(
+    selector: Option<LabelSelector>,
+    operator: &str,
+    keys: &Option<Vec<String>>,
+    own: &Labels,
+) -> Option<LabelSelector> {
     let mut selector = selector?;
     for (key, value) in keys.iter().flatten().filter_map(|key| Some((key, own.value(key)?))) {
-        let rule = LabelSelectorRequirement { key: key.clone(), operator: operator.into(), values: Some(vec![value.into()]) };
+        let rule =
+            LabelSelectorRequirement { key: key.clone(), operator: operator.into(), values: Some(vec![value.into()]) };
         selector.match_expressions.get_or_insert_default().push(rule);
     }
     Some(selector)

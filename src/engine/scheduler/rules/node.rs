@@ -49,7 +49,9 @@ pub fn mismatch(key: &RulesKey, node: &Node, plugins: &Plugins) -> Option<Mismat
         Some(Mismatch::NotReady)
     } else if node.object.is_cordoned() && !tolerates(key, &cordon()) {
         Some(Mismatch::Cordoned)
-    } else if key.node_name.is_some_and(|name| name != node.name()) || plugins.checks(Predicate::NodeAffinity) && !is_selected(key, node) {
+    } else if key.node_name.is_some_and(|name| name != node.name())
+        || plugins.checks(Predicate::NodeAffinity) && !is_selected(key, node)
+    {
         Some(Mismatch::Selector)
     } else if plugins.checks(Predicate::TaintToleration) && is_tainted(key, node) {
         Some(Mismatch::Taint)
@@ -59,7 +61,8 @@ pub fn mismatch(key: &RulesKey, node: &Node, plugins: &Plugins) -> Option<Mismat
 }
 
 pub fn is_selected(key: &RulesKey, node: &Node) -> bool {
-    let required = key.node_affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
+    let required =
+        key.node_affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
     key.node_selector.into_iter().flatten().all(|(label, value)| node.label(label) == Some(value))
         && required.is_none_or(|selector| selects(selector, node))
 }
@@ -76,18 +79,26 @@ pub fn selects(selector: &k8s::NodeSelector, node: &Node) -> bool {
 /// Each is scaled so that the best node that is allowed gets 100 times its weight.
 pub fn preferences(key: &RulesKey, nodes: &Nodes, mismatch: &[Option<Mismatch>], plugins: &Plugins) -> Vec<f32> {
     let Some(weights) = plugins.preference_weights() else { return Vec::new() };
-    let preferred = key.node_affinity.and_then(|affinity| affinity.preferred_during_scheduling_ignored_during_execution.as_deref());
+    let preferred =
+        key.node_affinity.and_then(|affinity| affinity.preferred_during_scheduling_ignored_during_execution.as_deref());
     let liking = |node: &Node| -> f64 {
-        preferred.into_iter().flatten().filter(|term| matches(&term.preference, node)).map(|term| f64::from(term.weight.max(0))).sum()
+        preferred
+            .into_iter()
+            .flatten()
+            .filter(|term| matches(&term.preference, node))
+            .map(|term| f64::from(term.weight.max(0)))
+            .sum()
     };
     let taints = |node: &Node| untolerated(key, node).filter(|taint| taint.effect == "PreferNoSchedule").count() as f64;
     let allowed = || nodes.iter().zip(mismatch).filter(|(_, mismatch)| mismatch.is_none()).map(|(node, _)| node);
-    let (most_liked, most_tainted) = (allowed().map(liking).fold(0.0, f64::max), allowed().map(taints).fold(0.0, f64::max));
+    let (most_liked, most_tainted) =
+        (allowed().map(liking).fold(0.0, f64::max), allowed().map(taints).fold(0.0, f64::max));
     if most_liked == 0.0 && most_tainted == 0.0 {
         return Vec::new();
     }
     let points = |node| {
-        weights.node_affinity * liking(node) / most_liked.max(1.0) + weights.taint_toleration * (1.0 - taints(node) / most_tainted.max(1.0))
+        weights.node_affinity * liking(node) / most_liked.max(1.0)
+            + weights.taint_toleration * (1.0 - taints(node) / most_tainted.max(1.0))
     };
     nodes.iter().map(|node| (100.0 * points(node)) as f32).collect()
 }
@@ -107,13 +118,19 @@ pub fn meets(label: Option<&str>, operator: &str, values: Option<&[String]>) -> 
 
 fn compares(left: Option<&str>, operator: &str, right: Option<&str>) -> bool {
     let number = |text: Option<&str>| text?.parse::<i64>().ok();
-    number(left).zip(number(right)).is_some_and(|(left, right)| operator == "Gt" && left > right || operator == "Lt" && left < right)
+    number(left)
+        .zip(number(right))
+        .is_some_and(|(left, right)| operator == "Gt" && left > right || operator == "Lt" && left < right)
 }
 
 /// A term with no requirements matches no node.
 fn matches(term: &k8s::NodeSelectorTerm, node: &Node) -> bool {
     let labels = term.match_expressions.iter().flatten().map(|rule| (node.label(&rule.key), rule));
-    let fields = term.match_fields.iter().flatten().map(|rule| ((rule.key == "metadata.name").then(|| node.name().as_str()), rule));
+    let fields = term
+        .match_fields
+        .iter()
+        .flatten()
+        .map(|rule| ((rule.key == "metadata.name").then(|| node.name().as_str()), rule));
     let mut rules = labels.chain(fields).peekable();
     rules.peek().is_some() && rules.all(|(value, rule)| meets(value, &rule.operator, rule.values.as_deref()))
 }
@@ -123,7 +140,9 @@ fn untolerated<'a>(key: &'a RulesKey, node: &'a Node) -> impl Iterator<Item = &'
 }
 
 fn tolerates(key: &RulesKey, taint: &k8s::Taint) -> bool {
-    let fits = |stated: &Option<String>, actual: &str| stated.as_deref().is_none_or(|stated| stated.is_empty() || stated == actual);
+    let fits = |stated: &Option<String>, actual: &str| {
+        stated.as_deref().is_none_or(|stated| stated.is_empty() || stated == actual)
+    };
     key.tolerations.iter().any(|toleration| {
         let (stated, actual) = (toleration.value.as_deref(), taint.value.as_deref());
         fits(&toleration.effect, &taint.effect)

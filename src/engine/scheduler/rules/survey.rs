@@ -50,8 +50,11 @@ impl<'a> Survey<'a> {
             port_in_use: FxHashSet::default(),
             assumed: Assumed::new(),
         };
-        for (_, other) in cache.groups.iter().filter(|(_, other)| company == Company::Present && !other.tasks.is_empty()) {
-            let tasks = other.tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| task.state != TaskState::Releasing);
+        for (_, other) in
+            cache.groups.iter().filter(|(_, other)| company == Company::Present && !other.tasks.is_empty())
+        {
+            let tasks =
+                other.tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| task.state != TaskState::Releasing);
             for other_role in 0..other.roles.len() {
                 let nodes = tasks.clone().filter(|task| task.role == other_role).filter_map(|task| task.node);
                 survey.count((own, role), (other, other_role), nodes);
@@ -63,7 +66,9 @@ impl<'a> Survey<'a> {
         }
 
         let names_itself = |term: &Term| term.names(&own.namespace, own.labels(role));
-        if survey.together.iter().all(Counts::is_empty) && (company == Company::Nobody || neighbours.together.iter().all(names_itself)) {
+        if survey.together.iter().all(Counts::is_empty)
+            && (company == Company::Nobody || neighbours.together.iter().all(names_itself))
+        {
             survey.together.clear();
         }
         for (rule, (counts, floor)) in neighbours.spread.iter().zip(&mut survey.spread) {
@@ -77,20 +82,31 @@ impl<'a> Survey<'a> {
         if rules.volumes.has_unbound() {
             // Other groups' claims come first. This group's own, made or being made, follow.
             let others = cache.claiming.iter().copied().filter(|&other| other != group);
-            let tasks = others.chain([group]).filter(|_| company == Company::Present).flat_map(|id| &cache.groups[id].tasks);
+            let tasks =
+                others.chain([group]).filter(|_| company == Company::Present).flat_map(|id| &cache.groups[id].tasks);
             let claimed = tasks.filter_map(|&task| Some((cache.tasks[task].shape, cache.tasks[task].node?)));
-            survey.assumed = assume_volumes(cache, claimed.chain(members.iter().map(|&(role, node)| (own.roles[role].shape, node))));
+            survey.assumed =
+                assume_volumes(cache, claimed.chain(members.iter().map(|&(role, node)| (own.roles[role].shape, node))));
         }
         survey
     }
 
     /// Counts the pods of one role, which are on these nodes.
-    fn count(&mut self, (own, own_role): (&Group, RoleId), (other, role): (&Group, RoleId), nodes: impl Iterator<Item = NodeId> + Clone) {
+    fn count(
+        &mut self,
+        (own, own_role): (&Group, RoleId),
+        (other, role): (&Group, RoleId),
+        nodes: impl Iterator<Item = NodeId> + Clone,
+    ) {
         let (cache, rules) = (self.cache, &self.rules.neighbours);
         let theirs = &cache.shapes.rules(other.roles[role].shape).neighbours;
         let named = |term: &Term| term.names(&other.namespace, other.labels(role));
-        let domains = |term: &'a Term| nodes.clone().filter_map(move |node| Some((node, cache.nodes[node].label(&term.topology)?)));
-        let tally = |term: &'a Term, counts: &mut Counts<'a>| domains(term).for_each(|(_, domain)| *counts.entry(domain).or_default() += 1);
+        let domains = |term: &'a Term| {
+            nodes.clone().filter_map(move |node| Some((node, cache.nodes[node].label(&term.topology)?)))
+        };
+        let tally = |term: &'a Term, counts: &mut Counts<'a>| {
+            domains(term).for_each(|(_, domain)| *counts.entry(domain).or_default() += 1)
+        };
 
         // As in Kubernetes, only a pod that all the affinity terms name counts for any of them.
         if rules.together.iter().all(named) {
@@ -100,7 +116,9 @@ impl<'a> Survey<'a> {
             tally(term, counts);
         }
         for (rule, (counts, _)) in rules.spread.iter().zip(&mut self.spread).filter(|(rule, _)| named(&rule.term)) {
-            domains(&rule.term).filter(|&(node, _)| rule.counted[node]).for_each(|(_, domain)| *counts.entry(domain).or_default() += 1);
+            domains(&rule.term)
+                .filter(|&(node, _)| rule.counted[node])
+                .for_each(|(_, domain)| *counts.entry(domain).or_default() += 1);
         }
         let repelled = theirs.apart.iter().filter(|term| term.names(&own.namespace, own.labels(own_role)));
         for term in rules.apart.iter().filter(|term| named(term)).chain(repelled) {
@@ -114,16 +132,23 @@ impl<'a> Survey<'a> {
     pub fn mismatch(&self, id: NodeId) -> Option<Mismatch> {
         let (node, rules) = (&self.cache.nodes[id], &self.rules.neighbours);
         let near = |(at, term): (usize, &Term)| {
-            node.label(&term.topology).is_some_and(|domain| self.together.get(at).is_none_or(|counts| counts.contains_key(domain)))
+            node.label(&term.topology)
+                .is_some_and(|domain| self.together.get(at).is_none_or(|counts| counts.contains_key(domain)))
         };
         let mut spread = rules.spread.iter().zip(&self.spread).filter(|(rule, _)| rule.required);
         if self.port_in_use.contains(&id) {
             Some(Mismatch::Port)
-        } else if self.barred.iter().any(|(key, domains)| node.label(key).is_some_and(|domain| domains.contains(domain))) {
+        } else if self
+            .barred
+            .iter()
+            .any(|(key, domains)| node.label(key).is_some_and(|domain| domains.contains(domain)))
+        {
             Some(Mismatch::PodAntiAffinity)
         } else if !rules.together.iter().enumerate().all(near) {
             Some(Mismatch::PodAffinity)
-        } else if spread.any(|(rule, (counts, floor))| self.pods_in(id, &rule.term, counts).is_none_or(|pods| pods - floor > rule.max_skew)) {
+        } else if spread.any(|(rule, (counts, floor))| {
+            self.pods_in(id, &rule.term, counts).is_none_or(|pods| pods - floor > rule.max_skew)
+        }) {
             Some(Mismatch::Spread)
         } else if self.rules.volumes.has_unbound() && !self.rules.volumes.assume(id, &mut self.assumed.clone()) {
             Some(Mismatch::Volume)
@@ -135,15 +160,26 @@ impl<'a> Survey<'a> {
     /// Points for preferred neighbours and an even spread, from 0 to 100 times each weight.
     pub fn preferences(&self, nodes: &[NodeId], weights: &NodeOrderWeights) -> Vec<f64> {
         let rules = &self.rules.neighbours;
-        let liking = |node| rules.liked.iter().zip(&self.liked).map(|((term, weight), counts)| weight * self.pods_in(node, term, counts).unwrap_or(0)).sum();
+        let liking = |node| {
+            rules
+                .liked
+                .iter()
+                .zip(&self.liked)
+                .map(|((term, weight), counts)| weight * self.pods_in(node, term, counts).unwrap_or(0))
+                .sum()
+        };
         let evenness = |node| {
             let soft = rules.spread.iter().zip(&self.spread).filter(|(rule, _)| !rule.required);
             // A node outside every domain is worse than the fullest one.
-            let crowd = |term, counts: &Counts| self.pods_in(node, term, counts).unwrap_or_else(|| counts.values().max().map_or(0, |most| most + 1));
+            let crowd = |term, counts: &Counts| {
+                self.pods_in(node, term, counts).unwrap_or_else(|| counts.values().max().map_or(0, |most| most + 1))
+            };
             soft.map(|(rule, (counts, _))| -crowd(&rule.term, counts)).sum()
         };
         let mut points = vec![0.0; nodes.len()];
-        for (raw, weight) in [(&liking as &dyn Fn(NodeId) -> i64, weights.pod_affinity), (&evenness, weights.pod_topology_spread)] {
+        for (raw, weight) in
+            [(&liking as &dyn Fn(NodeId) -> i64, weights.pod_affinity), (&evenness, weights.pod_topology_spread)]
+        {
             let raw: Vec<i64> = nodes.iter().map(|&node| raw(node)).collect();
             let (low, high) = (raw.iter().copied().min().unwrap_or(0), raw.iter().copied().max().unwrap_or(0));
             for (points, raw) in points.iter_mut().zip(raw) {

@@ -32,7 +32,8 @@ pub type Assumed = BTreeMap<Uid, Name>;
 
 impl Volumes {
     pub fn new(key: &RulesKey, world: &World, nodes: &Nodes) -> Result<Self, Obstacle> {
-        let missing = |what: &str, name: &str| Obstacle::new(Reason::MissingReference, format!("{what} {name} does not exist."));
+        let missing =
+            |what: &str, name: &str| Obstacle::new(Reason::MissingReference, format!("{what} {name} does not exist."));
         let reach = |volume: &Volume| {
             let required = volume.spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
             nodes.iter().map(|node| required.is_none_or(|selector| node::selects(selector, node))).collect()
@@ -48,7 +49,8 @@ impl Volumes {
             if !suitable.is_empty() {
                 suitable.retain(|volume| world.all::<Claim>().all(|other| volume_of(other) != Some(&volume.meta.name)));
                 suitable.sort_by_key(|volume| Resources::from_text(volume.spec.capacity.as_ref()).get(STORAGE));
-                let offers = suitable.into_iter().map(|volume| Offer { volume: volume.meta.name.clone(), reach: reach(volume) });
+                let offers =
+                    suitable.into_iter().map(|volume| Offer { volume: volume.meta.name.clone(), reach: reach(volume) });
                 volumes.unbound.push((claim.uid(), offers.collect()));
             }
         }
@@ -91,12 +93,21 @@ fn volume_of(claim: &Claim) -> Option<&str> {
 
 fn suits(volume: &Volume, claim: &Claim) -> bool {
     let (offered, wanted) = (&volume.spec, &claim.spec);
-    let size = Resources::from_text(wanted.resources.as_ref().and_then(|resources| resources.requests.as_ref())).get(STORAGE);
+    let size =
+        Resources::from_text(wanted.resources.as_ref().and_then(|resources| resources.requests.as_ref())).get(STORAGE);
     let reserved_for = offered.claim_ref.as_ref().map(|other| (other.namespace.as_deref(), other.name.as_deref()));
     offered.storage_class_name.as_deref().unwrap_or("") == wanted.storage_class_name.as_deref().unwrap_or("")
-        && offered.volume_mode.as_deref().unwrap_or("Filesystem") == wanted.volume_mode.as_deref().unwrap_or("Filesystem")
+        && offered.volume_mode.as_deref().unwrap_or("Filesystem")
+            == wanted.volume_mode.as_deref().unwrap_or("Filesystem")
         && Resources::from_text(offered.capacity.as_ref()).get(STORAGE) >= size
-        && wanted.access_modes.iter().flatten().all(|mode| offered.access_modes.iter().flatten().any(|offered| offered == mode))
-        && wanted.selector.as_ref().is_none_or(|selector| neighbours::selects(selector, |key| volume.meta.labels.value(key)))
+        && wanted
+            .access_modes
+            .iter()
+            .flatten()
+            .all(|mode| offered.access_modes.iter().flatten().any(|offered| offered == mode))
+        && wanted
+            .selector
+            .as_ref()
+            .is_none_or(|selector| neighbours::selects(selector, |key| volume.meta.labels.value(key)))
         && reserved_for.is_none_or(|other| other == (Some(&claim.meta.namespace), Some(&claim.meta.name)))
 }
