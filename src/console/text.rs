@@ -4,6 +4,21 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
+use crate::backend::Usage;
+use crate::model::Quantity;
+use crate::report::text::{amount, bytes};
+
+/// Such as `12/8`, or the use alone where there is no share.
+pub fn share(resource: &str, used: Quantity, of: Quantity) -> String {
+    let used = amount(resource, used);
+    if of == Quantity::ZERO { used } else { format!("{used}/{}", amount(resource, of)) }
+}
+
+/// Such as `0.9 CPU, 120Mi`.
+pub fn measured(usage: Usage) -> String {
+    format!("{:.1} CPU, {}", usage.cpu, bytes(usage.memory))
+}
+
 /// As many of `graphemes` as fit in `width`.
 fn fitting<'a>(graphemes: impl Iterator<Item = &'a str>, width: usize) -> impl Iterator<Item = &'a str> {
     graphemes.scan(0, move |used, grapheme| {

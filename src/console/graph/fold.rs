@@ -1,15 +1,31 @@
 //! Folds wide fan-outs: more than four steps with the same parents and children become one node.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 const MOST_UNFOLDED: usize = 4;
 
 /// What a layout depends on. States are not part of it, so a change of state moves nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Shape {
     pub names: Vec<String>,
     /// For each step, the steps that it runs after.
-    pub after: Vec<Vec<usize>>,
+    pub after: Vec<Arc<[usize]>>,
+}
+
+impl Shape {
+    /// Whether a step shares its list of parents with the step before it.
+    fn repeats(&self, step: usize) -> bool {
+        step > 0 && Arc::ptr_eq(&self.after[step - 1], &self.after[step])
+    }
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Shape) -> bool {
+        let same_parents = |step| (self.repeats(step) && other.repeats(step)) || self.after[step] == other.after[step];
+        self.names == other.names && (0..self.after.len()).all(same_parents)
+    }
 }
 
 /// One step, or a folded group of them.
@@ -24,14 +40,24 @@ pub struct Node {
 /// The nodes in the order of the manifest.
 pub fn fold(shape: &Shape) -> Vec<Node> {
     let count = shape.after.len();
-    let parents: Vec<_> = shape.after.iter().map(|after| distinct(after.iter().copied())).collect();
-    let mut children = vec![Vec::new(); count];
-    for (step, after) in parents.iter().enumerate() {
-        after.iter().for_each(|&parent| children[parent].push(step));
+    // Each distinct list of parents is looked at once, so two wide steps in a row cost their sum.
+    let mut lists: FxHashMap<Vec<usize>, usize> = FxHashMap::default();
+    let mut list_of: Vec<usize> = Vec::with_capacity(count);
+    let mut listed_in = vec![Vec::new(); count];
+    for (step, after) in shape.after.iter().enumerate() {
+        if shape.repeats(step) {
+            list_of.push(list_of[step - 1]);
+            continue;
+        }
+        let next = lists.len();
+        list_of.push(*lists.entry(distinct(after.iter().copied())).or_insert_with_key(|parents| {
+            parents.iter().for_each(|&parent| listed_in[parent].push(next));
+            next
+        }));
     }
     let mut siblings: FxHashMap<_, Vec<usize>> = FxHashMap::default();
     for step in 0..count {
-        siblings.entry((&parents[step], &children[step])).or_default().push(step);
+        siblings.entry((list_of[step], &listed_in[step])).or_default().push(step);
     }
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for steps in siblings.into_values() {
@@ -46,16 +72,15 @@ pub fn fold(shape: &Shape) -> Vec<Node> {
     for (node, steps) in groups.iter().enumerate() {
         steps.iter().for_each(|&step| node_of[step] = node);
     }
-    let nodes_of = |steps: &[usize]| distinct(steps.iter().map(|&step| node_of[step]));
-    groups
-        .into_iter()
-        .map(|steps| Node {
-            name: name(shape, &steps),
-            parents: nodes_of(&parents[steps[0]]),
-            children: nodes_of(&children[steps[0]]),
-            steps,
-        })
-        .collect()
+    let node = |steps: Vec<usize>| {
+        let parents = distinct(shape.after[steps[0]].iter().map(|&step| node_of[step]));
+        Node { name: name(shape, &steps), parents, children: Vec::new(), steps }
+    };
+    let mut nodes: Vec<Node> = groups.into_iter().map(node).collect();
+    for child in 0..nodes.len() {
+        nodes[child].parents.clone().into_iter().for_each(|parent| nodes[parent].children.push(child));
+    }
+    nodes
 }
 
 fn distinct(items: impl Iterator<Item = usize>) -> Vec<usize> {

@@ -16,7 +16,8 @@ use ratatui::layout::{Rect, Size};
 use unicode_width::UnicodeWidthStr;
 
 pub use draw::{Face, View};
-pub use fold::{Node, Shape};
+use fold::Node;
+pub use fold::Shape;
 use layers::Layers;
 use route::Wiring;
 

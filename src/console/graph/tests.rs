@@ -13,7 +13,7 @@ use crate::model::State;
 const DENSITIES: [Density; 3] = [Density::OneLine, Density::TwoLines, Density::Boxes];
 
 fn graph(after: Vec<Vec<usize>>) -> Graph {
-    Graph::new(Shape { names: (0..after.len()).map(|step| format!("s{step}")).collect(), after })
+    Graph::new(Shape { names: (0..after.len()).map(|step| format!("s{step}")).collect(), after: after.into_iter().map(Into::into).collect() })
 }
 
 fn random(seed: u64, most_steps: usize) -> Graph {
@@ -122,7 +122,7 @@ fn a_wide_fan_out_folds_and_a_long_edge_passes_no_label() {
         ("train".into(), (3..27).chain([1]).collect()),
         ("report".into(), vec![27]),
     ]);
-    let (names, after) = steps.into_iter().unzip();
+    let (names, after) = steps.into_iter().map(|(name, after)| (name, after.into())).unzip();
     let expected = "\
 ○ ingest ─┬─▸ ○ labels ──────────────────┬─▸ ○ train
           └─▸ ○ clean ──┬─▸ ○ shard ×24 ─┘

@@ -1,0 +1,118 @@
+//! More about whatever is selected: a panel and the tail of its log, or one line on a small screen.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::target::Target;
+use crate::console::config::action::Action;
+use crate::console::config::theme::Role;
+use crate::console::context::Context;
+use crate::console::task::Live;
+use crate::console::text::{measured, wrap};
+use crate::console::views::View;
+use crate::console::views::logs::Logs;
+use crate::console::views::page::{event_line, facts};
+use crate::console::widgets::{Border, draw_lines, draw_note, labelled, padded};
+use crate::model::{Event, Uid};
+use crate::report::text::{plain, resources};
+use crate::report;
+
+/// What the title or the description page says well enough.
+const LEFT_OUT: [&str; 8] = ["Name", "Namespace", "Uid", "Labels", "Part of", "Reason", "Started", "Finished"];
+
+#[derive(Default)]
+pub struct Selection {
+    target: Option<Target>,
+    /// These exist only while they are on the screen, so a small one reads nothing.
+    events: Option<Live<Vec<Event>>>,
+    tail: Option<Logs>,
+    panel_shown: bool,
+    tail_shown: bool,
+}
+
+impl Selection {
+    fn seen(&self) -> Option<Uid> {
+        self.target.as_ref()?.seen()
+    }
+
+    pub fn refresh(&mut self, target: Option<Target>, cx: &Context) {
+        let before = self.seen();
+        self.target = target;
+        let same = before == self.seen();
+        self.events.take_if(|_| !same || !self.panel_shown);
+        self.tail.take_if(|_| !same || !self.tail_shown);
+        self.events.iter_mut().for_each(|events| drop(events.poll(cx)));
+        self.tail.iter_mut().for_each(|tail| tail.poll(cx));
+    }
+
+    /// Until the next draw, nothing of it is on the screen.
+    pub fn hide(&mut self) {
+        (self.panel_shown, self.tail_shown) = (false, false);
+    }
+
+    pub fn summary(&self, cx: &Context) -> Line<'static> {
+        let Context { board, theme, .. } = cx;
+        let Some(target) = self.target.as_ref().filter(|_| !self.panel_shown) else { return Line::default() };
+        let object = target.seen().and_then(|uid| board.world.object(uid));
+        let (name, mut parts) = match (object, &target.step) {
+            (Some(object), _) if object.kind().is_configuration() => {
+                let facts = facts(board, object.uid()).into_iter().filter(|(label, _)| !label.is_empty() && !LEFT_OUT.contains(label));
+                (object.reference(), facts.map(|(label, value)| format!("{} {value}", label.to_lowercase())).collect())
+            }
+            (Some(object), _) => {
+                let row = report::row(&board.world, object);
+                let needs = Some(resources(&row.requests)).filter(|needs| !needs.is_empty()).map(|needs| format!("asks {needs}"));
+                let uses = board.usage_of(row.uid).map(|usage| format!("uses {}", measured(usage)));
+                let cause = if row.message.is_empty() { row.note } else { row.message.to_string() };
+                (row.reference, [Some(cause), needs, uses].into_iter().flatten().collect())
+            }
+            (None, Some(step)) => (format!("{}/{}", board.reference(target.uid), step.name), vec![step.note.clone()]),
+            (None, None) => return Line::default(),
+        };
+        parts.retain(|part| !part.is_empty());
+        Line::from(vec![theme.span(Role::Header, plain(&name)), Span::raw(format!("  {}", plain(&parts.join("; "))))])
+    }
+
+    pub fn draw_panel(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let Context { board, theme, .. } = cx;
+        self.panel_shown = true;
+        let (title, facts) = match (self.seen(), self.target.as_ref().and_then(|target| target.step.as_ref())) {
+            (Some(uid), _) => (board.reference(uid), facts(board, uid)),
+            (None, Some(step)) => (step.name.to_string(), vec![("State", step.state.to_string()), ("Message", step.note.clone())]),
+            (None, None) => ("Selection".to_owned(), Vec::new()),
+        };
+        let inner = Border { title, ..Border::default() }.draw(area, buf, theme);
+        if facts.is_empty() {
+            return draw_note("Nothing is selected.", inner, buf, theme);
+        }
+        if let Some(uid) = self.seen().filter(|_| self.events.is_none()) {
+            // The description page reports a failure to read events; here they are an extra.
+            self.events.insert(Live::new(move |ops, _| ops.place().events(uid).unwrap_or_default())).poll(cx);
+        }
+        let inner = padded(inner);
+        let entries = facts.chunk_by(|_, (label, _)| label.is_empty()).filter(|entry| !LEFT_OUT.contains(&entry[0].0));
+        let pairs: Vec<_> = entries.flat_map(|entry| entry.iter().take(3)).map(|(label, value)| (*label, value.as_str())).collect();
+        let mut lines = labelled(pairs, inner.width, theme);
+        let events = self.events.iter().flat_map(|events| events.value.iter().flatten().rev());
+        let room = usize::from(inner.height).saturating_sub(lines.len() + 1);
+        lines.push(Line::default());
+        lines.extend(events.flat_map(|event| wrap(&event_line(event, board.now, theme), inner.width.into(), true)).take(room));
+        draw_lines(&lines, inner, buf);
+    }
+
+    pub fn draw_tail(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        self.tail_shown = true;
+        let is_work = |&uid: &Uid| cx.board.world.object(uid).is_some_and(|object| !object.kind().is_configuration());
+        if let Some(uid) = self.seen().filter(is_work).filter(|_| self.tail.is_none()) {
+            self.tail.insert(Logs::new(uid, cx)).poll(cx);
+        }
+        match &mut self.tail {
+            Some(tail) => tail.draw_pane(area, buf, cx, false),
+            None => {
+                let inner = Border { title: "Logs".into(), ..Border::default() }.draw(area, buf, &cx.theme);
+                draw_note(&format!("The output of the selected work shows here, and {} opens it.", cx.key(Action::Logs)), inner, buf, &cx.theme);
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! A dialog that only has something to say.
+
+use std::time::Instant;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Dialog, Scroll, View};
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::context::{Context, Reply};
+use crate::console::widgets::paragraphs;
+
+pub struct Message {
+    title: &'static str,
+    text: String,
+    scroll: Scroll,
+}
+
+impl Message {
+    pub fn new(title: &'static str, text: String) -> Message {
+        Message { title, text, scroll: Scroll::default() }
+    }
+}
+
+impl View for Message {
+    fn scope(&self) -> Scope {
+        Scope::Dialog
+    }
+
+    fn act(&mut self, action: Action, _: Instant, _: &Context) -> Reply {
+        if action == Action::Open { Reply::Close } else { self.scroll.act(action) }
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let lines = paragraphs(&self.text, cx.theme.base(), Dialog::text_width(area));
+        let dialog = Dialog { title: self.title.into(), lines: &lines, scope: Scope::Dialog, hints: &[(&[Action::Back], "close")] };
+        dialog.draw(area, buf, cx, &mut self.scroll);
+    }
+}

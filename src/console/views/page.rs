@@ -1,0 +1,137 @@
+//! A page of text about one object, kept up to date: its YAML, or its description and events.
+
+use std::time::Instant;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::{Scroll, View};
+use crate::backend;
+use crate::console::board::Board;
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::{Role, Theme};
+use crate::console::context::{Context, Hint, Reply};
+use crate::console::task::Live;
+use crate::console::text::{measured, wrap};
+use crate::console::widgets::{Border, draw_lines, labelled, padded};
+use crate::model::{Event, Time, Uid};
+use crate::ops;
+use crate::report::text::{plain, short_duration};
+use crate::report;
+
+enum Content {
+    Yaml(Vec<String>),
+    Description(Vec<(&'static str, String)>, backend::Result<Vec<Event>>),
+}
+
+pub struct Page {
+    title: String,
+    /// The action that opened it, which also closes it.
+    opener: Action,
+    /// Inside, `None` once the object has gone.
+    source: Live<Option<Content>>,
+    content: Option<Content>,
+    gone: bool,
+    scroll: Scroll,
+}
+
+/// The description of an object, with its measured use after its request.
+pub fn facts(board: &Board, uid: Uid) -> Vec<(&'static str, String)> {
+    let mut facts = report::describe(&board.world, uid, board.now);
+    if let Some(usage) = board.usage_of(uid) {
+        let request = facts.iter().position(|(label, _)| *label == "Needs").unwrap_or(facts.len().saturating_sub(2));
+        let after = facts.iter().skip(request + 1).take_while(|(label, _)| label.is_empty()).count();
+        facts.insert((request + 1 + after).min(facts.len()), ("Uses", format!("{}, as measured", measured(usage))));
+    }
+    facts
+}
+
+/// One event, after its age. A warning is marked as well as coloured.
+pub fn event_line(event: &Event, now: Time, theme: &Theme) -> Line<'static> {
+    let age = theme.span(Role::Dim, format!("{:>5} ", short_duration(now - event.at)));
+    let reason = plain(&event.reason);
+    let reason = if event.warning { theme.span(Role::Queued, format!("! {reason} ")) } else { theme.span(Role::Header, format!("{reason} ")) };
+    Line::from(vec![age, reason, Span::raw(plain(&event.message).into_owned())])
+}
+
+fn yaml_line(line: &str, theme: &Theme) -> Line<'static> {
+    let line = plain(line);
+    let key = line.split_inclusive(':').next().filter(|key| {
+        key.ends_with(':') && !key.trim_start_matches([' ', '-']).contains(' ') && line[key.len()..].chars().next().is_none_or(|c| c == ' ')
+    });
+    let key = key.unwrap_or_default();
+    Line::from(vec![theme.span(Role::Running, key), Span::raw(line[key.len()..].to_owned())])
+}
+
+impl Page {
+    fn new(title: String, opener: Action, source: Live<Option<Content>>) -> Page {
+        Page { title, opener, source, content: None, gone: false, scroll: Scroll::default() }
+    }
+
+    pub fn yaml(uid: Uid, cx: &Context) -> Page {
+        let source = Live::new(move |_, board| {
+            Some(Content::Yaml(ops::yaml(&board.world, board.world.object(uid)?).lines().map(str::to_owned).collect()))
+        });
+        Page::new(format!("YAML: {}", cx.board.reference(uid)), Action::Yaml, source)
+    }
+
+    pub fn describe(uid: Uid, cx: &Context) -> Page {
+        let source = Live::new(move |ops, board| {
+            board.world.object(uid).map(|_| Content::Description(facts(board, uid), ops.place().events(uid)))
+        });
+        Page::new(format!("Describe: {}", cx.board.reference(uid)), Action::Describe, source)
+    }
+}
+
+impl View for Page {
+    fn scope(&self) -> Scope {
+        Scope::List
+    }
+
+    fn act(&mut self, action: Action, _: Instant, _: &Context) -> Reply {
+        if action == self.opener { Reply::Close } else { self.scroll.act(action) }
+    }
+
+    fn poll(&mut self, cx: &Context) {
+        if self.source.poll(cx) {
+            let content = self.source.value.take().flatten();
+            self.gone = content.is_none();
+            self.content = content.or(self.content.take());
+        }
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let (theme, width, page) = (&cx.theme, area.width.saturating_sub(4), usize::from(area.height.saturating_sub(2)));
+        let (more, lines): (String, Vec<Line<'_>>) = match &self.content {
+            None => Default::default(),
+            // A manifest can be huge, so it scrolls by its own lines and only those in view are wrapped.
+            Some(Content::Yaml(text)) => {
+                let rows = |line: &String| wrap(&yaml_line(line, theme), width.into(), false);
+                let heights = text.iter().rev().scan(0, |used, line| Some(*used + rows(line).len()).inspect(|sum| *used = *sum));
+                let last_page = heights.take_while(|&used| used <= page).count().max(1);
+                (self.scroll.fit(text.len(), last_page), text.iter().skip(self.scroll.top).flat_map(rows).take(page).collect())
+            }
+            Some(Content::Description(facts, events)) => {
+                let mut lines = labelled(facts.iter().map(|(label, value)| (*label, value.as_str())), width, theme);
+                lines.extend([Line::default(), theme.span(Role::Header, "Events, latest first").into()]);
+                match events {
+                    Ok(events) if events.is_empty() => lines.push(theme.span(Role::Dim, "None.").into()),
+                    Ok(events) => lines.extend(events.iter().rev().flat_map(|event| wrap(&event_line(event, cx.board.now, theme), width.into(), true))),
+                    Err(error) => lines.push(theme.span(Role::Danger, plain(&error.to_string())).into()),
+                }
+                (self.scroll.fit(lines.len(), page), lines.split_off(self.scroll.top))
+            }
+        };
+        let hints: [Hint<'_>; 3] = [(&[Action::Back], "back"), (&[Action::Up, Action::Down], "scroll"), (&[Action::First, Action::Last], "ends")];
+        let border = Border {
+            title: self.title.clone(),
+            corner: if self.gone { theme.span(Role::Danger, "deleted").into() } else { Line::default() },
+            footer: cx.hints(Scope::List, &hints, width),
+            footer_corner: more.into(),
+            focused: true,
+        };
+        draw_lines(&lines, padded(border.draw(area, buf, theme)), buf);
+    }
+}
