@@ -140,7 +140,10 @@ impl App {
             (Reply::Ignored, Action::Repaint) => return Some(Request::Repaint),
             (Reply::Ignored, Action::Shell) => return Some(Request::Shell),
             (Reply::Ignored, Action::Help) => self.views.push(Box::new(Help::default())),
-            (Reply::Ignored, _) if action.changes() && let Err(refusal) = self.cx.ops.permit(action.name()) => {
+            (Reply::Ignored, _)
+                if action.changes()
+                    && let Err(refusal) = self.cx.ops.permit(action.name()) =>
+            {
                 self.notice = Some(Notice::Failed(refusal.to_string()));
             }
             (Reply::Ignored, Action::Submit) if self.views.is_empty() => {
@@ -161,10 +164,20 @@ impl App {
         let (cx, area) = (&self.cx, buf.area);
         buf.set_style(area, cx.theme.base());
         if area.width < 40 || area.height < 10 {
-            return draw_note(&format!("batchdeck needs 40x10 or more. {} quits.", cx.key(Action::Close)), area, buf, &cx.theme);
+            return draw_note(
+                &format!("batchdeck needs 40x10 or more. {} quits.", cx.key(Action::Close)),
+                area,
+                buf,
+                &cx.theme,
+            );
         }
-        let [header, body, status, hints] =
-            Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)]).areas(area);
+        let [header, body, status, hints] = Layout::vertical([
+            Constraint::Length(1),
+            Constraint::Fill(1),
+            Constraint::Length(1),
+            Constraint::Length(1),
+        ])
+        .areas(area);
         bars::header(header, buf, cx);
         let is_dialog = |view: &dyn View| matches!(view.scope(), Scope::Dialog | Scope::Form);
         match self.views.iter_mut().rev().find(|view| !is_dialog(view.as_ref())) {

@@ -47,7 +47,9 @@ pub fn header(area: Rect, buf: &mut Buffer, cx: &Context) {
     let line = |roomy: bool| {
         let mut parts = vec![theme.span(Role::Focus, "batchdeck")];
         match cx.ops.read_only() {
-            Some(origin) if roomy => parts.push(theme.span(Role::ReadOnly, format!(" READ-ONLY: {} ", text::plain(origin)))),
+            Some(origin) if roomy => {
+                parts.push(theme.span(Role::ReadOnly, format!(" READ-ONLY: {} ", text::plain(origin))))
+            }
             Some(_) => parts.push(theme.span(Role::ReadOnly, " READ-ONLY ")),
             None => {}
         }
@@ -63,14 +65,19 @@ pub fn header(area: Rect, buf: &mut Buffer, cx: &Context) {
         for state in [State::Running, State::Queued, State::Waiting, State::Suspended, State::Failed] {
             match board.rows.iter().filter(|row| row.state == state).count() {
                 0 => {}
-                count if roomy => parts.push(theme.badge(state, format!("{count} {}", state.to_string().to_lowercase()))),
+                count if roomy => {
+                    parts.push(theme.badge(state, format!("{count} {}", state.to_string().to_lowercase())))
+                }
                 count => parts.push(theme.badge(state, count)),
             }
         }
         parts.into_iter().flat_map(|part| [Span::raw("  "), part]).skip(1).collect::<Line<'_>>()
     };
     let area = padded(area);
-    Some(line(true)).filter(|roomy| roomy.width() <= area.width.into()).unwrap_or_else(|| line(false)).render(area, buf);
+    Some(line(true))
+        .filter(|roomy| roomy.width() <= area.width.into())
+        .unwrap_or_else(|| line(false))
+        .render(area, buf);
 }
 
 /// The keys that matter now, with help and quit always in view.

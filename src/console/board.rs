@@ -54,7 +54,9 @@ impl Board {
     /// The measured use of these pods together, if any has been measured.
     pub fn usage_of_pods(&self, pods: impl Iterator<Item = Uid>) -> Option<Usage> {
         let alive = pods.filter(|&uid| self.world.get::<Pod>(uid).is_some_and(Pod::is_alive));
-        alive.filter_map(|uid| self.usage.get(&uid).copied()).reduce(|a, b| Usage { cpu: a.cpu + b.cpu, memory: a.memory + b.memory })
+        alive
+            .filter_map(|uid| self.usage.get(&uid).copied())
+            .reduce(|a, b| Usage { cpu: a.cpu + b.cpu, memory: a.memory + b.memory })
     }
 
     /// The measured use of a workload, step or pod.
@@ -107,7 +109,12 @@ pub fn follow(place: Arc<dyn Place>, submitted: &[Uid]) -> watch::Receiver<Arc<B
 }
 
 /// Publishes boards until the console has gone or the place fails.
-fn publish(place: &dyn Place, scope: &Scope, board: &mut Board, sender: &watch::Sender<Arc<Board>>) -> backend::Result<()> {
+fn publish(
+    place: &dyn Place,
+    scope: &Scope,
+    board: &mut Board,
+    sender: &watch::Sender<Arc<Board>>,
+) -> backend::Result<()> {
     let (mut world, mut feed) = place.follow(scope)?;
     board.config = Arc::new(place.scheduler_config()?);
     board.fault = None;

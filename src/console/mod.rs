@@ -63,7 +63,8 @@ pub fn run(ops: Ops, options: Options) -> io::Result<()> {
     let (keymap, bad_keymap) = Keymap::load(Some(&options.config_dir), options.keymap.as_deref());
     theme.ascii |= options.ascii || screen::locale_lacks_unicode();
     let problems = [("theme", bad_theme), ("keymap", bad_keymap)];
-    let problems = problems.into_iter().filter_map(|(what, problem)| Some(format!("{}\nThe default {what} is in use.", problem?)));
+    let problems =
+        problems.into_iter().filter_map(|(what, problem)| Some(format!("{}\nThe default {what} is in use.", problem?)));
 
     let board = boards.borrow().clone();
     let cx = Context { ops: ops.clone(), board, boards, theme, keymap, wake: Arc::default(), on_host: options.on_host };

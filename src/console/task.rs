@@ -78,7 +78,10 @@ impl<T: Send + 'static> Live<T> {
             self.made = Some((version, Instant::now()));
             self.value = Some(value);
         });
-        if cx.board.is_loaded() && self.task.is_idle() && self.made.is_none_or(|(version, _)| version < cx.board.version) {
+        if cx.board.is_loaded()
+            && self.task.is_idle()
+            && self.made.is_none_or(|(version, _)| version < cx.board.version)
+        {
             let pause = self.made.map_or(Duration::ZERO, |(_, at)| REFRESH.saturating_sub(at.elapsed()));
             let (recipe, boards) = (self.recipe.clone(), cx.boards.clone());
             self.task = Task::spawn(cx, move |ops, _| {

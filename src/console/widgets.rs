@@ -26,7 +26,8 @@ pub struct Border<'a> {
 impl Border<'_> {
     /// Blanks `area`, draws the border, and returns the room inside it.
     pub fn draw(self, area: Rect, buf: &mut Buffer, theme: &Theme) -> Rect {
-        let (role, kind) = if self.focused { (Role::Focus, BorderType::Thick) } else { (Role::Border, BorderType::Plain) };
+        let (role, kind) =
+            if self.focused { (Role::Focus, BorderType::Thick) } else { (Role::Border, BorderType::Plain) };
         Clear.render(area, buf);
         buf.set_style(area, theme.base());
         let block = Block::bordered().border_type(kind).border_style(theme.style(role));
@@ -37,7 +38,9 @@ impl Border<'_> {
         }
         let room = usize::from(area.width) - 6;
         let title = theme.span(if self.focused { Role::Focus } else { Role::Header }, cut(&plain(&self.title), room));
-        for (y, left, right) in [(area.y, Line::from(title), self.corner), (area.bottom() - 1, self.footer, self.footer_corner)] {
+        for (y, left, right) in
+            [(area.y, Line::from(title), self.corner), (area.bottom() - 1, self.footer, self.footer_corner)]
+        {
             let mut put = |x: u16, line: &Line<'_>| {
                 let place = Rect::new(x, y, line.width().min(room) as u16 + 2, 1);
                 Clear.render(place, buf);
@@ -77,7 +80,11 @@ pub fn draw_note(text: &str, area: Rect, buf: &mut Buffer, theme: &Theme) {
 }
 
 /// Values wrapped beside a column of labels. A label that starts with a tick or a cross is coloured by it.
-pub fn labelled<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)> + Clone, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+pub fn labelled<'a>(
+    pairs: impl IntoIterator<Item = (&'a str, &'a str)> + Clone,
+    width: u16,
+    theme: &Theme,
+) -> Vec<Line<'static>> {
     let indent = pairs.clone().into_iter().map(|(label, _)| label.width() + 2).max().unwrap_or(0);
     let mut lines = Vec::new();
     for (label, text) in pairs {
@@ -86,7 +93,10 @@ pub fn labelled<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)> + Clone,
             Some(("✗", word)) => theme.span(Role::Failed, format!("{} {word}", theme.glyph(Role::Failed))),
             _ => theme.span(Role::Dim, label),
         };
-        for mut row in text.split('\n').flat_map(|text| wrap(&Line::raw(plain(text)), usize::from(width).saturating_sub(indent), true)) {
+        for mut row in text
+            .split('\n')
+            .flat_map(|text| wrap(&Line::raw(plain(text)), usize::from(width).saturating_sub(indent), true))
+        {
             let gap = Span::raw(" ".repeat(indent.saturating_sub(label.width())));
             row.spans.splice(0..0, [std::mem::take(&mut label), gap]);
             lines.push(row);
@@ -185,7 +195,9 @@ impl Table {
 
     /// A `None` is a column that is not shown; rows still have a cell for it.
     pub fn fit(mut columns: Vec<Option<Column>>, width: usize) -> Table {
-        let needed = |columns: &[Option<Column>]| columns.iter().flatten().map(|c| c.width + Self::GAP).sum::<usize>().saturating_sub(Self::GAP);
+        let needed = |columns: &[Option<Column>]| {
+            columns.iter().flatten().map(|c| c.width + Self::GAP).sum::<usize>().saturating_sub(Self::GAP)
+        };
         while needed(&columns) > width {
             let optional = columns.iter_mut().filter(|column| column.is_some_and(|column| column.keep < u8::MAX));
             let Some(least) = optional.min_by_key(|column| column.map(|column| column.keep)) else { break };
@@ -199,7 +211,10 @@ impl Table {
     }
 
     pub fn header(&self, theme: &Theme) -> Line<'static> {
-        self.row(self.columns.iter().map(|column| theme.span(Role::Dim, column.map_or("", |c| c.title)).into()).collect(), 0)
+        self.row(
+            self.columns.iter().map(|column| theme.span(Role::Dim, column.map_or("", |c| c.title)).into()).collect(),
+            0,
+        )
     }
 
     /// `indent` cells of the first column are already used, by a tree.
@@ -245,7 +260,11 @@ impl List<'_> {
             table.header(theme).render(text_of(row), buf);
         }
         cursor.page = usize::from(area.height).saturating_sub(usize::from(header));
-        cursor.top = cursor.top.max((cursor.index + 1).saturating_sub(cursor.page)).min(cursor.index).min(count.saturating_sub(cursor.page));
+        cursor.top = cursor
+            .top
+            .max((cursor.index + 1).saturating_sub(cursor.page))
+            .min(cursor.index)
+            .min(count.saturating_sub(cursor.page));
         for (index, row) in (cursor.top..count).zip(rows) {
             table.row(cells(index), 0).render(text_of(row), buf);
             if index == cursor.index && (marked || focused) {

@@ -13,7 +13,10 @@ use crate::model::State;
 const DENSITIES: [Density; 3] = [Density::OneLine, Density::TwoLines, Density::Boxes];
 
 fn graph(after: Vec<Vec<usize>>) -> Graph {
-    Graph::new(Shape { names: (0..after.len()).map(|step| format!("s{step}")).collect(), after: after.into_iter().map(Into::into).collect() })
+    Graph::new(Shape {
+        names: (0..after.len()).map(|step| format!("s{step}")).collect(),
+        after: after.into_iter().map(Into::into).collect(),
+    })
 }
 
 fn random(seed: u64, most_steps: usize) -> Graph {

@@ -88,7 +88,8 @@ pub struct Flow {
 fn flow_of(uid: Uid, board: &Board) -> Option<Uid> {
     let world = &board.world;
     let is_flow = |object: &&Object| matches!(object.kind(), Kind::Flow | Kind::JobFlow);
-    let flow = std::iter::successors(world.object(uid), |object| world.object(object.meta().owner_uid()?)).find(is_flow)?;
+    let flow =
+        std::iter::successors(world.object(uid), |object| world.object(object.meta().owner_uid()?)).find(is_flow)?;
     let latest_run = report::is_schedule(flow).then(|| world.children(flow.uid()).rfind(is_flow)).flatten();
     Some(latest_run.unwrap_or(flow).uid())
 }
@@ -122,11 +123,14 @@ impl Flow {
         }
         let moved = self.followed.as_ref() != selected;
         self.followed = selected.cloned();
-        let Some(shown) = self.shown.as_mut().filter(|_| is_new || (!focused && (moved || world_changed))) else { return };
+        let Some(shown) = self.shown.as_mut().filter(|_| is_new || (!focused && (moved || world_changed))) else {
+            return;
+        };
         // Left alone, the selection stays where the action is, and so does the scroll.
         let listed = selected.and_then(|target| target.step.as_ref()).map(|step| &step.name);
         let nodes = 0..shown.graph.nodes.len();
-        let mirrored = nodes.clone().find(|&node| listed.is_some_and(|name| shown.steps(node).any(|step| step.name == *name)));
+        let mirrored =
+            nodes.clone().find(|&node| listed.is_some_and(|name| shown.steps(node).any(|step| step.name == *name)));
         self.mirrors_list = mirrored.is_some();
         shown.node = mirrored.or_else(|| nodes.min_by_key(|&node| urgency(shown.speaker(node)))).unwrap_or(0);
     }
@@ -156,7 +160,9 @@ impl Flow {
     pub fn act(&mut self, action: Action) -> bool {
         let Some(shown) = &mut self.shown else { return false };
         let (graph, node, count) = (&shown.graph, shown.node, shown.graph.nodes.len());
-        let mut failures = (1..=count).map(|step| (node + step) % count).filter(|&other| shown.speaker(other).standing.state == State::Failed);
+        let mut failures = (1..=count)
+            .map(|step| (node + step) % count)
+            .filter(|&other| shown.speaker(other).standing.state == State::Failed);
         let next = match action {
             Action::Left | Action::Right => graph.along_edge(node, action == Action::Right),
             Action::Up | Action::Down => graph.across(node, action == Action::Down),
@@ -172,8 +178,13 @@ impl Flow {
     pub fn draw(&mut self, seat: Seat, buf: &mut Buffer, cx: &Context) {
         let theme = &cx.theme;
         let Some(shown) = &mut self.shown else {
-            let area = Border { title: seat.title, focused: seat.focused, ..Border::default() }.draw(seat.area, buf, theme);
-            let how = if cx.ops.read_only().is_some() { String::new() } else { format!(" Press {} and pick a file that has a Flow.", cx.key(Action::Submit)) };
+            let area =
+                Border { title: seat.title, focused: seat.focused, ..Border::default() }.draw(seat.area, buf, theme);
+            let how = if cx.ops.read_only().is_some() {
+                String::new()
+            } else {
+                format!(" Press {} and pick a file that has a Flow.", cx.key(Action::Submit))
+            };
             return draw_note(&format!("No flow to draw.{how}"), area, buf, theme);
         };
         let room = padded(seat.area.inner(ratatui::layout::Margin::new(1, 1)));
@@ -181,27 +192,53 @@ impl Flow {
         let spare = room.height.saturating_sub(picture.height.try_into().unwrap_or(u16::MAX));
         let area = Rect { y: room.y + (spare / 2).min(2), height: room.height - (spare / 2).min(2), ..room };
         shown.scroll = shown.graph.scroll_to(picture, shown.node, area, shown.scroll);
-        let view = View { area, scroll: shown.scroll, selected: (seat.focused || self.mirrors_list).then_some(shown.node), theme };
+        let view = View {
+            area,
+            scroll: shown.scroll,
+            selected: (seat.focused || self.mirrors_list).then_some(shown.node),
+            theme,
+        };
 
-        let spaced = |spans: Vec<Span<'static>>| spans.into_iter().flat_map(|span| [Span::raw("  "), span]).skip(1).collect::<Line<'_>>();
-        let mut counts: Vec<_> = tally(shown.flow.steps.iter()).filter(|(state, _)| *state != State::Succeeded).map(|(state, count)| theme.badge(state, count)).collect();
+        let spaced = |spans: Vec<Span<'static>>| {
+            spans.into_iter().flat_map(|span| [Span::raw("  "), span]).skip(1).collect::<Line<'_>>()
+        };
+        let mut counts: Vec<_> = tally(shown.flow.steps.iter())
+            .filter(|(state, _)| *state != State::Succeeded)
+            .map(|(state, count)| theme.badge(state, count))
+            .collect();
         counts.push(format!("{}/{} done", shown.flow.parts.done, shown.flow.parts.total).into());
-        let beyond = shown.graph.hidden(picture, &view).into_iter().zip(["←", "→", "↑", "↓"]).filter(|(nodes, _)| !nodes.is_empty());
-        let beyond = beyond.map(|(nodes, arrow)| match nodes.iter().filter(|&&node| shown.speaker(node).standing.state == State::Failed).count() {
-            0 => format!("{arrow} {}", nodes.len()).into(),
-            failed => theme.span(Role::Failed, format!("{arrow} {}, {failed} failed", nodes.len())),
+        let beyond = shown
+            .graph
+            .hidden(picture, &view)
+            .into_iter()
+            .zip(["←", "→", "↑", "↓"])
+            .filter(|(nodes, _)| !nodes.is_empty());
+        let beyond = beyond.map(|(nodes, arrow): (Vec<usize>, &str)| {
+            match nodes.iter().filter(|&&node| shown.speaker(node).standing.state == State::Failed).count() {
+                0 => Span::raw(format!("{arrow} {}", nodes.len())),
+                failed => theme.span(Role::Failed, format!("{arrow} {}, {failed} failed", nodes.len())),
+            }
         });
-        let footer_corner = spaced(beyond.collect());
-        let mut hints: Vec<Hint<'_>> = vec![(&[Action::Left, Action::Right], "follow an edge"), (&[Action::Up, Action::Down], "across")];
+        let footer_corner: Line<'_> = spaced(beyond.collect());
+        let mut hints: Vec<Hint<'_>> =
+            vec![(&[Action::Left, Action::Right], "follow an edge"), (&[Action::Up, Action::Down], "across")];
         if shown.flow.steps.iter().any(|step| step.standing.state == State::Failed) {
             hints.push((&[Action::NextFailure], "next failure"));
         }
-        let footer = cx.hints(Scope::Flow, &hints, if seat.focused { room.width.saturating_sub(footer_corner.width() as u16 + 6) } else { 0 });
+        let footer = cx.hints(
+            Scope::Flow,
+            &hints,
+            if seat.focused { room.width.saturating_sub(footer_corner.width() as u16 + 6) } else { 0 },
+        );
         let title = format!("{}: {}", seat.title, shown.flow.name);
-        Border { title, corner: spaced(counts), footer, footer_corner, focused: seat.focused }.draw(seat.area, buf, theme);
+        Border { title, corner: spaced(counts), footer, footer_corner, focused: seat.focused }
+            .draw(seat.area, buf, theme);
 
         let lineage = seat.focused.then(|| shown.graph.lineage(shown.node));
-        let face = |node| Face { faded: lineage.as_ref().is_some_and(|related| !related[node]), ..shown.face(node, cx.board.now, theme) };
+        let face = |node| Face {
+            faded: lineage.as_ref().is_some_and(|related| !related[node]),
+            ..shown.face(node, cx.board.now, theme)
+        };
         shown.graph.draw(picture, &view, buf, face);
     }
 }

@@ -32,8 +32,12 @@ enum Pane {
     Flow,
 }
 
-const PANES: [(Pane, Action); 4] =
-    [(Pane::Queues, Action::Queues), (Pane::Nodes, Action::Nodes), (Pane::Workloads, Action::Workloads), (Pane::Flow, Action::Flow)];
+const PANES: [(Pane, Action); 4] = [
+    (Pane::Queues, Action::Queues),
+    (Pane::Nodes, Action::Nodes),
+    (Pane::Workloads, Action::Workloads),
+    (Pane::Flow, Action::Flow),
+];
 
 /// What a pane is told when it draws.
 struct Seat {
@@ -163,7 +167,10 @@ impl Overview {
         hints.extend(self.target(cx).into_iter().flat_map(|target| target.hints(&cx.board)));
         let before_rarer = hints.iter().position(|(actions, _)| actions[0] == Action::Open).unwrap_or(hints.len());
         hints.insert(before_rarer, (&[Action::Submit], "submit"));
-        hints.extend::<[Hint<'static>; 2]>([(&[Action::Zoom], if self.zoomed { "unzoom" } else { "zoom" }), (&[Action::NextPane], "pane")]);
+        hints.extend::<[Hint<'static>; 2]>([
+            (&[Action::Zoom], if self.zoomed { "unzoom" } else { "zoom" }),
+            (&[Action::NextPane], "pane"),
+        ]);
         hints.retain(|(actions, _)| !actions[0].changes() || cx.ops.read_only().is_none());
         hints
     }
@@ -189,7 +196,8 @@ impl Overview {
         if area.width < 80 || area.height < 20 {
             let [tabs, rest] = Layout::vertical([Length(1), Fill(1)]).areas(area);
             let role = |pane| if pane == self.focus { Role::Selection } else { Role::Dim };
-            Line::from_iter(PANES.map(|(pane, _)| cx.theme.span(role(pane), format!(" {} ", Self::title(pane, cx))))).render(tabs, buf);
+            Line::from_iter(PANES.map(|(pane, _)| cx.theme.span(role(pane), format!(" {} ", Self::title(pane, cx)))))
+                .render(tabs, buf);
             return self.draw_pane(self.focus, rest, buf, cx);
         }
         if self.zoomed {
@@ -208,7 +216,8 @@ impl Overview {
             self.selection.draw_panel(panel, buf, cx);
         } else {
             let top;
-            [top, main] = Layout::vertical([Length(rows(queue_count.max(node_count), area.height / 5)), Fill(1)]).areas(area);
+            [top, main] =
+                Layout::vertical([Length(rows(queue_count.max(node_count), area.height / 5)), Fill(1)]).areas(area);
             [queues, nodes] = Layout::horizontal([Fill(1), Fill(1)]).areas(top);
         }
         if wide && main.height >= 40 {

@@ -70,12 +70,24 @@ impl Nodes {
         let header = page > nodes.len() || page > 5;
         let unusable = nodes.iter().filter(|node| node.cordoned || !node.ready).count();
         let footer = if unusable > 0 { format!("{unusable} out of use") } else { String::new() };
-        let place = if nodes.len() + usize::from(header) > page { self.cursor.place(nodes.len()) } else { String::new() };
+        let place =
+            if nodes.len() + usize::from(header) > page { self.cursor.place(nodes.len()) } else { String::new() };
         let widest = |width: &dyn Fn(&NodeRow) -> usize| nodes.iter().map(width).max().unwrap_or(0);
         let gpu_width = widest(&|node| Some(gpu_count(node)).filter(|&count| count <= MOST_GPU_CELLS).unwrap_or(7));
         let border = Border {
             title: seat.title,
-            corner: theme.span(Role::Dim, if header { "requested" } else if gpu_width > 0 { "GPU, CPU, memory" } else { "CPU, memory" }).into(),
+            corner: theme
+                .span(
+                    Role::Dim,
+                    if header {
+                        "requested"
+                    } else if gpu_width > 0 {
+                        "GPU, CPU, memory"
+                    } else {
+                        "CPU, memory"
+                    },
+                )
+                .into(),
             footer: theme.span(Role::Suspended, footer).into(),
             footer_corner: place.into(),
             focused: seat.focused,
@@ -87,9 +99,13 @@ impl Nodes {
 
         let name_width = widest(&|node| node.name.width()).min(usize::from(area.width) / 3);
         // The two gauges share what the names, the GPUs and their own figures leave.
-        let spare = usize::from(area.width).saturating_sub(3 + name_width.max(4) + if gpu_width > 0 { gpu_width + 2 } else { 0 } + 2 * 7);
-        let bar = Some((spare / 2).min(if seat.zoomed { spare / 8 } else { 12 }).min(12)).filter(|&bar| bar >= 3).unwrap_or(0);
-        let figure_width = |resource| widest(&|node| share(resource, node.used.get(resource), node.allocatable.get(resource)).len());
+        let spare = usize::from(area.width)
+            .saturating_sub(3 + name_width.max(4) + if gpu_width > 0 { gpu_width + 2 } else { 0 } + 2 * 7);
+        let bar = Some((spare / 2).min(if seat.zoomed { spare / 8 } else { 12 }).min(12))
+            .filter(|&bar| bar >= 3)
+            .unwrap_or(0);
+        let figure_width =
+            |resource| widest(&|node| share(resource, node.used.get(resource), node.allocatable.get(resource)).len());
         let figures = if seat.zoomed { [figure_width(CPU), figure_width(MEMORY)] } else { [4, 4] };
         let columns = vec![
             Some(Column::left("NAME", name_width)),
@@ -99,7 +115,14 @@ impl Nodes {
             seat.zoomed.then(|| Column::left("MEASURED", 15).optional(2)),
             Some(Column::left("NOTE", 8).optional(1)),
         ];
-        let list = List { columns, count: nodes.len(), cursor: &mut self.cursor, header, focused: seat.focused, marked: false };
+        let list = List {
+            columns,
+            count: nodes.len(),
+            cursor: &mut self.cursor,
+            header,
+            focused: seat.focused,
+            marked: false,
+        };
         list.draw(area, buf, theme, |index| {
             let node = &nodes[index];
             let meter = |resource: &str, width: usize| {
@@ -113,9 +136,20 @@ impl Nodes {
             let usage = board.usage_of_pods(node.holders.iter().flat_map(|holder| holder.pods.iter().copied()));
             let holders: Vec<_> = node.holders.iter().filter(|_| seat.zoomed).map(|holder| &holder.reference).collect();
             let gap = if node.note.is_empty() { "" } else { " " };
-            let note = vec![theme.span(Role::Suspended, format!("{}{gap}", node.note)), theme.span(Role::Dim, some_of(&holders, 4))];
-            let name = theme.span(if node.cordoned || !node.ready { Role::Suspended } else { Role::Text }, node.name.as_str());
-            vec![name.into(), gpus(node, theme), meter(CPU, figures[0]), meter(MEMORY, figures[1]), usage.map_or("-".into(), measured).into(), note.into()]
+            let note = vec![
+                theme.span(Role::Suspended, format!("{}{gap}", node.note)),
+                theme.span(Role::Dim, some_of(&holders, 4)),
+            ];
+            let name =
+                theme.span(if node.cordoned || !node.ready { Role::Suspended } else { Role::Text }, node.name.as_str());
+            vec![
+                name.into(),
+                gpus(node, theme),
+                meter(CPU, figures[0]),
+                meter(MEMORY, figures[1]),
+                usage.map_or("-".into(), measured).into(),
+                note.into(),
+            ]
         });
     }
 }

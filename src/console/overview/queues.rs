@@ -101,27 +101,48 @@ impl Queues {
         let page = usize::from(seat.area.height.saturating_sub(2));
         let more = if visible.len() > page { format!("{} more", visible.len() - page) } else { String::new() };
         let corner = theme.span(Role::Dim, format!("{} used/share", resource_name(&resource))).into();
-        let border = Border { title: seat.title, corner, footer_corner: more.into(), focused: seat.focused, ..Border::default() };
+        let border = Border {
+            title: seat.title,
+            corner,
+            footer_corner: more.into(),
+            focused: seat.focused,
+            ..Border::default()
+        };
         let mut area = border.draw(seat.area, buf, theme);
 
         let nested = board.queues.children.iter().any(|queue| !queue.children.is_empty());
         let indent = |depth: usize| 2 * depth + if nested { 2 } else { 0 };
-        let used = |queue: &QueueRow, resource: &str| share(resource, queue.used.get(resource), queue.deserved.get(resource));
-        let widest = |width: &dyn Fn(&[Name], &QueueRow) -> usize| visible.iter().map(|(path, queue)| width(path, queue)).max().unwrap_or(0);
+        let used =
+            |queue: &QueueRow, resource: &str| share(resource, queue.used.get(resource), queue.deserved.get(resource));
+        let widest = |width: &dyn Fn(&[Name], &QueueRow) -> usize| {
+            visible.iter().map(|(path, queue)| width(path, queue)).max().unwrap_or(0)
+        };
         let header = page > visible.len() || seat.zoomed;
         let wide = |title, width, keep| seat.zoomed.then(|| Column::right(title, width).optional(keep));
         let others: Vec<_> = [GPU, CPU, MEMORY].into_iter().filter(|other| *other != resource).take(2).collect();
         let mut columns = vec![
-            Some(Column::left("NAME", widest(&|path, queue| indent(path.len() - 1) + queue.name.width()).min(usize::from(area.width) / 2))),
+            Some(Column::left(
+                "NAME",
+                widest(&|path, queue| indent(path.len() - 1) + queue.name.width()).min(usize::from(area.width) / 2),
+            )),
             Some(Column::left("", BAR + 1).optional(8)),
             Some(Column::right("USED", widest(&|_, queue| used(queue, &resource).len()).max(5))),
             header.then(|| Column::right("RUN", 3).optional(7)),
         ];
-        columns.extend(others.iter().map(|other| wide(resource_name(other), widest(&|_, queue| used(queue, other).len()), 4)));
-        columns.extend([wide("LIMIT", 6, 6), wide("GUARANTEE", 6, 2), wide("WEIGHT", 3, 3), wide("OLDEST", 5, 1), Some(Column::left("", 8))]);
+        columns.extend(
+            others.iter().map(|other| wide(resource_name(other), widest(&|_, queue| used(queue, other).len()), 4)),
+        );
+        columns.extend([
+            wide("LIMIT", 6, 6),
+            wide("GUARANTEE", 6, 2),
+            wide("WEIGHT", 3, 3),
+            wide("OLDEST", 5, 1),
+            Some(Column::left("", 8)),
+        ]);
         let table = Table::fit(columns, usize::from(area.width).saturating_sub(2));
         let cells = |queue: &QueueRow| {
-            let (using, deserved) = (queue.used.get(&resource).milli() as f64, queue.deserved.get(&resource).milli() as f64);
+            let (using, deserved) =
+                (queue.used.get(&resource).milli() as f64, queue.deserved.get(&resource).milli() as f64);
             let mut bar = gauge(using, deserved, BAR, theme);
             bar.push_span(theme.span(Role::Reserved, if using > deserved && deserved > 0.0 { "+" } else { "" }));
             let or_none = |limit: Quantity| if limit == Quantity::ZERO { "-".into() } else { amount(&resource, limit) };
@@ -130,10 +151,20 @@ impl Queues {
                 0 => Span::default(),
                 pending => theme.span(Role::Queued, format!("{pending} queued")),
             };
-            let mut cells = vec![queue.name.to_string().into(), bar, used(queue, &resource).into(), queue.running.to_string().into()];
+            let mut cells = vec![
+                queue.name.to_string().into(),
+                bar,
+                used(queue, &resource).into(),
+                queue.running.to_string().into(),
+            ];
             cells.extend(others.iter().map(|other| Line::from(used(queue, other))));
             let oldest = queue.oldest_wait.map_or("-".into(), |since| short_duration(board.now - since));
-            let limits = [or_none(queue.capability.get(&resource)), or_none(queue.guarantee.get(&resource)), queue.weight.to_string(), oldest];
+            let limits = [
+                or_none(queue.capability.get(&resource)),
+                or_none(queue.guarantee.get(&resource)),
+                queue.weight.to_string(),
+                oldest,
+            ];
             cells.extend(limits.map(Line::from).into_iter().chain([note.into()]));
             cells
         };
@@ -155,7 +186,13 @@ impl Queues {
     }
 }
 
-fn items(queues: &[QueueRow], depth: usize, line: &dyn Fn(&QueueRow, usize) -> Line<'static>) -> Vec<TreeItem<'static, Name>> {
-    let item = |queue: &QueueRow| TreeItem::new(queue.name.clone(), line(queue, depth), items(&queue.children, depth + 1, line)).ok();
+fn items(
+    queues: &[QueueRow],
+    depth: usize,
+    line: &dyn Fn(&QueueRow, usize) -> Line<'static>,
+) -> Vec<TreeItem<'static, Name>> {
+    let item = |queue: &QueueRow| {
+        TreeItem::new(queue.name.clone(), line(queue, depth), items(&queue.children, depth + 1, line)).ok()
+    };
     queues.iter().filter_map(item).collect()
 }

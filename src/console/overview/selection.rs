@@ -15,8 +15,8 @@ use crate::console::views::logs::Logs;
 use crate::console::views::page::{event_line, facts};
 use crate::console::widgets::{Border, draw_lines, draw_note, labelled, padded};
 use crate::model::{Event, Uid};
-use crate::report::text::{plain, resources};
 use crate::report;
+use crate::report::text::{plain, resources};
 
 /// What the title or the description page says well enough.
 const LEFT_OUT: [&str; 8] = ["Name", "Namespace", "Uid", "Labels", "Part of", "Reason", "Started", "Finished"];
@@ -57,12 +57,16 @@ impl Selection {
         let object = target.seen().and_then(|uid| board.world.object(uid));
         let (name, mut parts) = match (object, &target.step) {
             (Some(object), _) if object.kind().is_configuration() => {
-                let facts = facts(board, object.uid()).into_iter().filter(|(label, _)| !label.is_empty() && !LEFT_OUT.contains(label));
+                let facts = facts(board, object.uid())
+                    .into_iter()
+                    .filter(|(label, _)| !label.is_empty() && !LEFT_OUT.contains(label));
                 (object.reference(), facts.map(|(label, value)| format!("{} {value}", label.to_lowercase())).collect())
             }
             (Some(object), _) => {
                 let row = report::row(&board.world, object);
-                let needs = Some(resources(&row.requests)).filter(|needs| !needs.is_empty()).map(|needs| format!("asks {needs}"));
+                let needs = Some(resources(&row.requests))
+                    .filter(|needs| !needs.is_empty())
+                    .map(|needs| format!("asks {needs}"));
                 let uses = board.usage_of(row.uid).map(|usage| format!("uses {}", measured(usage)));
                 let cause = if row.message.is_empty() { row.note } else { row.message.to_string() };
                 (row.reference, [Some(cause), needs, uses].into_iter().flatten().collect())
@@ -79,7 +83,9 @@ impl Selection {
         self.panel_shown = true;
         let (title, facts) = match (self.seen(), self.target.as_ref().and_then(|target| target.step.as_ref())) {
             (Some(uid), _) => (board.reference(uid), facts(board, uid)),
-            (None, Some(step)) => (step.name.to_string(), vec![("State", step.state.to_string()), ("Message", step.note.clone())]),
+            (None, Some(step)) => {
+                (step.name.to_string(), vec![("State", step.state.to_string()), ("Message", step.note.clone())])
+            }
             (None, None) => ("Selection".to_owned(), Vec::new()),
         };
         let inner = Border { title, ..Border::default() }.draw(area, buf, theme);
@@ -92,12 +98,15 @@ impl Selection {
         }
         let inner = padded(inner);
         let entries = facts.chunk_by(|_, (label, _)| label.is_empty()).filter(|entry| !LEFT_OUT.contains(&entry[0].0));
-        let pairs: Vec<_> = entries.flat_map(|entry| entry.iter().take(3)).map(|(label, value)| (*label, value.as_str())).collect();
+        let pairs: Vec<_> =
+            entries.flat_map(|entry| entry.iter().take(3)).map(|(label, value)| (*label, value.as_str())).collect();
         let mut lines = labelled(pairs, inner.width, theme);
         let events = self.events.iter().flat_map(|events| events.value.iter().flatten().rev());
         let room = usize::from(inner.height).saturating_sub(lines.len() + 1);
         lines.push(Line::default());
-        lines.extend(events.flat_map(|event| wrap(&event_line(event, board.now, theme), inner.width.into(), true)).take(room));
+        lines.extend(
+            events.flat_map(|event| wrap(&event_line(event, board.now, theme), inner.width.into(), true)).take(room),
+        );
         draw_lines(&lines, inner, buf);
     }
 
@@ -111,7 +120,12 @@ impl Selection {
             Some(tail) => tail.draw_pane(area, buf, cx, false),
             None => {
                 let inner = Border { title: "Logs".into(), ..Border::default() }.draw(area, buf, &cx.theme);
-                draw_note(&format!("The output of the selected work shows here, and {} opens it.", cx.key(Action::Logs)), inner, buf, &cx.theme);
+                draw_note(
+                    &format!("The output of the selected work shows here, and {} opens it.", cx.key(Action::Logs)),
+                    inner,
+                    buf,
+                    &cx.theme,
+                );
             }
         }
     }

@@ -34,7 +34,12 @@ impl Target {
     }
 
     pub fn step(flow: Uid, step: &GraphStep) -> Target {
-        let step = StepTarget { name: step.name.clone(), record: step.uid, state: step.standing.state, note: step.note.clone() };
+        let step = StepTarget {
+            name: step.name.clone(),
+            record: step.uid,
+            state: step.standing.state,
+            note: step.note.clone(),
+        };
         Target { uid: flow, step: Some(step) }
     }
 
@@ -72,7 +77,9 @@ impl Target {
         match (action, self.seen(), &self.step) {
             (Action::Cancel, ..) => ask(ops::Action::Cancel),
             (Action::Delete, ..) => ask(ops::Action::Delete),
-            (Action::Suspend, ..) => ask(if self.is_paused(&cx.board) { ops::Action::Resume } else { ops::Action::Suspend }),
+            (Action::Suspend, ..) => {
+                ask(if self.is_paused(&cx.board) { ops::Action::Resume } else { ops::Action::Suspend })
+            }
             (Action::Retry, ..) => Confirm::ask(self.retries(&cx.board), cx),
             (Action::Logs | Action::Why, ..) if !is_work => {
                 Reply::Refuse(format!("That key is for work. {} lists the work here.", cx.key(Action::Open)))
@@ -96,7 +103,9 @@ impl Target {
     /// The keys that would do something, most useful first.
     pub fn hints(&self, board: &Board) -> Vec<Hint<'static>> {
         let Some(object) = board.world.object(self.uid) else { return Vec::new() };
-        let pause = |words: [&'static str; 2]| -> Hint<'static> { (&[Action::Suspend], words[usize::from(self.is_paused(board))]) };
+        let pause = |words: [&'static str; 2]| -> Hint<'static> {
+            (&[Action::Suspend], words[usize::from(self.is_paused(board))])
+        };
         let mut hints: Vec<Hint<'static>> = Vec::new();
         match object {
             Object::Queue(_) => hints.extend([pause(["close", "open"]), (&[Action::Open], "its work")]),
@@ -114,7 +123,16 @@ impl Target {
                     hints.extend([(&[Action::Cancel][..], "cancel"), pause(["suspend", "resume"])]);
                 }
                 let has_steps = self.step.is_none() && object.flow_status().is_some();
-                hints.push((&[Action::Open], if report::is_schedule(object) { "runs" } else if has_steps { "steps" } else { "pods" }));
+                hints.push((
+                    &[Action::Open],
+                    if report::is_schedule(object) {
+                        "runs"
+                    } else if has_steps {
+                        "steps"
+                    } else {
+                        "pods"
+                    },
+                ));
             }
         }
         hints.extend::<[Hint<'static>; 2]>([(&[Action::Describe], "describe"), (&[Action::Yaml], "YAML")]);

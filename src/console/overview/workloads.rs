@@ -16,7 +16,7 @@ use crate::console::widgets::{Border, Column, Cursor, List, draw_note};
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Kind, Name, Quantity, State, Uid};
 use crate::report::text::{amount, bytes, short_duration};
-use crate::report::{self, Parts, Row};
+use crate::report::{self, Row};
 
 /// What the pane lists in place of all workloads.
 pub enum Listing {
@@ -79,7 +79,9 @@ impl Workloads {
         let only = |keep: &dyn Fn(&Row) -> bool| board.rows.iter().filter(|row| keep(row)).cloned().collect();
         self.steps.clear();
         self.rows = match self.opened.last().map(|(listing, _)| listing) {
-            Some(Listing::Members(uid) | Listing::Steps(uid, _)) if board.world.object(*uid).is_none() => return self.leave(board),
+            Some(Listing::Members(uid) | Listing::Steps(uid, _)) if board.world.object(*uid).is_none() => {
+                return self.leave(board);
+            }
             Some(Listing::Steps(flow, chosen)) => {
                 let (flow, chosen) = (*flow, chosen.clone());
                 self.list_steps(flow, chosen, board);
@@ -88,8 +90,17 @@ impl Workloads {
             Some(Listing::Members(uid)) => report::members(&board.world, *uid).into(),
             Some(Listing::Node(name)) => only(&|row| row.nodes.contains(name)),
             Some(Listing::Queues(names)) => {
-                let is_in = |member| report::queue_of(&board.world, member).is_some_and(|queue| names.iter().any(|name| name == queue));
-                only(&|row| board.world.family(row.uid).into_iter().filter(|member| member.kind() != Kind::Pod || member.uid() == row.uid).any(is_in))
+                let is_in = |member| {
+                    report::queue_of(&board.world, member).is_some_and(|queue| names.iter().any(|name| name == queue))
+                };
+                only(&|row| {
+                    board
+                        .world
+                        .family(row.uid)
+                        .into_iter()
+                        .filter(|member| member.kind() != Kind::Pod || member.uid() == row.uid)
+                        .any(is_in)
+                })
             }
             None => board.rows.clone(),
         };
@@ -99,24 +110,13 @@ impl Workloads {
 
     fn list_steps(&mut self, flow: Uid, chosen: Option<Vec<usize>>, board: &Board) {
         let steps = report::graph(&board.world, flow).map(|graph| graph.steps).unwrap_or_default();
-        let whole = board.world.object(flow).map(|flow| report::row(&board.world, flow));
+        let rows = report::members(&board.world, flow);
         let mut positions = chosen.clone().unwrap_or_else(|| (0..steps.len()).collect());
         positions.retain(|&position| position < steps.len());
         if chosen.is_some() {
             positions.sort_by_key(|&position| steps[position].standing.state != State::Failed);
         }
-        let row = |&position: &usize| {
-            let step = &steps[position];
-            let base = match step.uid.and_then(|uid| board.world.object(uid)) {
-                Some(record) => report::row(&board.world, record),
-                None => {
-                    let (parts, requests, nodes) = (Parts::default(), Default::default(), Default::default());
-                    Row { uid: Uid::NONE, kind: Kind::Step, parts, requests, nodes, queue: None, started: None, attempt: 0, ..whole.clone()? }
-                }
-            };
-            Some(Row { name: step.name.clone(), state: step.standing.state, note: step.note.clone(), since: step.standing.since, ..base })
-        };
-        self.rows = positions.iter().filter_map(row).collect();
+        self.rows = positions.iter().filter_map(|&position| rows.get(position).cloned()).collect();
         self.keys = positions.iter().map(|&position| Uid::from_number(position as u128)).collect();
         self.steps = positions.iter().map(|&position| Target::step(flow, &steps[position])).collect();
     }
@@ -146,11 +146,14 @@ impl Workloads {
             None => seat.title,
             Some(Listing::Queues(names)) => format!("{} › queue/{}", seat.title, names[0]),
             Some(Listing::Node(name)) => format!("{} › node/{name}", seat.title),
-            Some(Listing::Members(uid) | Listing::Steps(uid, _)) => format!("{} › {}", seat.title, board.reference(*uid)),
+            Some(Listing::Members(uid) | Listing::Steps(uid, _)) => {
+                format!("{} › {}", seat.title, board.reference(*uid))
+            }
         };
         let rows = &self.rows;
         let footer_corner = self.cursor.place(rows.len()).into();
-        let area = Border { title, footer_corner, focused: seat.focused, ..Border::default() }.draw(seat.area, buf, theme);
+        let area =
+            Border { title, footer_corner, focused: seat.focused, ..Border::default() }.draw(seat.area, buf, theme);
         if rows.is_empty() {
             return draw_note(&self.emptiness(cx), area, buf, theme);
         }
@@ -158,37 +161,58 @@ impl Workloads {
         let width = usize::from(area.width);
         let widest = |width: &dyn Fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0);
         let optional = |text: &Option<Name>| text.as_deref().map_or(0, str::width).min(16);
-        let has_gpus = board.queues.deserved.get(GPU) > Quantity::ZERO || rows.iter().any(|row| row.requests.get(GPU) > Quantity::ZERO);
+        let has_gpus = board.queues.deserved.get(GPU) > Quantity::ZERO
+            || rows.iter().any(|row| row.requests.get(GPU) > Quantity::ZERO);
         let are_pods = rows.iter().all(|row| row.kind == Kind::Pod) && !self.opened.is_empty();
         let node = |row: &Row| row.nodes.first().cloned();
         let many_namespaces = rows.iter().any(|row| row.namespace != rows[0].namespace);
         let wide = |column: Column, keep| seat.zoomed.then(|| column.optional(keep));
-        let columns = vec![
-            Some(Column::left("NAME", widest(&|row| row.name.width()).clamp(10, (width / 3).clamp(10, 44)))),
-            Some(if width < 56 { Column::left("", 1) } else { Column::left("STATE", 11) }),
-            (seat.zoomed || many_namespaces).then(|| Column::left("NAMESPACE", widest(&|row| row.namespace.width()).min(16)).optional(if many_namespaces { 10 } else { 1 })),
-            wide(Column::left("KIND", 9), 5),
-            wide(Column::left("OWNER", widest(&|row| optional(&row.owner))), 4),
-            (!are_pods).then(|| Column::left("QUEUE", widest(&|row| optional(&row.queue))).optional(13)),
-            are_pods.then(|| Column::left("NODE", widest(&|row| optional(&node(row)))).optional(13)),
-            wide(Column::left("PRIORITY", widest(&|row| optional(&row.priority))), 2),
-            (!are_pods).then(|| Column::right("PARTS", widest(&|row| 2 * row.parts.total.max(1).ilog10() as usize + 3)).optional(12)),
-            has_gpus.then(|| Column::right("GPU", 3).optional(14)),
-            Some(Column::right("CPU", 7).optional(if has_gpus { 8 } else { 11 })),
-            Some(Column::right("MEMORY", 11).optional(7)),
-            wide(Column::right("TRY", 3), 3),
-            Some(Column::right("TIME", 5).optional(15)),
-            Some(Column::left("NOTE", (width * 3 / 10).min(40))),
-        ];
-        let list = List { columns, count: rows.len(), cursor: &mut self.cursor, header: true, focused: seat.focused, marked: true };
+        let columns =
+            vec![
+                Some(Column::left("NAME", widest(&|row| row.name.width()).clamp(10, (width / 3).clamp(10, 44)))),
+                Some(if width < 56 { Column::left("", 1) } else { Column::left("STATE", 11) }),
+                (seat.zoomed || many_namespaces).then(|| {
+                    Column::left("NAMESPACE", widest(&|row| row.namespace.width()).min(16))
+                        .optional(if many_namespaces { 10 } else { 1 })
+                }),
+                wide(Column::left("KIND", 9), 5),
+                wide(Column::left("OWNER", widest(&|row| optional(&row.owner))), 4),
+                (!are_pods).then(|| Column::left("QUEUE", widest(&|row| optional(&row.queue))).optional(13)),
+                are_pods.then(|| Column::left("NODE", widest(&|row| optional(&node(row)))).optional(13)),
+                wide(Column::left("PRIORITY", widest(&|row| optional(&row.priority))), 2),
+                (!are_pods).then(|| {
+                    Column::right("PARTS", widest(&|row| 2 * row.parts.total.max(1).ilog10() as usize + 3)).optional(12)
+                }),
+                has_gpus.then(|| Column::right("GPU", 3).optional(14)),
+                Some(Column::right("CPU", 7).optional(if has_gpus { 8 } else { 11 })),
+                Some(Column::right("MEMORY", 11).optional(7)),
+                wide(Column::right("TRY", 3), 3),
+                Some(Column::right("TIME", 5).optional(15)),
+                Some(Column::left("NOTE", (width * 3 / 10).min(40))),
+            ];
+        let list = List {
+            columns,
+            count: rows.len(),
+            cursor: &mut self.cursor,
+            header: true,
+            focused: seat.focused,
+            marked: true,
+        };
         list.draw(area, buf, theme, |index| {
             let row = &rows[index];
-            let text = |text: Option<&str>| text.map_or_else(|| theme.span(Role::Dim, "-").into(), |text| Line::from(text.to_owned()));
+            let text = |text: Option<&str>| {
+                text.map_or_else(|| theme.span(Role::Dim, "-").into(), |text| Line::from(text.to_owned()))
+            };
             let usage = board.usage_of(row.uid);
             let request = |resource: &str, used: Option<String>| {
-                let asked = Some(row.requests.get(resource)).filter(|&asked| asked > Quantity::ZERO).map(|asked| amount(resource, asked));
+                let asked = Some(row.requests.get(resource))
+                    .filter(|&asked| asked > Quantity::ZERO)
+                    .map(|asked| amount(resource, asked));
                 match used {
-                    Some(used) => Line::from(vec![theme.span(Role::Used, used), format!("/{}", asked.as_deref().unwrap_or("-")).into()]),
+                    Some(used) => Line::from(vec![
+                        theme.span(Role::Used, used),
+                        format!("/{}", asked.as_deref().unwrap_or("-")).into(),
+                    ]),
                     None => text(asked.as_deref()),
                 }
             };
@@ -200,7 +224,12 @@ impl Workloads {
             };
             vec![
                 row.name.to_string().into(),
-                if width < 56 { theme.span(row.state, theme.glyph(row.state)) } else { theme.badge(row.state, row.state) }.into(),
+                if width < 56 {
+                    theme.span(row.state, theme.glyph(row.state))
+                } else {
+                    theme.badge(row.state, row.state)
+                }
+                .into(),
                 text(Some(&row.namespace)),
                 text(Some(row.kind.word())),
                 text(row.owner.as_deref()),

@@ -33,7 +33,10 @@ impl Proposal {
     fn differs_from(&self, other: &Proposal) -> bool {
         let words = |proposal: &Proposal| -> Vec<String> {
             let words = proposal.lines.iter().flat_map(|line| line.text.split(' '));
-            words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit() || c == '~')).map(str::to_owned).collect()
+            words
+                .filter(|word| !word.starts_with(|c: char| c.is_ascii_digit() || c == '~'))
+                .map(str::to_owned)
+                .collect()
         };
         words(self) != words(other)
     }
@@ -54,7 +57,8 @@ impl Choice {
             if targets.iter().any(|&uid| board.world.object(uid).is_none()) {
                 return Err("It is gone: it was deleted or replaced after you chose it.".to_owned());
             }
-            let plans: ops::Result<Vec<_>> = targets.iter().map(|&uid| ops::plan(board.snapshot(), &action, uid)).collect();
+            let plans: ops::Result<Vec<_>> =
+                targets.iter().map(|&uid| ops::plan(board.snapshot(), &action, uid)).collect();
             let plans = plans.map_err(|error| error.to_string())?;
             let others: Vec<_> = plans.iter().skip(1).map(|plan| &plan.reference).collect();
             let mut title = plans.first().map(|plan| plan.title.clone()).unwrap_or_default();
@@ -77,13 +81,19 @@ impl Choice {
         let proposal = Live::new(move |_, board| {
             let submission = once.get_or_init(|| read().map(Arc::new).map_err(|error| error.to_string())).clone()?;
             let mut lines = submission.preview(board.snapshot()).map_err(|error| error.to_string())?.lines;
-            lines.extend(submission.warnings.0.iter().map(|warning| ops::Line { label: "Warning", text: warning.to_string() }));
+            lines.extend(
+                submission.warnings.0.iter().map(|warning| ops::Line { label: "Warning", text: warning.to_string() }),
+            );
             let write: Write = Arc::new(move |ops| {
                 let submitted = ops.submit(&submission)?;
                 let created = submitted.workloads().next().map(|entry| entry.uid);
                 let named = submitted.entries.iter().filter(|entry| entry.is_workload || created.is_none());
                 let names: Vec<_> = named.map(|entry| &entry.reference).collect();
-                Ok(Done { message: format!("Submitted {}.", some_of(&names, 3)), warnings: submitted.warnings, created })
+                Ok(Done {
+                    message: format!("Submitted {}.", some_of(&names, 3)),
+                    warnings: submitted.warnings,
+                    created,
+                })
             });
             Ok(Proposal { title: format!("Submit {name}"), lines, write })
         });
@@ -104,7 +114,9 @@ impl Confirm {
     /// Opens on the first of `choices`, or says at once that the console is read-only.
     pub fn ask(choices: Vec<Choice>, cx: &Context) -> Reply {
         match choices.first().map(|choice| cx.ops.permit(choice.verb)) {
-            Some(Ok(())) => Reply::open(Confirm { choices, chosen: 0, shown: None, changed: false, scroll: Scroll::default() }),
+            Some(Ok(())) => {
+                Reply::open(Confirm { choices, chosen: 0, shown: None, changed: false, scroll: Scroll::default() })
+            }
             Some(Err(refusal)) => Reply::Refuse(refusal.to_string()),
             None => Reply::Ignored,
         }
@@ -163,7 +175,11 @@ impl View for Confirm {
                 let unchanged = before.as_ref().filter(|(shown, _)| !proposal.differs_from(shown));
                 self.changed |= before.is_some() && unchanged.is_none();
                 self.shown = Some((proposal.clone(), unchanged.map_or_else(Instant::now, |(_, since)| *since)));
-                lines.extend(labelled(proposal.lines.iter().map(|line| (line.label, line.text.as_str())), width, theme));
+                lines.extend(labelled(
+                    proposal.lines.iter().map(|line| (line.label, line.text.as_str())),
+                    width,
+                    theme,
+                ));
                 if self.changed {
                     lines.push(theme.span(Role::Queued, "This has changed since the dialog opened.").into());
                 }

@@ -33,10 +33,15 @@ fn sections(cx: &Context) -> Vec<Vec<Line<'static>>> {
         let mut lines = vec![heading(&format!("{group:?}"))];
         for &action in actions {
             let keys = scopes.iter().map(|&scope| cx.keymap.keys(scope, action)).find(|keys| !keys.is_empty());
-            let keys = keys.map_or("-".to_owned(), |keys| keys.iter().map(Key::to_string).collect::<Vec<_>>().join(" "));
+            let keys =
+                keys.map_or("-".to_owned(), |keys| keys.iter().map(Key::to_string).collect::<Vec<_>>().join(" "));
             let gap = " ".repeat(10_usize.saturating_sub(keys.width()).max(1));
             let off = action.changes() && cx.ops.read_only().is_some();
-            let help = if off { cx.theme.span(Role::Dim, format!("{} (off)", action.name())) } else { Span::raw(action.help()) };
+            let help = if off {
+                cx.theme.span(Role::Dim, format!("{} (off)", action.name()))
+            } else {
+                Span::raw(action.help())
+            };
             lines.push(Line::from(vec![cx.theme.span(Role::Hint, keys), gap.into(), help]));
         }
         sections.push(lines);
@@ -52,7 +57,8 @@ fn sections(cx: &Context) -> Vec<Vec<Line<'static>>> {
         (State::Cancelled, ""),
         (State::Skipped, "its condition cannot hold"),
     ];
-    let legend = states.map(|(state, meaning)| Line::from(vec![cx.theme.badge(state, format!("{state:<10}")), meaning.into()]));
+    let legend =
+        states.map(|(state, meaning)| Line::from(vec![cx.theme.badge(state, format!("{state:<10}")), meaning.into()]));
     sections.push([heading("States")].into_iter().chain(legend).collect());
     sections
 }
@@ -67,7 +73,8 @@ impl View for Help {
     }
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
-        let mut columns: Vec<Vec<Line<'_>>> = vec![Vec::new(); usize::from((area.width.saturating_sub(4) / COLUMN).clamp(1, 4))];
+        let mut columns: Vec<Vec<Line<'_>>> =
+            vec![Vec::new(); usize::from((area.width.saturating_sub(4) / COLUMN).clamp(1, 4))];
         for section in sections(cx) {
             if let Some(shortest) = columns.iter_mut().min_by_key(|column| column.len()) {
                 shortest.extend(section.into_iter().chain([Line::default()]));
@@ -75,7 +82,8 @@ impl View for Help {
         }
         let height = columns.iter().map(|column| column.len().saturating_sub(1)).max().unwrap_or(0);
         let more = self.0.fit(height, usize::from(area.height.saturating_sub(2)));
-        let footer = cx.hints(Scope::List, &[(&[Action::Up, Action::Down], "scroll"), (&[Action::Back], "back")], area.width);
+        let footer =
+            cx.hints(Scope::List, &[(&[Action::Up, Action::Down], "scroll"), (&[Action::Back], "back")], area.width);
         let corner = cx.theme.span(Role::Dim, concat!("batchdeck ", env!("CARGO_PKG_VERSION"))).into();
         let border = Border { title: "Keys".into(), corner, footer, footer_corner: more.into(), focused: true };
         let inner = padded(border.draw(area, buf, &cx.theme));

@@ -22,7 +22,11 @@ pub struct Window {
 
 impl Window {
     /// Reads around `anchor`, which is the start of a line, or else the end of the log.
-    pub fn read(anchor: Option<u64>, length: u64, read: impl Fn(u64, usize) -> backend::Result<Vec<u8>>) -> backend::Result<Window> {
+    pub fn read(
+        anchor: Option<u64>,
+        length: u64,
+        read: impl Fn(u64, usize) -> backend::Result<Vec<u8>>,
+    ) -> backend::Result<Window> {
         let anchor = anchor.unwrap_or(length).min(length);
         let start = anchor.saturating_sub(REACH_BYTES);
         let bytes = read(start, (length.min(anchor + REACH_BYTES) - start) as usize)?;
@@ -42,7 +46,8 @@ impl Window {
         // Parsed together, because a colour lasts beyond the end of its line.
         let text = |piece: &[u8]| log_line(String::from_utf8_lossy(piece).trim_end_matches('\n')) + "\n";
         let joined: String = kept.iter().map(|(_, piece)| text(piece)).collect();
-        let lines = joined.into_text().unwrap_or_default().lines.into_iter().chain(std::iter::repeat_with(Line::default));
+        let lines =
+            joined.into_text().unwrap_or_default().lines.into_iter().chain(std::iter::repeat_with(Line::default));
         Ok(Window { lines: kept.iter().map(|(offset, _)| *offset).zip(lines).collect(), end, length })
     }
 

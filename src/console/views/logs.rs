@@ -103,7 +103,9 @@ impl Reader {
         }
         let (anchor, ended) = (self.top.map(|(offset, _)| offset), run.finished.is_some());
         let stale = self.asked.is_none_or(|(asked, had_ended)| {
-            had_ended != ended || (asked != anchor && (anchor.is_none() || self.window.as_ref().is_some_and(|window| self.needs_moving(window))))
+            had_ended != ended
+                || (asked != anchor
+                    && (anchor.is_none() || self.window.as_ref().is_some_and(|window| self.needs_moving(window))))
         });
         if !stale && (ended || !self.task.is_idle() || self.error.is_some()) {
             return;
@@ -130,7 +132,9 @@ impl Reader {
         self.page = page;
         if self.width.replace(width) != Some(width) {
             let lines = self.window.iter().flat_map(|window| &window.lines);
-            self.rows = lines.flat_map(|(offset, line)| wrap(line, width, false).into_iter().map(|row| (*offset, row))).collect();
+            self.rows = lines
+                .flat_map(|(offset, line)| wrap(line, width, false).into_iter().map(|row| (*offset, row)))
+                .collect();
         }
     }
 }
@@ -166,7 +170,9 @@ impl Logs {
 
     /// The member and the try that are shown.
     fn place(&self) -> Option<(usize, usize)> {
-        let in_member = |(member, tries): (usize, &Vec<PodRun>)| Some((member, tries.iter().position(|run| Some(run.pod) == self.shown)?));
+        let in_member = |(member, tries): (usize, &Vec<PodRun>)| {
+            Some((member, tries.iter().position(|run| Some(run.pod) == self.shown)?))
+        };
         self.all().iter().enumerate().find_map(in_member)
     }
 
@@ -205,9 +211,15 @@ impl Logs {
         if self.all().iter().any(|tries| tries.len() > 1) {
             hints.push((&[Action::EarlierTry, Action::LaterTry], "try"));
         }
-        hints.extend::<[Hint<'_>; 3]>([(&[Action::First], "top"), (&[Action::Follow], "follow"), (&[Action::Wrap], "wrap")]);
+        hints.extend::<[Hint<'_>; 3]>([
+            (&[Action::First], "top"),
+            (&[Action::Follow], "follow"),
+            (&[Action::Wrap], "wrap"),
+        ]);
         let position = match (self.reader.top, &self.reader.window) {
-            (Some((offset, _)), Some(window)) => format!("paused at {}% of {}B", offset * 100 / window.length.max(1), bytes(window.length)),
+            (Some((offset, _)), Some(window)) => {
+                format!("paused at {}% of {}B", offset * 100 / window.length.max(1), bytes(window.length))
+            }
             _ if run.as_ref().is_some_and(|run| run.finished.is_none()) => "following".to_owned(),
             _ => String::new(),
         };
@@ -250,7 +262,11 @@ impl Logs {
 }
 
 fn without_columns<'a>(row: &'a Line<'a>, count: usize) -> Line<'a> {
-    row.styled_graphemes(row.style).skip(count).take(1024).map(|cell| ratatui::text::Span::styled(cell.symbol, cell.style)).collect()
+    row.styled_graphemes(row.style)
+        .skip(count)
+        .take(1024)
+        .map(|cell| ratatui::text::Span::styled(cell.symbol, cell.style))
+        .collect()
 }
 
 impl View for Logs {
@@ -278,7 +294,9 @@ impl View for Logs {
             Action::Logs => return Reply::Close,
             Action::Follow | Action::Last => reader.top = None,
             Action::First => reader.top = Some((0, 0)),
-            Action::Wrap => (self.wrapped, self.pan, reader.top) = (!self.wrapped, 0, reader.top.map(|(offset, _)| (offset, 0))),
+            Action::Wrap => {
+                (self.wrapped, self.pan, reader.top) = (!self.wrapped, 0, reader.top.map(|(offset, _)| (offset, 0)))
+            }
             Action::Left => self.pan = self.pan.saturating_sub(PAN),
             Action::Right => self.pan += PAN,
             _ => match moved(action, reader.top_row(), reader.last_top(), reader.page) {

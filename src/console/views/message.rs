@@ -34,7 +34,12 @@ impl View for Message {
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let lines = paragraphs(&self.text, cx.theme.base(), Dialog::text_width(area));
-        let dialog = Dialog { title: self.title.into(), lines: &lines, scope: Scope::Dialog, hints: &[(&[Action::Back], "close")] };
+        let dialog = Dialog {
+            title: self.title.into(),
+            lines: &lines,
+            scope: Scope::Dialog,
+            hints: &[(&[Action::Back], "close")],
+        };
         dialog.draw(area, buf, cx, &mut self.scroll);
     }
 }

@@ -91,7 +91,8 @@ impl Dialog<'_> {
         let place = Rect::new(area.x + (area.width - width) / 2, y, width, height);
         let more = scroll.fit(self.lines.len(), usize::from(height.saturating_sub(2)));
         let footer = cx.hints(self.scope, self.hints, width.saturating_sub(6));
-        let border = Border { title: self.title, footer, footer_corner: more.into(), focused: true, ..Border::default() };
+        let border =
+            Border { title: self.title, footer, footer_corner: more.into(), focused: true, ..Border::default() };
         let inner = padded(border.draw(place, buf, &cx.theme));
         draw_lines(&self.lines[scroll.top..], inner, buf);
     }

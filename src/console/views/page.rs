@@ -18,8 +18,8 @@ use crate::console::text::{measured, wrap};
 use crate::console::widgets::{Border, draw_lines, labelled, padded};
 use crate::model::{Event, Time, Uid};
 use crate::ops;
-use crate::report::text::{plain, short_duration};
 use crate::report;
+use crate::report::text::{plain, short_duration};
 
 enum Content {
     Yaml(Vec<String>),
@@ -52,14 +52,20 @@ pub fn facts(board: &Board, uid: Uid) -> Vec<(&'static str, String)> {
 pub fn event_line(event: &Event, now: Time, theme: &Theme) -> Line<'static> {
     let age = theme.span(Role::Dim, format!("{:>5} ", short_duration(now - event.at)));
     let reason = plain(&event.reason);
-    let reason = if event.warning { theme.span(Role::Queued, format!("! {reason} ")) } else { theme.span(Role::Header, format!("{reason} ")) };
+    let reason = if event.warning {
+        theme.span(Role::Queued, format!("! {reason} "))
+    } else {
+        theme.span(Role::Header, format!("{reason} "))
+    };
     Line::from(vec![age, reason, Span::raw(plain(&event.message).into_owned())])
 }
 
 fn yaml_line(line: &str, theme: &Theme) -> Line<'static> {
     let line = plain(line);
     let key = line.split_inclusive(':').next().filter(|key| {
-        key.ends_with(':') && !key.trim_start_matches([' ', '-']).contains(' ') && line[key.len()..].chars().next().is_none_or(|c| c == ' ')
+        key.ends_with(':')
+            && !key.trim_start_matches([' ', '-']).contains(' ')
+            && line[key.len()..].chars().next().is_none_or(|c| c == ' ')
     });
     let key = key.unwrap_or_default();
     Line::from(vec![theme.span(Role::Running, key), Span::raw(line[key.len()..].to_owned())])
@@ -103,28 +109,42 @@ impl View for Page {
     }
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
-        let (theme, width, page) = (&cx.theme, area.width.saturating_sub(4), usize::from(area.height.saturating_sub(2)));
+        let (theme, width, page) =
+            (&cx.theme, area.width.saturating_sub(4), usize::from(area.height.saturating_sub(2)));
         let (more, lines): (String, Vec<Line<'_>>) = match &self.content {
             None => Default::default(),
             // A manifest can be huge, so it scrolls by its own lines and only those in view are wrapped.
             Some(Content::Yaml(text)) => {
                 let rows = |line: &String| wrap(&yaml_line(line, theme), width.into(), false);
-                let heights = text.iter().rev().scan(0, |used, line| Some(*used + rows(line).len()).inspect(|sum| *used = *sum));
+                let heights =
+                    text.iter().rev().scan(0, |used, line| Some(*used + rows(line).len()).inspect(|sum| *used = *sum));
                 let last_page = heights.take_while(|&used| used <= page).count().max(1);
-                (self.scroll.fit(text.len(), last_page), text.iter().skip(self.scroll.top).flat_map(rows).take(page).collect())
+                (
+                    self.scroll.fit(text.len(), last_page),
+                    text.iter().skip(self.scroll.top).flat_map(rows).take(page).collect(),
+                )
             }
             Some(Content::Description(facts, events)) => {
                 let mut lines = labelled(facts.iter().map(|(label, value)| (*label, value.as_str())), width, theme);
                 lines.extend([Line::default(), theme.span(Role::Header, "Events, latest first").into()]);
                 match events {
                     Ok(events) if events.is_empty() => lines.push(theme.span(Role::Dim, "None.").into()),
-                    Ok(events) => lines.extend(events.iter().rev().flat_map(|event| wrap(&event_line(event, cx.board.now, theme), width.into(), true))),
+                    Ok(events) => lines.extend(
+                        events
+                            .iter()
+                            .rev()
+                            .flat_map(|event| wrap(&event_line(event, cx.board.now, theme), width.into(), true)),
+                    ),
                     Err(error) => lines.push(theme.span(Role::Danger, plain(&error.to_string())).into()),
                 }
                 (self.scroll.fit(lines.len(), page), lines.split_off(self.scroll.top))
             }
         };
-        let hints: [Hint<'_>; 3] = [(&[Action::Back], "back"), (&[Action::Up, Action::Down], "scroll"), (&[Action::First, Action::Last], "ends")];
+        let hints: [Hint<'_>; 3] = [
+            (&[Action::Back], "back"),
+            (&[Action::Up, Action::Down], "scroll"),
+            (&[Action::First, Action::Last], "ends"),
+        ];
         let border = Border {
             title: self.title.clone(),
             corner: if self.gone { theme.span(Role::Danger, "deleted").into() } else { Line::default() },

@@ -39,7 +39,9 @@ impl Why {
     }
 
     fn position(&self) -> usize {
-        let is_chosen = |remedy: &Remedy| self.chosen.as_ref().is_some_and(|it| it.action == remedy.action && it.targets == remedy.targets);
+        let is_chosen = |remedy: &Remedy| {
+            self.chosen.as_ref().is_some_and(|it| it.action == remedy.action && it.targets == remedy.targets)
+        };
         self.remedies().iter().position(is_chosen).unwrap_or(0)
     }
 }
@@ -92,8 +94,14 @@ impl View for Why {
                 }
                 for (index, remedy) in why.remedies.iter().enumerate() {
                     let chosen = index == self.position();
-                    let rows = labelled([(if chosen { theme.glyph(Role::Selection) } else { " " }, remedy.text.as_str())], width, theme);
-                    lines.extend(rows.into_iter().map(|row| if chosen { row.style(theme.style(Role::Selection)) } else { row }));
+                    let rows = labelled(
+                        [(if chosen { theme.glyph(Role::Selection) } else { " " }, remedy.text.as_str())],
+                        width,
+                        theme,
+                    );
+                    lines.extend(
+                        rows.into_iter().map(|row| if chosen { row.style(theme.style(Role::Selection)) } else { row }),
+                    );
                 }
                 (format!("Why is {} {}?", why.reference, why.state.to_string().to_lowercase()), lines)
             }

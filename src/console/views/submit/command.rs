@@ -72,7 +72,10 @@ impl Form {
                 Ok(Some(request)) => {
                     let name = format!("`{}`", cut(self.fields[0].text().trim(), 50));
                     let options = options(cx);
-                    return Confirm::ask(vec![Choice::submission(name, move || Submission::from_command(&request, options.clone()))], cx);
+                    return Confirm::ask(
+                        vec![Choice::submission(name, move || Submission::from_command(&request, options.clone()))],
+                        cx,
+                    );
                 }
                 Ok(None) => self.focus = 0,
                 Err(_) => {}
@@ -92,7 +95,9 @@ impl Form {
             let last = self.trial.take().and_then(|trial| trial.value);
             self.trial = self.request().ok().flatten().map(|request| {
                 let options = options(cx);
-                let mut trial = Live::new(move |_, board| Submission::from_command(&request, options.clone())?.preview(board.snapshot()));
+                let mut trial = Live::new(move |_, board| {
+                    Submission::from_command(&request, options.clone())?.preview(board.snapshot())
+                });
                 trial.value = last;
                 trial
             });
@@ -105,13 +110,17 @@ impl Form {
     pub fn lines(&self, width: u16, cx: &Context) -> Vec<Line<'static>> {
         let theme = &cx.theme;
         let fields = self.fields.iter().zip(FIELDS).enumerate();
-        let mut lines: Vec<_> = fields.map(|(index, (field, (label, unset)))| field.line(label, unset, index == self.focus, width, theme)).collect();
+        let mut lines: Vec<_> = fields
+            .map(|(index, (field, (label, unset)))| field.line(label, unset, index == self.focus, width, theme))
+            .collect();
         lines.push(Line::default());
         let error = |text: &str| paragraphs(text, theme.style(Role::Danger), width);
         lines.extend(match (self.request(), self.trial.as_ref().and_then(|trial| trial.value.as_ref())) {
             (Err(cause), _) => error(&cause),
             (_, Some(Err(cause))) => error(&cause.to_string()),
-            (_, Some(Ok(preview))) => labelled(preview.lines.iter().map(|line| (line.label, line.text.as_str())), width, theme),
+            (_, Some(Ok(preview))) => {
+                labelled(preview.lines.iter().map(|line| (line.label, line.text.as_str())), width, theme)
+            }
             (_, None) => vec![theme.span(Role::Dim, "Type a command to see whether it would start now.").into()],
         });
         lines

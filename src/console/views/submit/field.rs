@@ -2,8 +2,8 @@
 
 use crossterm::event::Event;
 use ratatui::text::{Line, Span};
-use tui_input::backend::crossterm::EventHandler;
 use tui_input::Input;
+use tui_input::backend::crossterm::EventHandler;
 use unicode_width::UnicodeWidthChar;
 
 use crate::console::config::theme::{Role, Theme};
@@ -40,7 +40,19 @@ impl Field {
         let mut line = Line::from(theme.span(if focused { Role::Focus } else { Role::Dim }, format!("{label:LABEL$}")));
         let (text, role) = if self.text().is_empty() { (placeholder, Role::Dim) } else { (self.text(), Role::Text) };
         let line_break = if theme.ascii { ';' } else { '↵' };
-        let cells: Vec<char> = text.chars().map(|c| if c == '\n' { line_break } else if c.is_control() { ' ' } else { c }).chain([' ']).collect();
+        let cells: Vec<char> = text
+            .chars()
+            .map(|c| {
+                if c == '\n' {
+                    line_break
+                } else if c.is_control() {
+                    ' '
+                } else {
+                    c
+                }
+            })
+            .chain([' '])
+            .collect();
         let cursor = if focused { self.0.cursor().min(cells.len() - 1) } else { 0 };
         let mut room = usize::from(width).saturating_sub(LABEL + 2);
         let fits = |c: &&char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();

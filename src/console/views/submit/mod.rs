@@ -57,16 +57,28 @@ impl View for Submit {
     }
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
-        let tab = |name: &str, chosen| if chosen { cx.theme.span(Role::Focus, format!("[{name}] ")) } else { Span::raw(format!(" {name}  ")) };
+        let tab = |name: &str, chosen| {
+            if chosen { cx.theme.span(Role::Focus, format!("[{name}] ")) } else { Span::raw(format!(" {name}  ")) }
+        };
         let source = cx.theme.span(Role::Dim, format!("{:1$}", "Source", field::LABEL));
         let mut lines = vec![Line::from(vec![source, tab("command", !self.picking), tab("file", self.picking)])];
         let width = Dialog::text_width(area);
         let hints: [Hint<'_>; 4] = if self.picking {
             lines.extend(self.picker.lines(width, usize::from(area.height.saturating_sub(5)).clamp(1, 12), cx));
-            [(&[Action::Open], "open"), (&[Action::Up, Action::Down], "choose"), (&[Action::Scope], "type a command"), (&[Action::Back], "close")]
+            [
+                (&[Action::Open], "open"),
+                (&[Action::Up, Action::Down], "choose"),
+                (&[Action::Scope], "type a command"),
+                (&[Action::Back], "close"),
+            ]
         } else {
             lines.extend(self.command.lines(width, cx));
-            [(&[Action::Open], "review"), (&[Action::Up, Action::Down], "field"), (&[Action::Scope], "pick a file"), (&[Action::Back], "close")]
+            [
+                (&[Action::Open], "review"),
+                (&[Action::Up, Action::Down], "field"),
+                (&[Action::Scope], "pick a file"),
+                (&[Action::Back], "close"),
+            ]
         };
         let title = format!("Submit to {}", cx.board.place);
         Dialog { title, lines: &lines, scope: Scope::Form, hints: &hints }.draw(area, buf, cx, &mut Scroll::default());

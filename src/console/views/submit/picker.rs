@@ -64,7 +64,8 @@ impl Picker {
         let lower = part.to_lowercase();
         let names = self.names.iter().flatten().flatten().filter(|_| self.folder.as_deref() == Some(folder));
         let visible = names.filter(|name| !name.starts_with('.') || part.starts_with('.') || *name == "../");
-        let mut matches: Vec<_> = visible.filter(|name| name.to_lowercase().contains(&lower)).map(String::as_str).collect();
+        let mut matches: Vec<_> =
+            visible.filter(|name| name.to_lowercase().contains(&lower)).map(String::as_str).collect();
         matches.sort_by_key(|name| (*name != part, !name.starts_with(part)));
         matches
     }
@@ -84,16 +85,21 @@ impl Picker {
         if action != Action::Open || name.is_empty() {
             return Reply::Ignored;
         }
-        let path = match Path::new(folder).file_name().and_then(|last| folder.strip_suffix('/')?.strip_suffix(last.to_str()?)) {
-            Some(parent) if name == "../" && folder != "~/" => parent.to_owned(),
-            _ => format!("{folder}{name}"),
-        };
+        let path =
+            match Path::new(folder).file_name().and_then(|last| folder.strip_suffix('/')?.strip_suffix(last.to_str()?))
+            {
+                Some(parent) if name == "../" && folder != "~/" => parent.to_owned(),
+                _ => format!("{folder}{name}"),
+            };
         if name.ends_with('/') {
             (self.path, self.chosen) = (Field::new(path), 0);
             return Reply::Handled;
         }
         let (files, options) = ([expand(&path)], options(cx));
-        Confirm::ask(vec![Choice::submission(name.to_owned(), move || Submission::from_files(&files, options.clone()))], cx)
+        Confirm::ask(
+            vec![Choice::submission(name.to_owned(), move || Submission::from_files(&files, options.clone()))],
+            cx,
+        )
     }
 
     pub fn type_in(&mut self, event: &Event) {
@@ -115,12 +121,15 @@ impl Picker {
 
     pub fn lines(&self, width: u16, rows: usize, cx: &Context) -> Vec<Line<'static>> {
         let theme = &cx.theme;
-        let mut lines = vec![self.path.line("File", "type a path, or choose below", true, width, theme), Line::default()];
+        let mut lines =
+            vec![self.path.line("File", "type a path, or choose below", true, width, theme), Line::default()];
         let matches = self.matches();
         let note = |role, text: &str| Line::from(theme.span(role, format!("{:LABEL$}{text}", "")));
         match &self.names {
             Some(Err(error)) => lines.push(note(Role::Danger, &format!("This folder cannot be read: {error}"))),
-            Some(Ok(_)) if matches.is_empty() => lines.push(note(Role::Dim, "No manifest or folder here has that in its name.")),
+            Some(Ok(_)) if matches.is_empty() => {
+                lines.push(note(Role::Dim, "No manifest or folder here has that in its name."))
+            }
             _ => {}
         }
         for (index, name) in matches.iter().enumerate().skip((self.chosen + 1).saturating_sub(rows)).take(rows) {
