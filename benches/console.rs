@@ -26,7 +26,10 @@ fn number(status: &str, name: &str) -> u64 {
 /// How often the threads of a process have gone to sleep.
 fn sleeps(pid: u32) -> u64 {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    threads.filter_map(|task| fs::read_to_string(task.path().join("status")).ok()).map(|status| number(&status, "voluntary_ctxt_switches:")).sum()
+    threads
+        .filter_map(|task| fs::read_to_string(task.path().join("status")).ok())
+        .map(|status| number(&status, "voluntary_ctxt_switches:"))
+        .sum()
 }
 
 /// Prints one row, and says whether it is within the limits. `full` is text that only a full frame has.
@@ -50,7 +53,8 @@ fn measure(case: &str, sandbox: &Sandbox, args: &[&str], full: &str, idle: bool)
     let before = (console.output().len(), sleeps(console.pid()));
     sleep(IDLE);
     let (output, wake_ups) = (console.output().len() - before.0, sleeps(console.pid()).saturating_sub(before.1));
-    let memory = number(&fs::read_to_string(format!("/proc/{}/status", console.pid())).unwrap(), "VmRSS:") as f64 / 1024.0;
+    let memory =
+        number(&fs::read_to_string(format!("/proc/{}/status", console.pid())).unwrap(), "VmRSS:") as f64 / 1024.0;
     let (median, worst) = (times[STARTS / 2], times[STARTS - 1]);
     println!("{case:<24}{median:>9.1} ms{worst:>9.1} ms{memory:>9.1} MiB{output:>9} B{wake_ups:>10}");
     median < 100.0 && memory < 30.0 && (!idle || output == 0)

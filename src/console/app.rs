@@ -60,6 +60,7 @@ impl App {
         app
     }
 
+    /// Takes the engine back, after it was released for a return to the shell.
     pub fn host_engine(&mut self) {
         self.hosting = Task::spawn(&self.cx, |ops, _| ops.place().host_engine());
     }

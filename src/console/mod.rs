@@ -85,7 +85,6 @@ async fn interact(app: &mut App) -> io::Result<()> {
     let mut screen = Screen::open(app.cx.theme.ascii)?;
     let mut inputs = input::read();
     let (mut boards, wake) = (app.cx.boards.clone(), app.cx.wake.clone());
-    app.host_engine();
 
     // The first frame waits a moment for the first board, which saves a flash of empty panes.
     let _ = tokio::time::timeout(FRAME, boards.changed()).await;

@@ -127,12 +127,19 @@ fn read_only_shows_a_banner_and_refuses_every_action() {
     let sandbox = Sandbox::with_cpus(2);
     job(&sandbox, "broken", "false", "Failed");
     job(&sandbox, "busy", "sleep 600", "Running");
-    let states = || ["broken", "busy"].map(|name| ["state", "attempt"].map(|field| sandbox.status(name)[field].clone()));
+    let states =
+        || ["broken", "busy"].map(|name| ["state", "attempt"].map(|field| sandbox.status(name)[field].clone()));
     let before = states();
     let mut console = Terminal::open(&sandbox, &["--read-only"]);
     console.sees("READ-ONLY").sees("> busy");
     for keys in ["s", "x", "p", "D", "jr", "1p", "2p"] {
-        console.press(keys).sees("is refused: batchdeck is read-only").press("y").sees("YAML: ").press(ESC).loses("YAML: ");
+        console
+            .press(keys)
+            .sees("is refused: batchdeck is read-only")
+            .press("y")
+            .sees("YAML: ")
+            .press(ESC)
+            .loses("YAML: ");
     }
     console.press("q");
     assert_eq!(console.exit_code(), 0);

@@ -8,7 +8,15 @@ fn the_demo_fills_every_pane_takes_work_and_writes_nothing() {
     let sandbox = Sandbox::new();
     let mut console = Terminal::sized(&sandbox, &["--demo"], 160, 48);
     console.sees("GPU used/share").sees("4 Flow: ").sees("─▸").sees("● Running").sees("◔ Queued");
-    console.press("s").press("sleep 1000").press(TAB).press("mine").press(ENTER).sees("y submit").press("y").sees("> mine");
+    console
+        .press("s")
+        .press("sleep 1000")
+        .press(TAB)
+        .press("mine")
+        .press(ENTER)
+        .sees("y submit")
+        .press("y")
+        .sees("> mine");
     console.press("w").sees("Why is vcjob/mine").press(ESC);
     console.press("p").sees("y suspend").press("y").sees_line(&["> mine", "Suspended"]);
     console.press("x").sees("y cancel").press("y").sees_line(&["> mine", "Cancelled"]);

@@ -19,8 +19,12 @@ fn gate(name: &str) -> String {
 
 /// A Flow from each step's name, its dependencies and its command.
 fn flow(name: &str, steps: &[(&str, &str, &str)]) -> String {
-    let steps = steps.iter().map(|(name, after, run)| format!("  - {{name: {name}, after: [{after}], run: {run:?}}}\n"));
-    format!("apiVersion: batchdeck.io/v1alpha1\nkind: Flow\nmetadata: {{name: {name}}}\nspec:\n  steps:\n{}", String::from_iter(steps))
+    let steps =
+        steps.iter().map(|(name, after, run)| format!("  - {{name: {name}, after: [{after}], run: {run:?}}}\n"));
+    format!(
+        "apiVersion: batchdeck.io/v1alpha1\nkind: Flow\nmetadata: {{name: {name}}}\nspec:\n  steps:\n{}",
+        String::from_iter(steps)
+    )
 }
 
 /// Runs a shell command as a job, and waits until it has the state.

@@ -9,14 +9,23 @@ use crate::{flow, gate, job};
 #[test]
 fn the_graph_is_drawn_with_edges_and_coloured_as_steps_change() {
     let sandbox = Sandbox::with_cpus(2);
-    let steps = [("top", "", "true"), ("left", "top", &gate("go")), ("right", "top", "exit 7"), ("end", "left", "true")];
+    let steps =
+        [("top", "", "true"), ("left", "top", &gate("go")), ("right", "top", "exit 7"), ("end", "left", "true")];
     sandbox.submit(&flow("fork", &steps));
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees_line(&["✓ top", "┬─▸ ● left", "─▸ ○ end"]).sees("└─▸ ✗ right");
     let colour = |screen: &vt100::Screen, words| cell_of(screen, words).map(vt100::Cell::fgcolor);
     let expected = [2, 6, 1].map(|index| Some(Color::Idx(index)));
-    console.until_screen("colours", |screen| ["✓ top", "● left", "✗ right"].map(|words| colour(screen, words)) == expected);
-    console.press("4").sees("flow/fork/right").press(UP).sees("flow/fork/left").press(RIGHT).sees_line(&["flow/fork/end", "after left"]);
+    console.until_screen("colours", |screen| {
+        ["✓ top", "● left", "✗ right"].map(|words| colour(screen, words)) == expected
+    });
+    console
+        .press("4")
+        .sees("flow/fork/right")
+        .press(UP)
+        .sees("flow/fork/left")
+        .press(RIGHT)
+        .sees_line(&["flow/fork/end", "after left"]);
     console.press("n").sees("flow/fork/right");
     sandbox.write("go", "");
     console.sees("✓ end");
@@ -48,7 +57,12 @@ fn a_wide_step_is_folded_and_opens_with_its_failures_first() {
            {name: shard, each: [a, b, c, d, e, f], run: 'test $ITEM != e'}]}}",
     );
     sandbox.wait_for_state("sweep", "Failed");
-    Terminal::open(&sandbox, &[]).sees("✗ shard ×6").press("4").press(ENTER).sees_line(&["> shard-4", "Failed"]).sees("1 of 6");
+    Terminal::open(&sandbox, &[])
+        .sees("✗ shard ×6")
+        .press("4")
+        .press(ENTER)
+        .sees_line(&["> shard-4", "Failed"])
+        .sees("1 of 6");
 }
 
 #[test]
@@ -74,16 +88,20 @@ fn a_small_screen_shows_one_pane_and_a_tiny_one_asks_for_room() {
 #[ignore = "needs BATCHDECK_SHARED, and takes most of a minute"]
 fn shared_volcano_jobflow_is_watched_in_the_graph() {
     let sandbox = Sandbox::with_cpus(2);
-    let files = ["jobflow-templates.yaml", "jobflow.yaml"].map(|name| shared(&format!("upstream/volcano/examples/{name}")));
+    let files =
+        ["jobflow-templates.yaml", "jobflow.yaml"].map(|name| shared(&format!("upstream/volcano/examples/{name}")));
     let [templates, jobflow] = files.each_ref().map(|file| file.to_str().unwrap());
     let mut console = Terminal::open(&sandbox, &["--on-host", "-f", templates, "-f", jobflow]);
     for states in ["●○○○○", "✓●○○○", "✓✓●●○", "✓✓✓✓●", "✓✓✓✓✓"] {
-        let labels: Vec<_> = states.chars().zip("abcde".chars()).map(|(glyph, step)| format!("{glyph} {step} ")).collect();
+        let labels: Vec<_> =
+            states.chars().zip("abcde".chars()).map(|(glyph, step)| format!("{glyph} {step} ")).collect();
         console.until(states, |text| labels.iter().all(|label| text.contains(label)));
         let sleepers = || sandbox.processes().iter().filter(|process| process.args[0] == "sleep").count();
         crate::support::wait_until("a process for each running step", || sleepers() == states.matches('●').count());
     }
     console.sees_line(&["test", "✓ Succeeded", "5/5"]);
     assert_eq!(sandbox.json(&["get", "jobflow", "test"])["status"]["state"]["phase"], "Succeed");
-    crate::support::wait_until("the jobs to be removed", || sandbox.json(&["get", "vcjob"])["items"] == serde_json::json!([]));
+    crate::support::wait_until("the jobs to be removed", || {
+        sandbox.json(&["get", "vcjob"])["items"] == serde_json::json!([])
+    });
 }

@@ -9,7 +9,8 @@ use crate::terminal::*;
 use crate::{flow, gate, job};
 
 fn gated_flow(sandbox: &Sandbox) {
-    sandbox.write("flow.yaml", &flow("relay", &[("first", "", &gate("go")), ("second", "first", "echo done > finished")]));
+    sandbox
+        .write("flow.yaml", &flow("relay", &[("first", "", &gate("go")), ("second", "first", "echo done > finished")]));
 }
 
 #[test]
@@ -61,9 +62,16 @@ fn ctrl_z_gives_back_the_terminal_and_the_engine() {
 fn no_keys_at_any_size_crash_it_or_write_when_read_only() {
     let sandbox = Sandbox::with_cpus(2);
     job(&sandbox, "noisy", "printf '\\033]0;title\\007訓練ジョブ\\t\\033[31mred\\n'; exit 3", "Failed");
-    sandbox.submit(&flow("graph", &[("a", "", "true"), ("b", "a", "false"), ("c", "a", "sleep 600"), ("d", "b, c", "true")]));
-    let keys = ["1", "2", "3", "4", "z", "l", "d", "y", "w", "?", "s", "x", "r", "p", "D", "g", "G", "n", "W", "[", "訓", TAB, ENTER, UP, DOWN, LEFT, RIGHT, PAGE_UP, CTRL_O, ESC, ESC, ESC, ESC];
-    let sizes = [(1, 1), (2, 60), (200, 2), (39, 9), (40, 10), (41, 11), (79, 23), (80, 24), (120, 30), (160, 48), (250, 70)];
+    sandbox.submit(&flow(
+        "graph",
+        &[("a", "", "true"), ("b", "a", "false"), ("c", "a", "sleep 600"), ("d", "b, c", "true")],
+    ));
+    let keys = [
+        "1", "2", "3", "4", "z", "l", "d", "y", "w", "?", "s", "x", "r", "p", "D", "g", "G", "n", "W", "[", "訓", TAB,
+        ENTER, UP, DOWN, LEFT, RIGHT, PAGE_UP, CTRL_O, ESC, ESC, ESC, ESC,
+    ];
+    let sizes =
+        [(1, 1), (2, 60), (200, 2), (39, 9), (40, 10), (41, 11), (79, 23), (80, 24), (120, 30), (160, 48), (250, 70)];
     let mut rng = ChaCha8Rng::seed_from_u64(7);
     let mut below = |limit: usize| rng.next_u32() as usize % limit;
     for args in [["--read-only"], ["--demo"]] {

@@ -110,7 +110,8 @@ impl Terminal {
     #[track_caller]
     pub fn until_screen(&self, what: &str, mut holds: impl FnMut(&vt100::Screen) -> bool) -> String {
         let (seen, changed) = &*self.seen;
-        let (seen, waited) = changed.wait_timeout_while(seen.lock().unwrap(), PATIENCE, |seen| !holds(seen.parser.screen())).unwrap();
+        let (seen, waited) =
+            changed.wait_timeout_while(seen.lock().unwrap(), PATIENCE, |seen| !holds(seen.parser.screen())).unwrap();
         let text = text(seen.parser.screen());
         drop(seen);
         assert!(!waited.timed_out(), "gave up waiting for {what}:\n{text}");
@@ -137,7 +138,9 @@ impl Terminal {
     /// Waits for one line that holds all of `parts`.
     #[track_caller]
     pub fn sees_line(&mut self, parts: &[&str]) -> &mut Terminal {
-        self.until(&format!("a line with {parts:?}"), |text| text.lines().any(|line| parts.iter().all(|part| line.contains(part))));
+        self.until(&format!("a line with {parts:?}"), |text| {
+            text.lines().any(|line| parts.iter().all(|part| line.contains(part)))
+        });
         self
     }
 
@@ -159,7 +162,9 @@ impl Terminal {
 
     #[track_caller]
     pub fn until_restored(&self) {
-        self.until_screen("the terminal to be restored", |screen| !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
+        self.until_screen("the terminal to be restored", |screen| {
+            !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste()
+        });
     }
 
     #[track_caller]
@@ -174,6 +179,8 @@ fn text(screen: &vt100::Screen) -> String {
 
 /// The cell at which `words` begin.
 pub fn cell_of<'a>(screen: &'a vt100::Screen, words: &str) -> Option<&'a vt100::Cell> {
-    let (row, column) = (0..).zip(screen.rows(0, u16::MAX)).find_map(|(row, line)| Some((row, line[..line.find(words)?].chars().count())))?;
+    let (row, column) = (0..)
+        .zip(screen.rows(0, u16::MAX))
+        .find_map(|(row, line)| Some((row, line[..line.find(words)?].chars().count())))?;
     screen.cell(row, column as u16)
 }

@@ -9,11 +9,15 @@ use crate::{gate, job};
 #[test]
 fn logs_follow_keep_colours_and_drop_other_escapes() {
     let sandbox = Sandbox::with_cpus(2);
-    let script = format!("printf '\\033[32mgreen\\033[0m\\033]0;title\\007\\n10%%\\r99%%\\n'; {}; printf 'later on'; sleep 600", gate("go"));
+    let script = format!(
+        "printf '\\033[32mgreen\\033[0m\\033]0;title\\007\\n10%%\\r99%%\\n'; {}; printf 'later on'; sleep 600",
+        gate("go")
+    );
     job(&sandbox, "talker", &script, "Running");
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("> talker").press("l").sees("99%").sees("following");
-    console.until_screen("green", |screen| cell_of(screen, "green").is_some_and(|cell| cell.fgcolor() == Color::Idx(2)));
+    console
+        .until_screen("green", |screen| cell_of(screen, "green").is_some_and(|cell| cell.fgcolor() == Color::Idx(2)));
     assert!(!console.text().contains("10%") && !String::from_utf8_lossy(&console.output()).contains("title"));
     sandbox.write("go", "");
     console.sees("later on");

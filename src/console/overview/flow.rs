@@ -213,7 +213,7 @@ impl Flow {
             .into_iter()
             .zip(["←", "→", "↑", "↓"])
             .filter(|(nodes, _)| !nodes.is_empty());
-        let beyond = beyond.map(|(nodes, arrow): (Vec<usize>, &str)| {
+        let beyond = beyond.map(|(nodes, arrow)| {
             match nodes.iter().filter(|&&node| shown.speaker(node).standing.state == State::Failed).count() {
                 0 => Span::raw(format!("{arrow} {}", nodes.len())),
                 failed => theme.span(Role::Failed, format!("{arrow} {}, {failed} failed", nodes.len())),
@@ -235,7 +235,7 @@ impl Flow {
             .draw(seat.area, buf, theme);
 
         let lineage = seat.focused.then(|| shown.graph.lineage(shown.node));
-        let face = |node| Face {
+        let face = |node: usize| Face {
             faded: lineage.as_ref().is_some_and(|related| !related[node]),
             ..shown.face(node, cx.board.now, theme)
         };

@@ -12,7 +12,7 @@ use crate::console::task::Live;
 use crate::console::text::{measured, wrap};
 use crate::console::views::View;
 use crate::console::views::logs::Logs;
-use crate::console::views::page::{event_line, facts};
+use crate::console::views::page::{event_line, events, facts};
 use crate::console::widgets::{Border, draw_lines, draw_note, labelled, padded};
 use crate::model::{Event, Uid};
 use crate::report;
@@ -42,7 +42,9 @@ impl Selection {
         let same = before == self.seen();
         self.events.take_if(|_| !same || !self.panel_shown);
         self.tail.take_if(|_| !same || !self.tail_shown);
-        self.events.iter_mut().for_each(|events| drop(events.poll(cx)));
+        if let Some(events) = &mut self.events {
+            events.poll(cx);
+        }
         self.tail.iter_mut().for_each(|tail| tail.poll(cx));
     }
 
@@ -94,7 +96,7 @@ impl Selection {
         }
         if let Some(uid) = self.seen().filter(|_| self.events.is_none()) {
             // The description page reports a failure to read events; here they are an extra.
-            self.events.insert(Live::new(move |ops, _| ops.place().events(uid).unwrap_or_default())).poll(cx);
+            self.events.insert(Live::new(move |ops, board| events(ops, board, uid).unwrap_or_default())).poll(cx);
         }
         let inner = padded(inner);
         let entries = facts.chunk_by(|_, (label, _)| label.is_empty()).filter(|entry| !LEFT_OUT.contains(&entry[0].0));

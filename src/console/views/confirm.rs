@@ -78,9 +78,9 @@ impl Choice {
     /// Submitting what `read` gives. It is read once, so an edit to a file cannot change what was confirmed.
     pub fn submission(name: String, read: impl Fn() -> ops::Result<Submission> + Send + Sync + 'static) -> Choice {
         let once = OnceLock::new();
-        let proposal = Live::new(move |_, board| {
+        let proposal = Live::new(move |ops, _| {
             let submission = once.get_or_init(|| read().map(Arc::new).map_err(|error| error.to_string())).clone()?;
-            let mut lines = submission.preview(board.snapshot()).map_err(|error| error.to_string())?.lines;
+            let mut lines = ops.preview(&submission).map_err(|error| error.to_string())?.lines;
             lines.extend(
                 submission.warnings.0.iter().map(|warning| ops::Line { label: "Warning", text: warning.to_string() }),
             );

@@ -16,8 +16,9 @@ use crate::console::context::{Context, Hint, Reply};
 use crate::console::task::Live;
 use crate::console::text::{measured, wrap};
 use crate::console::widgets::{Border, draw_lines, labelled, padded};
-use crate::model::{Event, Time, Uid};
-use crate::ops;
+use crate::model::{Event, Step, Time, Uid};
+
+use crate::ops::Ops;
 use crate::report;
 use crate::report::text::{plain, short_duration};
 
@@ -46,6 +47,17 @@ pub fn facts(board: &Board, uid: Uid) -> Vec<(&'static str, String)> {
         facts.insert((request + 1 + after).min(facts.len()), ("Uses", format!("{}, as measured", measured(usage))));
     }
     facts
+}
+
+/// The events of an object, oldest first. A step's include those of its job.
+pub fn events(ops: &Ops, board: &Board, uid: Uid) -> backend::Result<Vec<Event>> {
+    let mut events = ops.place().events(uid)?;
+    if let Some(job) = board.world.get::<Step>(uid).and_then(|step| step.status.job) {
+        events.extend(ops.place().events(job)?);
+    }
+    events.sort_by_key(|event| event.at);
+
+    Ok(events)
 }
 
 /// One event, after its age. A warning is marked as well as coloured.
@@ -78,14 +90,17 @@ impl Page {
 
     pub fn yaml(uid: Uid, cx: &Context) -> Page {
         let source = Live::new(move |_, board| {
-            Some(Content::Yaml(ops::yaml(&board.world, board.world.object(uid)?).lines().map(str::to_owned).collect()))
+            let mut manifest = report::export(&board.world, board.world.object(uid)?);
+            report::mask_environment(&mut manifest);
+            let yaml = serde_saphyr::to_string(&manifest).unwrap_or_else(|error| error.to_string());
+            Some(Content::Yaml(yaml.lines().map(str::to_owned).collect()))
         });
         Page::new(format!("YAML: {}", cx.board.reference(uid)), Action::Yaml, source)
     }
 
     pub fn describe(uid: Uid, cx: &Context) -> Page {
         let source = Live::new(move |ops, board| {
-            board.world.object(uid).map(|_| Content::Description(facts(board, uid), ops.place().events(uid)))
+            board.world.object(uid).map(|_| Content::Description(facts(board, uid), events(ops, board, uid)))
         });
         Page::new(format!("Describe: {}", cx.board.reference(uid)), Action::Describe, source)
     }

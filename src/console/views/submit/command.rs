@@ -95,9 +95,8 @@ impl Form {
             let last = self.trial.take().and_then(|trial| trial.value);
             self.trial = self.request().ok().flatten().map(|request| {
                 let options = options(cx);
-                let mut trial = Live::new(move |_, board| {
-                    Submission::from_command(&request, options.clone())?.preview(board.snapshot())
-                });
+                let mut trial =
+                    Live::new(move |ops, _| ops.preview(&Submission::from_command(&request, options.clone())?));
                 trial.value = last;
                 trial
             });
