@@ -43,6 +43,7 @@ pub fn is_schedule(object: &Object) -> bool {
 fn schedule_of(object: &Object) -> Option<(&ScheduleStatus, bool)> {
     match object {
         Object::CronJob(cron) => Some((&cron.status, cron.spec.suspend)),
+        Object::Flow(flow) => flow.spec.schedule.as_ref().map(|schedule| (&flow.status.schedule, schedule.suspend)),
         _ => None,
     }
 }

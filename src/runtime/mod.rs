@@ -1,6 +1,7 @@
 //! The loop around the engine, and the choice of a place to run it in.
 
 mod config;
+mod demo;
 mod driver;
 mod hooks;
 mod hosts;
@@ -50,6 +51,9 @@ pub enum EngineMode {
 }
 
 pub fn open(options: &Options) -> Result<Arc<dyn Place>> {
+    if options.demo {
+        return Ok(Arc::new(demo::Demo::open(options.read_only)?));
+    }
     let (folder, folders) = options.folders()?;
     let host = Box::new(hosts::InProcess::new(folder.clone(), folders));
     let place = Local::new(folder, options.read_only, host);

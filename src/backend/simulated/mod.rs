@@ -126,10 +126,15 @@ impl<O: Observer> Simulator<O> {
     /// Changes the world now. The engine answers in [`Self::settle`].
     pub fn apply(&mut self, effects: impl IntoIterator<Item = Effect>) {
         for effect in effects {
-            if let Some(object) = effect.apply(&mut self.world, self.store.now, &mut self.store) {
-                self.engine.observe(&self.world, &object);
-            }
+            self.apply_one(effect);
         }
+    }
+
+    /// Returns the uid of the object that the effect touched.
+    pub fn apply_one(&mut self, effect: Effect) -> Option<Uid> {
+        let object = effect.apply(&mut self.world, self.store.now, &mut self.store)?;
+        self.engine.observe(&self.world, &object);
+        Some(object.uid())
     }
 
     /// Runs the engine, and starts and stops pods as it asks, until nothing is left to do at this instant.

@@ -75,7 +75,7 @@ impl Simulation {
     /// Loads manifests and a scheduler configuration from text. Such a simulation keeps its events.
     pub fn from_yaml(manifests: &str, config: Option<&str>) -> Result<Self, Error> {
         let config = match config {
-            Some(_text) => todo!(),
+            Some(text) => SchedulerConfig::from_text("scheduler.yaml", text).map_err(Error::Manifests)?.0,
             None => SchedulerConfig::default(),
         };
         let mut simulation = Self::new([], &config)?;
