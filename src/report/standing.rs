@@ -36,22 +36,13 @@ pub struct Standing {
 
 /// Whether it makes runs at set times, as opposed to running itself.
 pub fn is_schedule(object: &Object) -> bool {
-    schedule_of(object).is_some()
-}
-
-/// A schedule's status, and whether it is suspended.
-fn schedule_of(object: &Object) -> Option<(&ScheduleStatus, bool)> {
-    match object {
-        Object::CronJob(cron) => Some((&cron.status, cron.spec.suspend)),
-        Object::Flow(flow) => flow.spec.schedule.as_ref().map(|schedule| (&flow.status.schedule, schedule.suspend)),
-        _ => None,
-    }
+    object.schedule().is_some()
 }
 
 /// Configuration has no state, and is given the default.
 pub fn standing(world: &World, object: &Object) -> Standing {
-    let mut standing = match (object, schedule_of(object)) {
-        (_, Some((status, suspended))) => of_schedule(world, object, status, suspended),
+    let mut standing = match (object, object.schedule()) {
+        (_, Some((schedule, status))) => of_schedule(world, object, status, schedule.suspend),
         (Object::Job(job), _) => of_job(world, job),
         (Object::Flow(flow), _) => of_flow(world, object, &flow.status),
         (Object::JobFlow(flow), _) => of_flow(world, object, &flow.status),

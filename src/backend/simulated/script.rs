@@ -1,17 +1,13 @@
 //! What a simulated pod does, as annotations say: how long it runs and how it ends.
 
-use crate::model::{Pod, PodGroup, Span, World};
-
-/// Annotation: when an object appears, counted from the start.
-pub const SUBMIT_AT: &str = "batchdeck.io/submit-at";
-/// Annotation: how long each pod runs.
-pub const DURATION: &str = "batchdeck.io/duration";
-/// Annotation: the exit code of each attempt, with commas between. The last repeats.
-pub const EXIT_CODE: &str = "batchdeck.io/exit-code";
+use crate::model::{
+    Pod, PodGroup, Span, World,
+    validate::{DURATION, EXIT_CODE},
+};
 
 /// The annotation that is nearest to a pod: its own, then each owner's, and last its group's.
 /// A step's job carries those of its step and its template.
-pub fn annotation<'a>(world: &'a World, pod: &'a Pod, key: &str) -> Option<&'a str> {
+fn annotation<'a>(world: &'a World, pod: &'a Pod, key: &str) -> Option<&'a str> {
     let mut chain = std::iter::successors(Some(&pod.meta), |meta| Some(world.object(meta.owner_uid()?)?.meta()));
     chain.find_map(|meta| meta.annotations.value(key)).or_else(|| {
         let group = pod.group_name().filter(|_| pod.meta.owner.is_none())?;

@@ -45,7 +45,9 @@ impl Journal {
 
     pub fn runs(&self, world: &World, uid: Uid) -> Vec<PodRun> {
         let belongs = |run: &&PodRun| match world.object(uid) {
-            Some(Object::Step(step)) => step.meta.owner_uid() == Some(run.workload) && run.step.as_ref() == Some(&step.spec.name),
+            Some(Object::Step(step)) => {
+                step.meta.owner_uid() == Some(run.workload) && run.step.as_ref() == Some(&step.spec.name)
+            }
             _ => {
                 let schedule = world.object(run.workload).and_then(|workload| workload.meta().owner_uid());
                 [Some(run.pod), run.job, Some(run.workload), schedule].contains(&Some(uid))
@@ -58,7 +60,8 @@ impl Journal {
 
     fn start(&mut self, world: &World, pod: &Pod, now: Time) {
         let job = pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid));
-        let owners = std::iter::successors(report::workload_of(world, pod), |object| world.object(object.meta().owner_uid()?));
+        let owners =
+            std::iter::successors(report::workload_of(world, pod), |object| world.object(object.meta().owner_uid()?));
         let facts = PodRun {
             pod: pod.uid(),
             pod_name: pod.meta.name.clone(),

@@ -39,7 +39,13 @@ pub(super) fn text(run: &Run, now: Time) -> String {
     let words = run.spec.containers.iter().take(1).flat_map(|main| main.command.iter().chain(&main.args).flatten());
     let command = words.map(|word| word.replace("$$", "$")).collect::<Vec<_>>().join(" ");
     let mut log = format!("\x1b[2m$ {command}  (simulated)\x1b[0m\n");
-    log += &format!("{} on {}, attempt {}, with {}\n", facts.pod_name, facts.node, facts.attempt, text::resources(&requests));
+    log += &format!(
+        "{} on {}, attempt {}, with {}\n",
+        facts.pod_name,
+        facts.node,
+        facts.attempt,
+        text::resources(&requests)
+    );
     let mut noise = noise(facts.pod, 0);
     for at in 1..=done.min(all) {
         let part = at as f64 / all as f64;
@@ -47,7 +53,11 @@ pub(super) fn text(run: &Run, now: Time) -> String {
             let (epoch, step) = ((at - 1) / EPOCH + 1, (at - 1) % EPOCH + 1);
             let loss = 0.3 + 2.4 * (-4.0 * part).exp() + 0.04 * noise();
             let bar = "#".repeat(2 * step as usize);
-            log += &format!("\repoch {epoch} [{bar:20}] {:3}%  loss {loss:.3}  {:.0} samples/s", step * 10, 880.0 + 90.0 * noise());
+            log += &format!(
+                "\repoch {epoch} [{bar:20}] {:3}%  loss {loss:.3}  {:.0} samples/s",
+                step * 10,
+                880.0 + 90.0 * noise()
+            );
             if step == EPOCH {
                 log += "\n";
                 if noise() < 0.08 {
@@ -57,7 +67,11 @@ pub(super) fn text(run: &Run, now: Time) -> String {
                 }
             }
         } else {
-            log += &format!("part {at}/{all}: {:.0} rows, {:.1} MB/s\n", 40_000.0 + 9000.0 * noise(), 110.0 + 35.0 * noise());
+            log += &format!(
+                "part {at}/{all}: {:.0} rows, {:.1} MB/s\n",
+                40_000.0 + 9000.0 * noise(),
+                110.0 + 35.0 * noise()
+            );
         }
     }
     let Some(code) = facts.exit_code else { return log };
@@ -66,9 +80,15 @@ pub(super) fn text(run: &Run, now: Time) -> String {
     }
     log + &match (code, facts.reason.as_str()) {
         (0, _) => "\x1b[32mdone\x1b[0m\n".into(),
-        (_, "OOMKilled") => format!("allocating {} for the next batch\nKilled\n", text::amount(MEMORY, requests.get(MEMORY))),
-        (_, "Error") if trains => "\x1b[31mRuntimeError\x1b[0m: the loss is not a number; try a lower learning rate\n".into(),
-        (_, "Error") => "\x1b[31merror\x1b[0m: the object store closed the connection while writing the output\n".into(),
+        (_, "OOMKilled") => {
+            format!("allocating {} for the next batch\nKilled\n", text::amount(MEMORY, requests.get(MEMORY)))
+        }
+        (_, "Error") if trains => {
+            "\x1b[31mRuntimeError\x1b[0m: the loss is not a number; try a lower learning rate\n".into()
+        }
+        (_, "Error") => {
+            "\x1b[31merror\x1b[0m: the object store closed the connection while writing the output\n".into()
+        }
         _ => "received SIGTERM, stopping\n".into(),
     }
 }

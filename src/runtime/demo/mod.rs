@@ -18,10 +18,12 @@ use std::{
 use crate::{
     backend::{
         Decide, Error, Feed, Place, PodRun, Result, Scope, Submitter, Usage,
-        simulated::{Simulator, Unsettled, script::DURATION},
+        simulated::{Simulator, Unsettled},
     },
     engine::{Effect, SchedulerConfig},
-    model::{Change, Event, Object, Pod, Span, Time, Uid, World, diagnostic::Diagnostics, manifest},
+    model::{
+        Change, Event, Object, Pod, Span, Time, Uid, World, diagnostic::Diagnostics, manifest, validate::DURATION,
+    },
 };
 use journal::Journal;
 use traffic::Traffic;
@@ -63,13 +65,18 @@ impl Demo {
 
     fn with_clock(read_only: bool, clock: impl Fn() -> Time + Send + Sync + 'static) -> Result<Self> {
         let invalid = |found: Diagnostics| Error::Invalid(found.to_string());
-        let (config, _) = SchedulerConfig::from_text("scheduler.yaml", include_str!("scheduler.yaml")).map_err(invalid)?;
+        let (config, _) =
+            SchedulerConfig::from_text("scheduler.yaml", include_str!("scheduler.yaml")).map_err(invalid)?;
         let options = manifest::Options { purpose: manifest::Purpose::Simulate, ..manifest::Options::default() };
         let loaded = manifest::load_text("cluster.yaml", include_str!("cluster.yaml"), &options).map_err(invalid)?;
         let start = Time(clock().0 - HEAD_START.0);
         let traffic = Traffic::new(start, loaded.documents.into_iter().map(|document| document.object));
         let state = Mutex::new(State { cluster: Simulator::new(&config, start, Journal::default()), traffic });
-        Ok(Self { shared: Arc::new(Shared { clock: Box::new(clock), state, written: Condvar::new() }), config, read_only })
+        Ok(Self {
+            shared: Arc::new(Shared { clock: Box::new(clock), state, written: Condvar::new() }),
+            config,
+            read_only,
+        })
     }
 
     fn log(&self, run: &PodRun) -> Result<String> {

@@ -60,21 +60,30 @@ fn the_failed_step_has_logs_and_succeeds_when_retried() {
     let demo = Fixture::new(false);
     let flow = demo.row("nightly");
     assert_eq!((flow.state, flow.note.as_str()), (State::Running, "stats failed"));
-    let step = |name: &str| report::members(&demo.after(0), flow.uid).into_iter().find(|step| step.name == name).unwrap();
+    let step =
+        |name: &str| report::members(&demo.after(0), flow.uid).into_iter().find(|step| step.name == name).unwrap();
     let tries = demo.demo.runs(step("stats").uid).unwrap();
-    assert_eq!(tries.iter().map(|run| (run.attempt, run.exit_code)).collect::<Vec<_>>(), [(1, Some(137)), (2, Some(137))]);
+    assert_eq!(
+        tries.iter().map(|run| (run.attempt, run.exit_code)).collect::<Vec<_>>(),
+        [(1, Some(137)), (2, Some(137))]
+    );
     assert!(demo.log(&tries[1]).ends_with("Killed\n"));
     assert!(!demo.demo.events(flow.uid).unwrap().is_empty());
 
-    demo.write(|world, now| actions::retry(world, world.object(flow.uid).unwrap(), None, now).unwrap().effects).unwrap();
+    demo.write(|world, now| actions::retry(world, world.object(flow.uid).unwrap(), None, now).unwrap().effects)
+        .unwrap();
     demo.after(180);
-    assert_eq!(["stats", "report", "train"].map(|name| step(name).state), [State::Succeeded, State::Succeeded, State::Running]);
+    assert_eq!(
+        ["stats", "report", "train"].map(|name| step(name).state),
+        [State::Succeeded, State::Succeeded, State::Running]
+    );
 }
 
 #[test]
 fn submitted_work_runs_and_its_log_only_grows() {
     let text = "{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {name: mine}, spec: {steps: [{name: a, run: make}]}}";
-    let flow = manifest::load_text("mine.yaml", text, &manifest::Options::default()).unwrap().documents.remove(0).object;
+    let flow =
+        manifest::load_text("mine.yaml", text, &manifest::Options::default()).unwrap().documents.remove(0).object;
     let submit = |_: &World, _| vec![Effect::Create(flow.clone())];
     assert!(matches!(Fixture::new(true).write(submit), Err(Error::ReadOnly)));
 

@@ -13,12 +13,12 @@ use smol_str::format_smolstr;
 
 use super::journal::Journal;
 use crate::{
-    backend::simulated::{
-        Simulator,
-        script::{DURATION, EXIT_CODE, SUBMIT_AT},
-    },
+    backend::simulated::Simulator,
     engine::Effect,
-    model::{Kind, Labels, Object, Span, Time, World},
+    model::{
+        Kind, Labels, Object, Span, Time, World,
+        validate::{DURATION, EXIT_CODE, SUBMIT_AT},
+    },
 };
 
 /// Annotation: about how often a workload is submitted again.
@@ -64,7 +64,8 @@ impl Traffic {
                 continue;
             };
             let series = object.meta().generate_name.clone();
-            let unfinished = top_level(cluster.world()).filter(|old| old.meta().generate_name == series && old.outcome().is_none());
+            let unfinished =
+                top_level(cluster.world()).filter(|old| old.meta().generate_name == series && old.outcome().is_none());
             if unfinished.count() < MOST_OF_A_SERIES {
                 cluster.admit(self.vary(object.clone()));
             }
@@ -82,7 +83,7 @@ impl Traffic {
 
     fn vary(&mut self, mut object: Object) -> Object {
         let meta = object.meta_mut();
-        meta.name = format_smolstr!("{}{:04x}", meta.generate_name, self.random.next_u32() as u16);
+        meta.name = format_smolstr!("{}{:05x}", meta.generate_name, self.random.next_u32() >> 12);
         if let Some(duration) = span(&meta.annotations, DURATION) {
             meta.annotations.set(DURATION, self.about(duration).to_string());
         }

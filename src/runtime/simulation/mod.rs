@@ -17,12 +17,13 @@ use rustc_hash::FxHashSet;
 pub use outcome::{Outcome, PodRecord, Summary, Timing, WorkloadRecord};
 
 use crate::{
-    backend::simulated::{Simulator, Unsettled, script::SUBMIT_AT},
+    backend::simulated::{Simulator, Unsettled},
     engine::{Effect, SchedulerConfig},
     model::{
         Event, Kind, Name, Object, Span, Time, World,
         diagnostic::Diagnostics,
         manifest::{self, Purpose},
+        validate::SUBMIT_AT,
     },
     report,
 };

@@ -1,0 +1,183 @@
+//! What people read about a simulated cluster: rows, trees, graphs and exported objects.
+
+use batchdeck::{
+    model::{Kind, Object, Reason, Span, State, World},
+    report::{self, Parts},
+    runtime::simulation::Simulation,
+};
+use serde_json::{Value, json};
+
+const CLUSTER: &str = r#"
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Node, metadata: {name: n1}, status: {allocatable: {cpu: 8, memory: 64Gi}}}
+- {apiVersion: v1, kind: Node, metadata: {name: n2}, spec: {unschedulable: true}, status: {allocatable: {cpu: 2}}}
+- &queue {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: team}}
+- {<<: *queue, metadata: {name: left}, spec: {parent: team}}
+- {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {token: hunter2}}
+- &job
+  apiVersion: batch.volcano.sh/v1alpha1
+  kind: Job
+  metadata: {name: gang, annotations: {batchdeck.io/owner: ana}}
+  spec:
+    queue: left
+    tasks:
+    - name: w
+      replicas: 2
+      template: &pod
+        spec: &spec
+          containers: [{name: main, image: work, env: [{name: KEY, value: hunter2}], resources: {requests: {cpu: 1}}}]
+- {<<: *job, metadata: {name: late, annotations: {batchdeck.io/submit-at: 30s}}, spec: {tasks: [{name: w, replicas: 4, template: *pod}]}}
+- &template
+  apiVersion: flow.volcano.sh/v1alpha1
+  kind: JobTemplate
+  metadata: {name: a, annotations: {batchdeck.io/duration: 10s}}
+  spec: {tasks: [{name: w, replicas: 1, template: *pod}]}
+- {<<: *template, metadata: {name: b, annotations: {batchdeck.io/duration: 50s}}}
+- apiVersion: flow.volcano.sh/v1alpha1
+  kind: JobFlow
+  metadata: {name: volcano}
+  spec: {jobRetainPolicy: delete, flows: [{name: a}, {name: b, dependsOn: {targets: [a]}}]}
+- apiVersion: batchdeck.io/v1alpha1
+  kind: Flow
+  metadata: {name: short, annotations: {batchdeck.io/duration: 10s}}
+  spec:
+    steps:
+    - {name: bad, run: ./bad, annotations: {batchdeck.io/exit-code: "3"}}
+    - {name: child, after: [bad], run: ./child}
+    - {name: part, each: [x, z], run: ./part, annotations: {batchdeck.io/duration: 1h}}
+    - {name: join, after: [part], run: ./join}
+- {apiVersion: v1, kind: Pod, metadata: {name: bare, annotations: {batchdeck.io/duration: 5s, batchdeck.io/exit-code: "137"}}, spec: *spec}
+"#;
+
+fn world_at(second: i64) -> World {
+    let mut simulation = Simulation::from_yaml(CLUSTER, None).unwrap_or_else(|error| panic!("{error}"));
+    simulation.run_until(Span::seconds(second)).unwrap();
+    simulation.world().clone()
+}
+
+fn find<'a>(world: &'a World, kind: Kind, name: &str) -> &'a Object {
+    world.named(kind, "default", name).expect(name)
+}
+
+fn exported(world: &World, kind: Kind, name: &str) -> Value {
+    report::export(world, find(world, kind, name))
+}
+
+#[test]
+fn rows_put_what_is_stuck_first_and_say_why() {
+    let world = world_at(30);
+    let rows = report::rows(&world);
+    let seen: Vec<_> = rows
+        .iter()
+        .map(|row| (row.reference.as_str(), row.state, row.parts.done, row.parts.total, row.note.as_str()))
+        .collect();
+    let expected = [
+        ("vcjob/late", State::Queued, 0, 4, "short 1 CPU"),
+        ("vcjob/gang", State::Running, 2, 2, ""),
+        ("jobflow/volcano", State::Running, 1, 2, "b running"),
+        ("flow/short", State::Running, 0, 5, "bad failed"),
+        ("pod/bare", State::Failed, 0, 1, "OOMKilled, exit 137"),
+    ];
+    assert_eq!(seen, expected);
+    assert_eq!(
+        (rows[0].reason, rows[1].owner.as_deref(), rows[1].queue.as_deref()),
+        (Some(Reason::NoRoom), Some("ana"), Some("left"))
+    );
+    let json = json!(rows[3].clone().with_steps(&world));
+    assert_eq!(json["steps"][0], json!({"name": "bad", "state": "Failed", "attempt": 1, "ref": "vcjob/short-bad"}));
+    assert_eq!((&json["submitted"], &json["finished"]), (&json!("1970-01-01T00:00:00Z"), &Value::Null));
+}
+
+#[test]
+fn a_graph_holds_the_steps_that_have_not_started() {
+    let world = world_at(30);
+    let graph = report::graph(&world, find(&world, Kind::Job, "short-bad").uid()).unwrap();
+    let seen: Vec<_> =
+        graph.steps.iter().map(|step| (step.name.as_str(), step.standing.state, &step.after[..])).collect();
+    let expected: [(_, _, &[usize]); 5] = [
+        ("bad", State::Failed, &[]),
+        ("child", State::Skipped, &[0]),
+        ("part-0", State::Running, &[]),
+        ("part-1", State::Running, &[]),
+        ("join", State::Waiting, &[2, 3]),
+    ];
+    assert_eq!((&seen[..], graph.parts), (&expected[..], Parts { done: 0, total: 5 }));
+    let join = report::members(&world, graph.uid).remove(4);
+    assert_eq!(
+        (join.reference.as_str(), join.reason, join.note.as_str()),
+        ("flow/short/join", Some(Reason::Dependency), "after part")
+    );
+}
+
+#[test]
+fn queues_sum_up_the_tree_and_nodes_name_their_holders() {
+    let world = world_at(30);
+    let tree = report::queue_tree(&world);
+    let figures = |(depth, queue): (usize, &report::QueueRow)| {
+        (depth, queue.name.to_string(), queue.used.get("cpu").units(), queue.running, queue.pending)
+    };
+    let expected = [(0, "root", 5, 4, 1), (1, "default", 3, 3, 1), (1, "team", 2, 1, 0), (2, "left", 2, 1, 0)];
+    assert_eq!(
+        Vec::from_iter(tree.flatten().into_iter().map(figures)),
+        expected.map(|(a, name, b, c, d)| (a, name.to_string(), b, c, d))
+    );
+    assert_eq!(report::scarcest(&tree), "cpu");
+    let nodes = report::nodes(&world);
+    let gang = nodes[0].holders.iter().find(|holder| holder.reference == "vcjob/gang").unwrap();
+    assert_eq!((nodes[0].fullness("cpu"), gang.pods.len(), nodes[1].note.as_str()), (Some(0.625), 2, "cordoned"));
+}
+
+#[test]
+fn a_job_flow_keeps_its_history_when_its_jobs_are_gone() {
+    let status = &exported(&world_at(30), Kind::JobFlow, "volcano")["status"];
+    assert_eq!((&status["completedJobs"], &status["runningJobs"]), (&json!(["volcano-a"]), &json!(["volcano-b"])));
+    let world = world_at(60);
+    assert_eq!(world.named(Kind::Job, "default", "volcano-b"), None);
+    let status = &exported(&world, Kind::JobFlow, "volcano")["status"];
+    let (start, end) = ("1970-01-01T00:00:10Z", "1970-01-01T00:01:00Z");
+    let condition = json!({"phase": "Completed", "createTime": start, "runningDuration": "50s", "taskStatusCount": {"w": {"phase": {"Succeeded": 1}}}});
+    assert_eq!((&status["state"]["phase"], &status["conditions"]["volcano-b"]), (&json!("Succeed"), &condition));
+    let histories = status["jobStatusList"][1]["runningHistories"].as_array().unwrap();
+    assert!(
+        histories.contains(&json!({"state": "Running", "startTimestamp": start, "endTimestamp": end})),
+        "{histories:?}"
+    );
+}
+
+#[test]
+fn exports_have_upstreams_fields_and_no_secret() {
+    let world = world_at(30);
+    let (job, mut pod) = (exported(&world, Kind::Job, "gang"), exported(&world, Kind::Pod, "gang-w-1"));
+    assert_eq!(
+        json!([job["status"]["state"]["phase"], job["status"]["running"], job["spec"]["minAvailable"]]),
+        json!(["Running", 2, 2])
+    );
+    assert_eq!(
+        json!([pod["spec"]["nodeName"], pod["metadata"]["labels"]["volcano.sh/task-index"]]),
+        json!(["n1", "1"])
+    );
+    assert_eq!(pod["metadata"]["ownerReferences"][0]["uid"], job["metadata"]["uid"]);
+    assert_eq!(pod["status"]["conditions"][0], json!({"type": "PodScheduled", "status": "True"}));
+    serde_json::from_value::<batchdeck::model::k8s::Pod>(pod.clone()).unwrap();
+    report::mask_environment(&mut pod);
+    assert!(!pod.to_string().contains("hunter2"));
+    assert_eq!(exported(&world, Kind::Secret, "key")["data"], json!({"token": "(hidden)"}));
+    for object in world.objects() {
+        assert!(!format!("{:?}", report::describe(&world, object.uid(), object.meta().created)).contains("hunter2"));
+    }
+}
+
+#[test]
+fn what_is_exported_can_be_submitted_again() {
+    let world = world_at(30);
+    let written = world.objects().filter(|object| object.meta().owner.is_none() && object.kind() != Kind::Secret);
+    let text = report::export_list(&world, written).to_string();
+    let mut again = Simulation::from_yaml(&text, None).unwrap_or_else(|error| panic!("{error}"));
+    again.run_until(Span::seconds(30)).unwrap();
+    let states = |world: &World| {
+        report::rows(world).into_iter().map(|row| (row.reference, row.state)).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(states(again.world()), states(&world));
+}

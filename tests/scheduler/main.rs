@@ -1,0 +1,16 @@
+//! The scheduler, seen from outside: manifests go into a simulation, and the tests read
+//! only where and when each pod ran, and why the rest did not.
+
+mod build;
+mod evictions;
+mod gangs;
+mod oracle;
+mod order;
+mod predicates;
+mod properties;
+mod queues;
+mod random;
+mod reservation;
+mod scenario;
+mod shared;
+mod simulation;
