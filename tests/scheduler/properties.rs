@@ -1,7 +1,7 @@
 //! What must hold on any cluster, under any configuration, whatever arrives when.
 
 use batchdeck::runtime::simulation::Outcome;
-use proptest::prelude::*;
+use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 
 use crate::build::{self, Doc, EVICT, PLACE, TREE, manifests};
 use crate::oracle::Oracle;
@@ -205,4 +205,21 @@ proptest! {
             prop_assert!(started.is_some_and(|start| start <= first_in_line + longest), "{started:?}\n{}", manifests(&docs));
         }
     }
+}
+
+/// The properties above would also hold on a cluster where nothing ever happened.
+#[test]
+fn the_random_cases_reach_what_the_properties_are_about() {
+    let mut runner = TestRunner::deterministic();
+    let (mut waited, mut reclaimed, mut refused) = (0, 0, 0);
+    for _ in 0..64 {
+        let outcome = cases(&[RECLAIM]).new_tree(&mut runner).unwrap().current().run();
+        waited += usize::from(outcome.workloads.iter().any(|job| job.started > Some(job.submitted)));
+        reclaimed += usize::from(outcome.pods.iter().any(|pod| pod.evicted));
+        refused += usize::from(outcome.workloads.iter().any(|job| job.started.is_none()));
+    }
+    assert!(
+        waited >= 16 && reclaimed >= 4 && refused >= 16,
+        "{waited} waited, {reclaimed} reclaimed, {refused} refused"
+    );
 }
