@@ -47,6 +47,7 @@ fn every_plugin_can_veto_a_victim() {
     let spared = "high starts never; a loses 0";
     let versus = |victim: Doc| cluster(&[2], &[victim, high(1, 2)]);
     check(Some(&usual(EVICT, "proportion")), &[
+        ("with no veto it goes", versus(low("a", 1, 2)), "high starts 10; a loses 1"),
         ("equal priority", versus(low("a", 1, 2).priority("high")), spared),
         ("a shielded job", versus(low("a", 1, 2).annotate("volcano.sh/preemptable: 'false'")), spared),
         ("one shielded member shields its gang", versus(low("a", 1, 1).and(1, "cpu: 1").template("annotations: {volcano.sh/preemptable: 'false'}")), spared),
