@@ -263,6 +263,14 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         deserialize_u16 visit_u16 u16, deserialize_u32 visit_u32 u32, deserialize_u64 visit_u64 u64,
     }
 
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self.node.scalar() {
+            Some(Scalar::Int(number)) => visitor.visit_f64(number as f64),
+            Some(Scalar::Float(number)) => visitor.visit_f64(number),
+            _ => Err(self.mismatch("a number", "write one such as 2 or 0.5, without quotes")),
+        }
+    }
+
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match (self.node.text(), self.node.scalar()) {
             (Some(text), _) if self.pass.rules.literal_text => visitor.visit_str(text),
@@ -327,7 +335,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 u8 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+        i8 u8 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 }
 

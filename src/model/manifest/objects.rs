@@ -95,9 +95,20 @@ pub fn read(node: Node<'_>, options: &Options, found: &mut Diagnostics) -> Optio
     }
     *object.meta_mut() = Meta { name, generate_name, namespace, labels, annotations, ..Meta::default() };
     problems.extend(validate::admit(&mut object, options.purpose).0);
+    if kind == Kind::Secret {
+        problems.iter_mut().for_each(|problem| hide_key(node, problem));
+    }
     problems.retain(|problem| !is_misspelt || node.has(&problem.field));
     found.extend(problems.into_iter().map(|problem| node.locate(problem)));
     Some(object)
+}
+
+/// A bad key of a Secret may be a key and its value run together, so only its place is given.
+fn hide_key(secret: Node<'_>, problem: &mut Diagnostic) {
+    let Some(key) = problem.field.strip_prefix("data") else { return };
+    let field = if secret.has(&problem.field) { "data" } else { "stringData" };
+    let hidden = Diagnostic::error("this is not a valid key").help(&problem.help).field(format!("{field}{key}"));
+    *problem = secret.locate(hidden).field(field);
 }
 
 struct Reader<'a> {

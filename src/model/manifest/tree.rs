@@ -121,7 +121,11 @@ impl<'t> Node<'t> {
     }
 
     /// Points a diagnostic at its field below this node, or at the nearest parent that was written.
+    /// One that already has a place keeps it.
     pub fn locate(self, diagnostic: Diagnostic) -> Diagnostic {
+        if diagnostic.offset().is_some() {
+            return diagnostic;
+        }
         let (Ok(node) | Err(node)) = self.find(&diagnostic.field);
         node.point(diagnostic)
     }
