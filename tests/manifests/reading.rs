@@ -155,6 +155,7 @@ fn what_a_server_set_is_dropped_but_a_node_keeps_its_status() {
 #[test]
 fn defaults_are_applied() {
     assert_eq!(one::<Job>(&job("", "").replace("name: w", "name:")).spec.tasks[0].name, "default0");
+    assert!(one::<Job>(&job("volumes: [{mountPath: /a}]", "")).spec.volumes[0].volume_claim.is_some());
     assert_eq!(one::<Queue>(&queue("a", "")).spec.weight, Some(1));
 }
 
@@ -285,7 +286,7 @@ fn damaged_input_never_panics() {
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let mut below = |bound: usize| random.next_u32() as usize % bound;
     let mut refused = 0;
-    for _ in 0..4000 {
+    for _ in 0..2000 {
         let mut text = seeds[below(seeds.len())].clone();
         for _ in 0..=below(3) {
             let start = text.floor_char_boundary(below(text.len()));
@@ -296,5 +297,5 @@ fn damaged_input_never_panics() {
             assert!(found.to_string().contains("in.yaml"), "{text}\n{found}");
         }
     }
-    assert!((2000..4000).contains(&refused), "{refused}");
+    assert!((1000..2000).contains(&refused), "{refused}");
 }

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use crate::model::job::JobSpec;
 use crate::model::meta::DEFAULT;
 use crate::model::node::HOSTNAME;
 use crate::model::{Name, Object, Resource};
@@ -16,10 +17,10 @@ pub fn apply(object: &mut Object) {
     } else if namespace.is_empty() {
         *namespace = Name::new_static(DEFAULT);
     }
+    if let Some(job) = job_spec(object) {
+        job.name_tasks();
+    }
     match object {
-        Object::Job(job) => spec_mut(job).name_tasks(),
-        Object::JobTemplate(template) => spec_mut(template).name_tasks(),
-        Object::CronJob(cron) => Arc::make_mut(&mut spec_mut(cron).job_template.spec).name_tasks(),
         Object::Queue(queue) => {
             let spec = spec_mut(queue);
             spec.weight.get_or_insert(1);
@@ -30,6 +31,23 @@ pub fn apply(object: &mut Object) {
             meta.labels.set(HOSTNAME, meta.name.clone());
         }
         _ => {}
+    }
+}
+
+/// Gives a new claim to each volume of a job that names none. The checks must first see it missing.
+pub fn claim_volumes(object: &mut Object) {
+    let volumes = job_spec(object).into_iter().flat_map(|job| &mut job.volumes);
+    for volume in volumes.filter(|volume| volume.volume_claim_name.is_empty()) {
+        volume.volume_claim.get_or_insert_default();
+    }
+}
+
+fn job_spec(object: &mut Object) -> Option<&mut JobSpec> {
+    match object {
+        Object::Job(job) => Some(spec_mut(job)),
+        Object::JobTemplate(template) => Some(spec_mut(template)),
+        Object::CronJob(cron) => Some(Arc::make_mut(&mut spec_mut(cron).job_template.spec)),
+        _ => None,
     }
 }
 

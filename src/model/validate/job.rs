@@ -255,8 +255,11 @@ impl Check {
                 );
             }
             check.reference(&at.key("volumeClaimName"), &volume.volume_claim_name);
-            if volume.volume_claim_name.is_empty() == volume.volume_claim.is_none() {
-                check.error(at, "a volume needs exactly one claim", "write either `volumeClaimName` or `volumeClaim`");
+            let remedy = "write either `volumeClaimName` or `volumeClaim`";
+            match (volume.volume_claim_name.is_empty(), &volume.volume_claim) {
+                (false, Some(_)) => check.error(at, "the volume has two claims", remedy),
+                (true, None) => check.warn(at, "a volume with no claim gets a new one here, but Volcano refuses it", remedy),
+                _ => {}
             }
         });
     }

@@ -69,6 +69,7 @@ pub fn admit(object: &mut Object, purpose: Purpose) -> Diagnostics {
         Object::JobFlow(flow) => check.job_flow(spec, &flow.spec, name_length),
         Object::Namespace(_) | Object::Claim(_) | Object::Step(_) => {}
     }
+    defaults::claim_volumes(object);
     check.found
 }
 

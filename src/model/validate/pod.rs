@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Check;
 use super::names::is_qualified;
 use crate::model::diagnostic::{Path, closest};
-use crate::model::k8s::{Container, EnvVar, PodSpec, ResourceRequirements, Volume};
+use crate::model::k8s::{Container, EnvVar, PodSecurityContext, PodSpec, ResourceRequirements, SecurityContext, Volume};
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Quantity, Resources};
 
@@ -55,7 +55,9 @@ impl Check {
                 let cause = "an unset restartPolicy means Never here, but Always on a cluster";
                 self.warn(&at.key("restartPolicy"), cause, "write `restartPolicy: Never` or `OnFailure`");
             }
-            self.ignored(at, "securityContext", is_set(&pod.security_context), "the pod runs as it would without one");
+            let rest = pod.security_context.clone().map(|all| PodSecurityContext { run_as_user: None, run_as_group: None, ..all });
+            let has_images = pod.containers.iter().all(|container| is_set(&container.image));
+            self.security_context(at, is_set(if has_images { &rest } else { &pod.security_context }));
             self.ignored(at, "hostAliases", is_set(&pod.host_aliases), "these names will not resolve");
         }
         self.ignored(at, "resourceClaims", is_set(&pod.resource_claims), "no device is reserved for the pod");
@@ -109,7 +111,15 @@ impl Check {
         self.ignored(at, "readinessProbe", is_set(&container.readiness_probe), "a container is ready once it runs");
         self.ignored(at, "startupProbe", is_set(&container.startup_probe), "a container has started once it runs");
         self.ignored(at, "lifecycle", is_set(&container.lifecycle), "its hooks do not run");
-        self.ignored(at, "securityContext", is_set(&container.security_context), "it runs as it would without one");
+        let rest = container.security_context.clone().map(|all| SecurityContext { run_as_user: None, run_as_group: None, read_only_root_filesystem: None, ..all });
+        self.security_context(at, is_set(if is_set(&container.image) { &rest } else { &container.security_context }));
+    }
+
+    fn security_context(&mut self, at: &Path<'_>, asks_for_more: bool) {
+        if asks_for_more {
+            let cause = "of a securityContext, only runAsUser, runAsGroup and readOnlyRootFilesystem apply, and only in a container";
+            self.warn(&at.key("securityContext"), cause, "");
+        }
     }
 
     /// An image is handed to a container runtime as an argument, where it must not pass for a flag.
@@ -169,6 +179,23 @@ impl Check {
 
     fn pod_volume(&mut self, at: &Path<'_>, volume: &Volume) {
         self.label_name(&at.key("name"), &volume.name);
+        let mountable = [
+            volume.empty_dir.is_some(),
+            volume.host_path.is_some(),
+            volume.config_map.is_some(),
+            volume.secret.is_some(),
+            volume.downward_api.is_some(),
+            volume.projected.is_some(),
+            volume.persistent_volume_claim.is_some(),
+        ];
+        match mountable.iter().filter(|&&is_set| is_set).count() {
+            0 if self.runs_pods() && *volume != (Volume { name: volume.name.clone(), ..Volume::default() }) => {
+                let cause = format!("the volume `{}` is of a type that only a cluster can mount", volume.name);
+                self.warn(at, cause, "mount the storage on this machine, and use `hostPath`");
+            }
+            0 | 1 => {}
+            _ => self.error(at, format!("the volume `{}` has more than one source", volume.name), "keep one"),
+        }
         let config_map = volume.config_map.as_ref().and_then(|source| source.items.as_ref());
         let secret = volume.secret.as_ref().and_then(|source| source.items.as_ref());
         for (field, items) in [("configMap", config_map), ("secret", secret)] {
