@@ -258,7 +258,9 @@ impl Check {
             let remedy = "write either `volumeClaimName` or `volumeClaim`";
             match (volume.volume_claim_name.is_empty(), &volume.volume_claim) {
                 (false, Some(_)) => check.error(at, "the volume has two claims", remedy),
-                (true, None) => check.warn(at, "a volume with no claim gets a new one here, but Volcano refuses it", remedy),
+                (true, None) => {
+                    check.warn(at, "a volume with no claim gets a new one here, but Volcano refuses it", remedy)
+                }
                 _ => {}
             }
         });

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::Check;
 use super::names::is_qualified;
 use crate::model::diagnostic::{Path, closest};
-use crate::model::k8s::{Container, EnvVar, PodSecurityContext, PodSpec, ResourceRequirements, SecurityContext, Volume};
+use crate::model::k8s::{
+    Container, EnvVar, PodSecurityContext, PodSpec, ResourceRequirements, SecurityContext, Volume,
+};
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Quantity, Resources};
 
@@ -55,7 +57,11 @@ impl Check {
                 let cause = "an unset restartPolicy means Never here, but Always on a cluster";
                 self.warn(&at.key("restartPolicy"), cause, "write `restartPolicy: Never` or `OnFailure`");
             }
-            let rest = pod.security_context.clone().map(|all| PodSecurityContext { run_as_user: None, run_as_group: None, ..all });
+            let rest = pod.security_context.clone().map(|all| PodSecurityContext {
+                run_as_user: None,
+                run_as_group: None,
+                ..all
+            });
             let has_images = pod.containers.iter().all(|container| is_set(&container.image));
             self.security_context(at, is_set(if has_images { &rest } else { &pod.security_context }));
             self.ignored(at, "hostAliases", is_set(&pod.host_aliases), "these names will not resolve");
@@ -111,7 +117,12 @@ impl Check {
         self.ignored(at, "readinessProbe", is_set(&container.readiness_probe), "a container is ready once it runs");
         self.ignored(at, "startupProbe", is_set(&container.startup_probe), "a container has started once it runs");
         self.ignored(at, "lifecycle", is_set(&container.lifecycle), "its hooks do not run");
-        let rest = container.security_context.clone().map(|all| SecurityContext { run_as_user: None, run_as_group: None, read_only_root_filesystem: None, ..all });
+        let rest = container.security_context.clone().map(|all| SecurityContext {
+            run_as_user: None,
+            run_as_group: None,
+            read_only_root_filesystem: None,
+            ..all
+        });
         self.security_context(at, is_set(if is_set(&container.image) { &rest } else { &container.security_context }));
     }
 

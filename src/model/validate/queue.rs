@@ -153,7 +153,11 @@ impl<'a> Tree<'a> {
                 Diagnostic::error(format!("this queue is {} levels deep, past the limit of {MAX_DEPTH}", line.len()));
             return Some(error.field("spec.parent").help("move it nearer to the top"));
         }
-        let family = line.iter().take(2).filter(|parent| !blamed.contains(parent.meta.name.as_str())).find_map(|parent| Some((parent, self.check_shares(parent)?)));
+        let family = line
+            .iter()
+            .take(2)
+            .filter(|parent| !blamed.contains(parent.meta.name.as_str()))
+            .find_map(|parent| Some((parent, self.check_shares(parent)?)));
         if let Some((parent, error)) = family {
             blamed.insert(&parent.meta.name);
             return Some(error);
