@@ -1,6 +1,9 @@
 //! The structure that `docs/architecture.md` promises: imports point down, and the engine is pure.
 
-use std::{fs, path::{Path, PathBuf}};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 /// From the top. `cli` opens the console, so it stands above it.
 const LAYERS: [&str; 9] = ["cli", "console", "ops", "report", "runtime", "backend", "settings", "engine", "model"];
@@ -20,7 +23,12 @@ fn sources(layer: &str) -> Vec<(PathBuf, String)> {
     let sources: Vec<_> = rust
         .map(|path| {
             let text = fs::read_to_string(&path).unwrap();
-            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines().filter(|line| !line.trim_start().starts_with("//"));
+            let code = text
+                .split("#[cfg(test)]\nmod tests {")
+                .next()
+                .unwrap()
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"));
             (path, code.collect::<Vec<_>>().join("\n"))
         })
         .collect();
@@ -42,17 +50,25 @@ fn imported_layers(code: &str) -> Vec<&str> {
                 _ => {}
             }
         }
-        names.extend(starts.into_iter().filter_map(|at| rest[at..].trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next()));
+        names.extend(
+            starts
+                .into_iter()
+                .filter_map(|at| rest[at..].trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next()),
+        );
     }
     names
 }
 
 #[test]
 fn imports_point_down() {
-    assert_eq!(imported_layers("use crate::{ops::{a, cli}, model::b}; crate::engine::c()"), ["", "ops", "model", "engine"]);
+    assert_eq!(
+        imported_layers("use crate::{ops::{a, cli}, model::b}; crate::engine::c()"),
+        ["", "ops", "model", "engine"]
+    );
     for (depth, layer) in LAYERS.iter().enumerate() {
         for (path, code) in sources(layer) {
-            let upward: Vec<_> = imported_layers(&code).into_iter().filter(|name| LAYERS[..depth].contains(name)).collect();
+            let upward: Vec<_> =
+                imported_layers(&code).into_iter().filter(|name| LAYERS[..depth].contains(name)).collect();
             assert!(upward.is_empty(), "{} imports {upward:?}", path.display());
         }
     }
@@ -61,7 +77,9 @@ fn imports_point_down() {
 #[test]
 fn the_engine_does_no_io_and_reads_no_clock() {
     for (path, code) in sources("engine") {
-        for impure in ["tokio::", "fs::", "net::", "process::", "thread::", "env::var", "::now(", "now_v7", "RandomState"] {
+        for impure in
+            ["tokio::", "fs::", "net::", "process::", "thread::", "env::var", "::now(", "now_v7", "RandomState"]
+        {
             assert!(!code.contains(impure), "{} uses {impure}", path.display());
         }
     }

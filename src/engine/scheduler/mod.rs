@@ -17,6 +17,8 @@ mod rules;
 mod session;
 mod statement;
 mod status;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod verdict;
 
