@@ -275,7 +275,7 @@ impl fmt::Display for Path<'_> {
 
 /// The candidate that `name` most likely misspells or shortens, if any is near enough.
 pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let fold = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+    let fold = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
     let name = Some(fold(name)).filter(|name| name.len() <= 256)?;
     let near = candidates.into_iter().filter_map(|candidate| {
         let other = fold(candidate);

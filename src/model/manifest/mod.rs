@@ -108,6 +108,10 @@ fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnosti
             }
         }
         found[first..].sort_by_key(Diagnostic::offset);
+        found[first..]
+            .iter_mut()
+            .filter(|diagnostic| diagnostic.is_error())
+            .for_each(|error| explain_paste(source, error));
     }
     if is_empty && found.is_empty() {
         let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
@@ -119,6 +123,19 @@ fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnosti
     }
     found.extend(validate::together(&documents, options.purpose));
     if found.has_errors() { Err(found) } else { Ok(Loaded { documents, warnings: found }) }
+}
+
+/// Text that was copied from a page fails in ways that the error itself does not make plain.
+fn explain_paste(source: &Source, error: &mut Diagnostic) {
+    let Some(rest) = error.offset().map(|offset| &source.text[offset..]) else { return };
+    let mut line = rest.chars().take_while(|&c| c != '\n').take(200);
+    if rest.starts_with("```") {
+        error.help = "remove the lines of backticks around the manifest".into();
+    } else if rest.starts_with("//") {
+        error.help = "remove this comment, or start it with `#`".into();
+    } else if line.any(|c| c == '\u{a0}') {
+        error.help = "this line has a no-break space (U+00A0): type a plain space in its place".into();
+    }
 }
 
 /// The items of a `List`, a `JobList` or the like, or of a bare array.

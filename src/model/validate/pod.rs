@@ -64,6 +64,12 @@ impl Check {
             });
             let has_images = pod.containers.iter().all(|container| is_set(&container.image));
             self.security_context(at, is_set(if has_images { &rest } else { &pod.security_context }));
+            self.ignored(
+                at,
+                "imagePullSecrets",
+                is_set(&pod.image_pull_secrets),
+                "the container runtime's own login is used",
+            );
             self.ignored(at, "hostAliases", is_set(&pod.host_aliases), "these names will not resolve");
         }
         self.ignored(at, "resourceClaims", is_set(&pod.resource_claims), "no device is reserved for the pod");
@@ -207,6 +213,8 @@ impl Check {
             0 | 1 => {}
             _ => self.error(at, format!("the volume `{}` has more than one source", volume.name), "keep one"),
         }
+        let has_limit = volume.empty_dir.as_ref().is_some_and(|empty| empty.size_limit.is_some());
+        self.ignored(&at.key("emptyDir"), "sizeLimit", has_limit && self.runs_pods(), "the volume may grow past it");
         let config_map = volume.config_map.as_ref().and_then(|source| source.items.as_ref());
         let secret = volume.secret.as_ref().and_then(|source| source.items.as_ref());
         for (field, items) in [("configMap", config_map), ("secret", secret)] {
