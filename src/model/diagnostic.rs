@@ -5,7 +5,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use rustc_hash::FxHashMap;
@@ -19,11 +19,19 @@ const LONGEST_QUOTE: usize = 2000;
 pub struct Source {
     pub name: String,
     pub text: String,
+    newlines: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), newlines: OnceLock::new() })
+    }
+
+    /// The number of the line that holds `offset`, and the offset at which that line starts.
+    fn line_at(&self, offset: usize) -> (usize, usize) {
+        let newlines = self.newlines.get_or_init(|| self.text.match_indices('\n').map(|(at, _)| at).collect());
+        let before = newlines.partition_point(|&at| at < offset);
+        (before + 1, before.checked_sub(1).map_or(0, |last| newlines[last] + 1))
     }
 
     /// Whether the YAML document around `offset` may hold a Secret. This goes by the text, since
@@ -118,9 +126,8 @@ impl Diagnostic {
 
     pub fn position(&self) -> Option<Position<'_>> {
         let (source, span) = self.place.as_ref()?;
-        let before = &source.text[..span.start];
-        let line = 1 + before.bytes().filter(|&byte| byte == b'\n').count();
-        Some(Position { file: &source.name, line, column: 1 + before[line_start(before)..].chars().count() })
+        let (line, start) = source.line_at(span.start);
+        Some(Position { file: &source.name, line, column: 1 + source.text[start..span.start].chars().count() })
     }
 
     /// The diagnostic with its line quoted, in several lines and with no final newline.
@@ -148,7 +155,7 @@ impl Diagnostic {
     /// The first line of the place and the range within it, unless it must not be shown.
     fn quote(&self) -> Option<(String, Range<usize>)> {
         let (source, span) = self.place.as_ref()?;
-        let start = line_start(&source.text[..span.start]);
+        let (_, start) = source.line_at(span.start);
         let line = source.text[start..].lines().next().unwrap_or("");
         if line.len() > LONGEST_QUOTE || source.is_secret_at(span.start) {
             return None;
@@ -173,10 +180,6 @@ impl fmt::Display for Diagnostic {
 }
 
 impl std::error::Error for Diagnostic {}
-
-fn line_start(before: &str) -> usize {
-    before.rfind('\n').map_or(0, |at| at + 1)
-}
 
 fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() && c != '\t' { '\u{fffd}' } else { c }).collect()

@@ -257,7 +257,11 @@ impl Check {
             check.reference(&at.key("volumeClaimName"), &volume.volume_claim_name);
             let remedy = "write either `volumeClaimName` or `volumeClaim`";
             match (volume.volume_claim_name.is_empty(), &volume.volume_claim) {
-                (false, Some(_)) => check.error(at, "the volume has two claims", remedy),
+                (false, Some(_)) => check.warn(
+                    at,
+                    "the named claim is made from `volumeClaim` here if it is missing, but Volcano refuses both",
+                    remedy,
+                ),
                 (true, None) => {
                     check.warn(at, "a volume with no claim gets a new one here, but Volcano refuses it", remedy)
                 }
