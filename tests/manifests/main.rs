@@ -5,7 +5,6 @@ mod refusals;
 mod scheduler_config;
 mod schedules;
 mod settings;
-#[allow(dead_code)]
 #[path = "../support/mod.rs"]
 mod support;
 mod upstream;
