@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Ops, OpsError, Result, Target};
 use crate::backend::{Feed, Place, PodRun, Scope};
-use crate::model::{Job, Name, Time, Uid, World};
-use crate::report::text;
+use crate::model::{Job, Name, Object, Time, Uid, World};
+use crate::report::{self, text};
 
 const CHUNK: usize = 256 << 10;
 /// Pods write straight to their files, which no feed reports.
@@ -63,7 +63,7 @@ impl LogChoice {
 /// The next thing that a [`LogStream`] has.
 pub enum Output {
     /// Raw bytes of one pod. They end with a line, unless the log ends or the line is very long.
-    Text { run: PodRun, bytes: Vec<u8> },
+    Text { run: Box<PodRun>, bytes: Vec<u8> },
     /// All is read for now, and more may come.
     Idle,
 }
@@ -71,8 +71,7 @@ pub enum Output {
 pub struct LogStream<'a> {
     place: &'a dyn Place,
     target: Target,
-    /// The items of the target, if it is a step.
-    units: Option<FxHashSet<Name>>,
+    source: RunSource,
     choice: LogChoice,
     /// Set while more runs may start or print.
     watch: Option<(World, Box<dyn Feed>)>,
@@ -98,10 +97,12 @@ impl Ops {
             return Err(OpsError::Usage(format!("a {kind} has no logs; name a workload, a step or a pod")));
         }
         let place = &*self.place;
-        let watch = follow.then(|| place.follow(&Scope::configuration().with_uid(target.uid))).transpose()?;
+        let source = RunSource::of(world, &target);
+        let scope =
+            source.uids.iter().fold(Scope::configuration().with_uid(target.uid), |scope, uid| scope.with_uid(*uid));
+        let watch = follow.then(|| place.follow(&scope)).transpose()?;
         let watch = watch.filter(|(world, _)| may_print(world, &target, &choice));
-        let units = target.unit_names(world);
-        let runs = runs_of(place, target.uid, units.as_ref())?;
+        let runs = source.read(place)?;
         let mut ready = VecDeque::new();
         for run in choice.pick(&runs) {
             ready.push_back((run.clone(), tail.map_or(Ok(0), |lines| start_of_tail(place, run, lines))?));
@@ -110,7 +111,7 @@ impl Ops {
             return Err(choice.not_found(&target.reference(world), &runs));
         }
         let seen = runs.iter().map(|run| (run.pod, run.started)).collect();
-        Ok(LogStream { place, target, units, choice, watch, seen, ready, drained: Vec::new(), idle: false })
+        Ok(LogStream { place, target, source, choice, watch, seen, ready, drained: Vec::new(), idle: false })
     }
 
     /// The last lines that a run printed, ready to show.
@@ -130,12 +131,33 @@ fn may_print(world: &World, target: &Target, choice: &LogChoice) -> bool {
     world.object(target.uid).is_some() && target.ending(world).is_none() && !is_past
 }
 
-pub(super) fn runs_of(place: &dyn Place, uid: Uid, units: Option<&FxHashSet<Name>>) -> Result<Vec<PodRun>> {
-    let mut runs = place.runs(uid)?;
-    if let Some(units) = units {
-        runs.retain(|run| run.step.as_ref().is_some_and(|step| units.contains(step)));
+/// Where the runs of a target are filed.
+pub(super) struct RunSource {
+    uids: Vec<Uid>,
+    /// The items of the target, if it is a step.
+    units: Option<FxHashSet<Name>>,
+}
+
+impl RunSource {
+    pub fn of(world: &World, target: &Target) -> Self {
+        let uids = match world.object(target.uid) {
+            // A group does not own its pods.
+            Some(Object::PodGroup(_)) => report::members(world, target.uid).iter().map(|pod| pod.uid).collect(),
+            _ => vec![target.uid],
+        };
+        Self { uids, units: target.unit_names(world) }
     }
-    Ok(runs)
+
+    pub fn read(&self, place: &dyn Place) -> Result<Vec<PodRun>> {
+        let mut runs = Vec::new();
+        for uid in &self.uids {
+            runs.extend(place.runs(*uid)?);
+        }
+        if let Some(units) = &self.units {
+            runs.retain(|run| run.step.as_ref().is_some_and(|step| units.contains(step)));
+        }
+        Ok(runs)
+    }
 }
 
 /// The offset of the last `lines` lines, found from the end.
@@ -189,7 +211,7 @@ impl LogStream<'_> {
                 (true, true) => self.ready.push_back(rest),
                 (false, _) => self.ready.push_front(rest),
             }
-            return Ok(Some(Output::Text { run, bytes }));
+            return Ok(Some(Output::Text { run: Box::new(run), bytes }));
         }
         self.idle = self.watch.is_some();
         Ok(self.idle.then_some(Output::Idle))
@@ -210,7 +232,7 @@ impl LogStream<'_> {
         }
         let open: FxHashMap<(Uid, Time), usize> =
             self.ready.iter().enumerate().map(|(at, (run, _))| ((run.pod, run.started), at)).collect();
-        for run in runs_of(self.place, self.target.uid, self.units.as_ref())? {
+        for run in self.source.read(self.place)? {
             let key = (run.pod, run.started);
             if let Some(&at) = open.get(&key) {
                 self.ready[at].0 = run;

@@ -28,7 +28,7 @@ pub use why::{Remedy, Why};
 
 use crate::backend::{Place, Scope};
 use crate::engine::SchedulerConfig;
-use crate::model::{Kind, Time, World};
+use crate::model::{PodGroup, Time, World};
 
 /// A place at one moment.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl Ops {
     pub fn find(&self, reference: &Reference, within: &Namespaces) -> Result<(World, Target)> {
         let mut world = self.read(Scope::configuration(), [reference])?;
         let target = reference.resolve(&world, within)?;
-        if target.object(&world)?.kind() == Kind::PodGroup {
+        if world.get::<PodGroup>(target.uid).is_some_and(|group| group.meta.owner.is_none()) {
             // A group does not own the pods that name it.
             world = self.place.read(&Scope::everything())?;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Action, Line, Result, Snapshot, Target, forecast};
 use crate::engine::{controllers::actions::Retry, what_if::Outcome};
-use crate::model::{Kind, Object, Pod, Resources, Span, State, Uid, World, meta::DEFAULT};
+use crate::model::{Kind, Object, Pod, Resources, Span, State, Uid, World, flow::STEP, meta::DEFAULT};
 use crate::report::{self, Row, text};
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
@@ -131,7 +131,7 @@ impl Preview<'_> {
         if workloads.is_empty() && self.target.step.is_none() {
             workloads.push(self.target.uid);
         }
-        let step_of = |uid: Uid| world.object(uid)?.meta().annotations.value(crate::model::flow::STEP);
+        let step_of = |uid: Uid| world.object(uid)?.meta().annotations.value(STEP);
         workloads.retain(|uid| in_step(step_of(*uid)) && forecast::live_pods(world, *uid).next().is_some());
         let pods: Vec<&Pod> = workloads.iter().flat_map(|uid| forecast::live_pods(world, *uid)).collect();
         if pods.is_empty() {

@@ -22,13 +22,13 @@ pub(super) fn with_fresh_names<T>(
 ) -> Result<T> {
     for _ in 0..MOST_DRAWS {
         // Counting on from one random start keeps the names of a submission apart.
-        let mut number = RandomState::new().hash_one(()) >> 1;
+        let first = RandomState::new().hash_one(()) >> 1;
         let mut named = documents.to_vec();
-        for document in named.iter_mut().filter(|document| document.object.meta().name.is_empty()) {
+        let unnamed = named.iter_mut().filter(|document| document.object.meta().name.is_empty());
+        for (number, document) in (first..).zip(unnamed) {
             let meta = document.object.meta_mut();
             let prefix: String = meta.generate_name.chars().take(LONGEST_PREFIX).collect();
             meta.name = format_smolstr!("{prefix}{}", suffix(number));
-            number += 1;
         }
         if let Some(done) = attempt(&named)? {
             return Ok(done);

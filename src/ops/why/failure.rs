@@ -3,7 +3,7 @@
 use super::Why;
 use crate::backend::PodRun;
 use crate::model::{Pod, State, World};
-use crate::ops::{LogChoice, Ops, Result, Snapshot, Target, logs};
+use crate::ops::{LogChoice, Ops, Result, Snapshot, Target, logs::RunSource};
 use crate::report;
 
 const LAST_LINES: usize = 5;
@@ -11,7 +11,7 @@ const LAST_LINES: usize = 5;
 const MOST_STEPS: usize = 3;
 
 pub(super) fn explain(ops: &Ops, at: Snapshot<'_>, target: &Target, why: &mut Why) -> Result<()> {
-    let runs = logs::runs_of(&**ops.place(), target.uid, target.unit_names(at.world).as_ref())?;
+    let runs = RunSource::of(at.world, target).read(&**ops.place())?;
     let latest = LogChoice::default().pick(&runs);
     if target.step.is_some() || target.object(at.world)?.flow_status().is_none() {
         return first_to_fail(ops, at.world, latest.iter().copied(), why);

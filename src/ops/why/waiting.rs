@@ -3,7 +3,8 @@
 use super::{Why, remedies};
 use crate::engine::what_if::{self, Outlook};
 use crate::model::{
-    Job, Object, Queue, Reason, Resources, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
+    Job, Object, Pod, Queue, Reason, Resources, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
+    resources::GPU,
 };
 use crate::ops::{Snapshot, Target, forecast};
 use crate::report::{self, text};
@@ -24,8 +25,7 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     let subjects = subjects(world, target);
     if is_held_up && subjects.iter().any(|subject| settled.started.contains(&subject.uid())) {
         why.eta = Some(at.now);
-        let is_stopping =
-            at.world.all::<crate::model::Pod>().any(|pod| pod.is_alive() && pod.status.stopping.is_some());
+        let is_stopping = at.world.all::<Pod>().any(|pod| pod.is_alive() && pod.status.stopping.is_some());
         let start =
             if is_stopping { "once the pods that are stopping have ended" } else { "as soon as the engine gets to it" };
         if why.message.is_empty() {
@@ -159,8 +159,7 @@ fn gates(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
         line += &format!("; short of {}", text::resources(&verdict.shortfall));
     }
     why.add("Nodes", line);
-    let foreign =
-        nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(crate::model::resources::GPU).milli() > 0);
+    let foreign = nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(GPU).milli() > 0);
     why.add_some(
         "",
         foreign
