@@ -24,8 +24,6 @@ pub const AFTER: &str = "batchdeck.io/after";
 /// Annotation: the uid of a workload that must end, in any state, before a job or flow starts.
 pub const REPLACES: &str = "batchdeck.io/replaces";
 
-/// The limit on the pods of one job.
-pub const MOST_PODS: u32 = 100_000;
 const DEFAULT_MAX_RETRY: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

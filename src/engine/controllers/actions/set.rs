@@ -9,9 +9,10 @@ use crate::engine::{Effect, controllers::bare_pod::QUEUE_NAME};
 use crate::model::{
     Name, Object, Pod, PodGroup, Resource, World,
     flow::JobFlowStep,
-    job::{JobSpec, MOST_PODS},
+    job::JobSpec,
     pod::GROUP_NAME,
     queue::{GroupPhase, PodGroupStatus, or_default},
+    validate::MAX_PODS,
 };
 
 const HEAVIEST: u32 = 65_535;
@@ -173,8 +174,8 @@ fn scale(spec: &mut JobSpec, name: Option<&Name>, count: u32) -> Result<(), Refu
     task.replicas = count;
     task.min_available = task.min_available.map(|minimum| minimum.min(count));
     let replicas = spec.replicas();
-    if !(1..=MOST_PODS).contains(&replicas) {
-        return Err(Refusal::NotAllowed(format!("must have from 1 to {MOST_PODS} pods")));
+    if !(1..=MAX_PODS).contains(&replicas.into()) {
+        return Err(Refusal::NotAllowed(format!("must have from 1 to {MAX_PODS} pods")));
     }
     spec.min_available = spec.min_available.min(replicas);
     spec.min_success = spec.min_success.map(|enough| enough.min(replicas));

@@ -12,9 +12,10 @@ use crate::model::{
         CREATED_BY_FLOW, CREATED_BY_TEMPLATE, CommandJob, FlowSpec, FlowStep, JobFlowStep, Run, STEP, command_job,
         literal_variable, patched,
     },
-    job::{JobSpec, MOST_PODS, RETRIES, TIMEOUT},
+    job::{JobSpec, RETRIES, TIMEOUT},
     meta::OWNER,
     pod::PREEMPTABLE,
+    validate::MAX_PODS,
 };
 
 /// The annotations that a job takes from its flow and then from its template.
@@ -176,8 +177,8 @@ fn add_variables(spec: &mut Arc<JobSpec>, variables: &[(Name, String)]) {
 fn runnable(spec: Arc<JobSpec>) -> Result<Arc<JobSpec>, Obstacle> {
     let fault = if spec.replicas() == 0 {
         "its job has no replicas".into()
-    } else if spec.replicas() > MOST_PODS {
-        format!("its job has more than the limit of {MOST_PODS} pods")
+    } else if u64::from(spec.replicas()) > MAX_PODS {
+        format!("its job has more than the limit of {MAX_PODS} pods")
     } else if let Some(task) = spec.tasks.iter().find(|task| task.minimum() > task.replicas) {
         format!("task {} of its job has a minAvailable above its replicas", task.name)
     } else if spec.minimum() > spec.replicas() {

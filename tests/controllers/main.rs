@@ -1,0 +1,11 @@
+//! The job and flow controllers and the users' actions, mostly as scenarios on a virtual clock.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod actions;
+mod flows;
+mod jobs;
+mod processes;
+mod recovery;
+mod scene;
