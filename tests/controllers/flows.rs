@@ -193,8 +193,9 @@ fn a_patch_merges_by_name() {
 
 #[test]
 fn a_patch_that_makes_an_impossible_job_fails_its_step() {
-    let mut scene = two_templates("0", "flows: [{name: a, patch: {jobSpec: {minAvailable: 3}}}]");
-    assert_eq!(scene.run().message("jobflow/f"), "step a: its job has a minAvailable above its replicas");
+    let mut scene = two_templates("0", A_THEN_B);
+    scene.add(&job_flow("g", "flows: [{name: a, patch: {jobSpec: {minAvailable: 3}}}]"));
+    assert_eq!(scene.run().message("jobflow/g"), "step a: its job has a minAvailable above its replicas");
 }
 
 #[test]

@@ -236,6 +236,18 @@ fn an_evicted_pod_that_does_not_come_back_in_time_triggers_its_policy() {
 }
 
 #[test]
+fn a_broken_gang_raises_unknown() {
+    let policy = "policies: [{event: Unknown, action: RestartJob}]";
+    let mut scene = Scene::new(&[job("j", &format!("maxRetry: 1, {policy}"), &[task("a", 2, 20, "0", "")])]);
+    scene.at(5).act(actions::suspend, "node/n1").act(evict, "pod/j-a-0").at(9).act(actions::resume, "node/n1").run();
+    assert_eq!(scene.runs(), "a-0 0-5, a-1 0-5, a-0 9-29, a-1 9-29");
+
+    let never_whole = [task("a", 1, 20, "0", ""), task("b", 8, 1, "0", "dependsOn: {name: [a]}")];
+    let mut scene = Scene::new(&[job("j", policy, &never_whole)]);
+    assert!(scene.run().standing("vcjob/j").starts_with("Failed"), "it must not restart for ever");
+}
+
+#[test]
 fn a_partition_restarts_alone() {
     let more = "partitionPolicy: {totalPartitions: 2, partitionSize: 2}, policies: [{event: PodEvicted, action: RestartPartition}]";
     let mut scene = Scene::new(&[job("j", "", &[task("a", 4, 20, "0", more)])]);

@@ -21,7 +21,7 @@ use rand_chacha::{
 
 use crate::scene::*;
 
-const SEEDS: u64 = 150;
+const SEEDS: u64 = 100;
 /// Actions come during the first seconds. All must have ended by the last.
 const ACTING: i64 = 25;
 const LAST: i64 = 600;

@@ -39,6 +39,8 @@ struct Run {
     progress: Progress,
     records: Vec<Option<Uid>>,
     jobs: Vec<Option<Uid>>,
+    /// Units whose jobs have not ended. After a retry, one may be the job of an earlier attempt.
+    busy: BTreeSet<usize>,
     /// Units whose jobs have changed.
     touched: BTreeSet<usize>,
     /// Units that may start, but lack their template or wait for their earlier job to stop.
@@ -128,6 +130,7 @@ impl Run {
             records: vec![None; records.len()],
             jobs: vec![None; records.len()],
             progress: Progress::new(dag),
+            busy: BTreeSet::new(),
             touched: BTreeSet::new(),
             blocked: BTreeSet::new(),
             cancelled: false,
@@ -156,6 +159,11 @@ impl Run {
             return exists && self.progress.agrees_with(unit, &record.status);
         }
         self.jobs[unit] = exists.then(|| part.uid());
+        if exists && part.outcome().is_none() {
+            self.busy.insert(unit);
+        } else {
+            self.busy.remove(&unit);
+        }
         self.touched.insert(unit);
         true
     }
@@ -201,7 +209,9 @@ impl<'p> Sync<'_, 'p> {
             }
         }
         summary::update(self.status, &self.run.progress);
-        if self.status.state.is_finished() {
+        if self.status.state.is_finished() && !self.run.busy.is_empty() {
+            self.status.state = State::Stopping;
+        } else if self.status.state.is_finished() {
             self.conclude();
         } else if let Some(message) = predecessor {
             self.status.message = message;

@@ -3,12 +3,14 @@
 //! The gang counts only the tasks whose dependencies are met, and only pods that can still take
 //! part. Otherwise it would wait for pods that wait for it, or for pods that will never come.
 
+use std::cmp::Reverse;
+
 use smallvec::SmallVec;
 
 use super::census::Census;
 use crate::engine::Effect;
 use crate::model::{
-    Job, Meta, PodGroup, Resources,
+    Job, Meta, PodGroup, PriorityClass, Resources, World,
     job::{Iteration, JobSpec, JobStatus, PodCounts, TaskSpec},
     queue::PodGroupSpec,
 };
@@ -51,7 +53,7 @@ impl Gang {
     }
 
     /// Creates the group, or brings it up to date.
-    pub fn declare(&self, job: &Job, group: Option<&PodGroup>) -> Option<Effect> {
+    pub fn declare(&self, world: &World, job: &Job, group: Option<&PodGroup>) -> Option<Effect> {
         let Some(group) = group else {
             let meta = Meta {
                 owner: Some(job.as_owner()),
@@ -59,7 +61,7 @@ impl Gang {
                 annotations: job.meta.annotations.clone(),
                 ..Meta::named(job.meta.namespace.clone(), job.meta.child_name(job.uid()))
             };
-            return Some(Effect::Create(PodGroup::new(meta, self.spec(&job.spec)).into()));
+            return Some(Effect::Create(PodGroup::new(meta, self.spec(world, &job.spec)).into()));
         };
         let declared = &group.spec;
         let is_current = declared.min_member == self.min_member
@@ -68,7 +70,7 @@ impl Gang {
             && self
                 .minimums(&job.spec)
                 .all(|(task, least, _)| declared.min_task_member.get(&task.name) == Some(&least));
-        (!is_current).then(|| Effect::Update(PodGroup::new(group.meta.clone(), self.spec(&job.spec)).into()))
+        (!is_current).then(|| Effect::Update(PodGroup::new(group.meta.clone(), self.spec(world, &job.spec)).into()))
     }
 
     /// Each open task, with the least and the most pods that it brings.
@@ -77,11 +79,11 @@ impl Gang {
         tasks.filter_map(|(task, members)| members.map(|most| (task, task.minimum().min(most), most)))
     }
 
-    fn spec(&self, spec: &JobSpec) -> PodGroupSpec {
+    fn spec(&self, world: &World, spec: &JobSpec) -> PodGroupSpec {
         PodGroupSpec {
             min_member: self.min_member,
             min_task_member: self.minimums(spec).map(|(task, least, _)| (task.name.clone(), least)).collect(),
-            min_resources: self.min_resources(spec),
+            min_resources: self.min_resources(world, spec),
             queue: spec.queue.clone(),
             priority_class_name: spec.priority_class_name.clone(),
             network_topology: spec.network_topology.clone(),
@@ -89,13 +91,19 @@ impl Gang {
         }
     }
 
-    /// The requests of `min_member` pods: each task's minimum where the gang covers those, then spare replicas.
-    fn min_resources(&self, spec: &JobSpec) -> Resources {
+    /// The requests of `min_member` pods: each task's minimum where the gang covers those, then spare
+    /// replicas, from the tasks of the highest priority first.
+    fn min_resources(&self, world: &World, spec: &JobSpec) -> Resources {
         let mut spare = self.min_member.checked_sub(self.minimums(spec).map(|(_, least, _)| least).sum());
         let covers_minimums = spare.is_some();
         let spare = spare.get_or_insert(self.min_member);
         let mut total = Resources::default();
-        for (task, least, most) in self.minimums(spec) {
+        let mut tasks: SmallVec<[_; 4]> = self.minimums(spec).collect();
+        tasks.sort_by_key(|(task, ..)| {
+            let class = task.template.spec.priority_class_name.as_deref();
+            Reverse(class.and_then(|name| world.find::<PriorityClass>("", name)).map_or(0, |class| class.spec.value))
+        });
+        for (task, least, most) in tasks {
             let fixed = if covers_minimums { least } else { 0 };
             let extra = (most - fixed).min(*spare);
             *spare -= extra;

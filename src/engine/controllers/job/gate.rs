@@ -28,7 +28,8 @@ impl Sync<'_> {
         status.waiting.is_some()
     }
 
-    fn await_workloads(&mut self) -> Result<Wait, Cause> {
+    /// Notes those that have succeeded. An error means that the job can never start.
+    pub(super) fn await_workloads(&mut self) -> Result<Wait, Cause> {
         let mut wait = self.agenda.await_predecessor(self.world, Kind::Job, &self.job.meta);
         for uid in uids_in(&self.job.meta, AFTER).filter(|uid| !self.job.status.cleared.contains(uid)) {
             let Some(earlier) = self.world.object(uid) else {

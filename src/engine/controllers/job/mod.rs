@@ -84,7 +84,11 @@ impl<'a> Sync<'a> {
             phase @ (JobPhase::Aborting | JobPhase::Completing | JobPhase::Terminating) if none_unfinished => {
                 self.next.conclude(phase);
             }
-            _ => self.sweep(),
+            _ => {
+                self.sweep();
+                // What it waits for may succeed and expire while it is suspended. A failure can wait for the gate.
+                self.await_workloads().ok();
+            }
         }
     }
 
@@ -116,7 +120,7 @@ impl<'a> Sync<'a> {
         }
         self.sweep();
         self.shrink();
-        self.next.effects.extend(gang.declare(self.job, group));
+        self.next.effects.extend(gang.declare(self.world, self.job, group));
         if let Some(group) = group.filter(|group| group.status.phase != GroupPhase::Pending) {
             self.make_missing_pods(&gang, group);
         }

@@ -9,7 +9,7 @@ use super::{Cause, Sync, pods::partition_of};
 use crate::engine::Effect;
 use crate::model::{
     Event, Pod, PodGroup, Span, State, Time,
-    job::{Action, JobEvent, JobSpec, Policy, Restart, Timer},
+    job::{Action, JobEvent, JobPhase, JobSpec, Policy, Restart, Timer},
     pod::{PodPhase, StopCause},
     queue::GroupPhase,
 };
@@ -61,7 +61,12 @@ impl<'a> Sync<'a> {
 
     /// All that are due together share one restart, which spends a retry only for the job's own fault.
     fn restart_for(&mut self, first: &Match<'_>, due: &[Match<'_>], cause: Cause) {
-        let is_fault = |found: &Match<'_>| !matches!(found.what.event, JobEvent::PodEvicted | JobEvent::Unknown);
+        let is_fault = |found: &Match<'_>| match found.what.event {
+            JobEvent::PodEvicted => false,
+            // A job that is Pending again has lost pods. One that is Running has a later task that does not fit.
+            JobEvent::Unknown => self.next.status.phase == JobPhase::Running,
+            _ => true,
+        };
         if due.iter().any(is_fault) {
             self.next.status.retry_count += 1;
             if self.next.status.retry_count >= self.job.spec.retry_limit() {
