@@ -107,8 +107,7 @@ impl Scheduler {
 
     pub fn explain(&mut self, world: &World, now: Time) -> Vec<Effect> {
         self.owes_explanations = false;
-        let mut session = self.session(world, now);
-        session.cache.file_stale();
+        let mut session = self.review(world, now);
         status::write_trailing(&mut session);
         session.reservation.release(session.cache);
         session.effects
@@ -116,8 +115,7 @@ impl Scheduler {
 
     /// Where a job, a bare pod or a PodGroup stands. None if it does not wait for the scheduler.
     pub fn standing(&mut self, world: &World, now: Time, workload: Uid) -> Option<Standing> {
-        let mut session = self.session(world, now);
-        session.cache.file_stale();
+        let mut session = self.review(world, now);
         let id = session.cache.group_of(workload)?;
         let finding = verdict::judge(&mut session, id);
         session.reservation.release(session.cache);
@@ -131,6 +129,14 @@ impl Scheduler {
             ahead.filter(|(rank, _)| rank.need == 0).count() + 1
         });
         Some(Standing { holders, position })
+    }
+
+    /// A session that only looks. A change that no cycle has seen yet may have voided the last hold.
+    fn review<'a>(&'a mut self, world: &'a World, now: Time) -> Session<'a> {
+        let session = self.session(world, now);
+        session.cache.file_stale();
+        session.reservation.forget_if_void(session.cache);
+        session
     }
 
     fn session<'a>(&'a mut self, world: &'a World, now: Time) -> Session<'a> {

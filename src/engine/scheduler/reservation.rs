@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{
-    cache::{Ask, Cache, GroupId, Need, Node, NodeId, RoleId, TaskState},
+    cache::{Ask, Cache, Group, GroupId, Need, Node, NodeId, RoleId, TaskState},
     packing,
     rules::{Company, Survey},
     vector::{PODS_DIM, Vector},
@@ -153,8 +153,14 @@ struct Hold {
 impl Reservation {
     /// Starts a cycle with no holder. Returns the last one, if it still waits.
     pub fn reopen(&mut self, cache: &Cache) -> Option<GroupId> {
-        let (group, _) = self.holder.take()?;
-        cache.groups.get(group).is_some_and(|known| known.uid() == self.tenant && !known.is_whole()).then_some(group)
+        self.forget_if_void(cache);
+        self.holder.take().map(|(group, _)| group)
+    }
+
+    /// Forgets the holder if it is gone, or no longer needs what it held room for.
+    pub fn forget_if_void(&mut self, cache: &Cache) {
+        let waits = |group: &Group, need: &Need| group.uid() == self.tenant && group.needs.contains(need);
+        self.holder.take_if(|(group, need)| !cache.groups.get(*group).is_some_and(|group| waits(group, need)));
     }
 
     pub fn holder(&self) -> Option<GroupId> {
