@@ -33,13 +33,15 @@ use self::{
     session::Session,
 };
 use super::Effect;
-use crate::model::{Object, Time, Uid, World};
+use crate::model::{Object, PodGroup, Time, Uid, World};
 
 pub struct Scheduler {
     config: SchedulerConfig,
     plugins: Arc<Plugins>,
     /// None until the first cycle, and after a change of configuration.
     view: Option<View>,
+    /// The PodGroup that held room when the last view was dropped. None before the first view.
+    tenant: Option<Uid>,
     owes_explanations: bool,
 }
 
@@ -60,19 +62,25 @@ pub struct Standing {
 
 impl Scheduler {
     pub fn new(config: &SchedulerConfig) -> Self {
-        Self { config: config.clone(), plugins: Arc::new(Plugins::new(config)), view: None, owes_explanations: true }
+        Self {
+            config: config.clone(),
+            plugins: Arc::new(Plugins::new(config)),
+            view: None,
+            tenant: None,
+            owes_explanations: true,
+        }
     }
 
     /// Also undoes a bind that failed: the pod is seen with no node, and goes back in line.
     pub fn observe(&mut self, world: &World, object: &Object) {
-        self.view.take_if(|view| view.cache.is_outdated_by(world, object));
+        self.drop_view_if(|cache| cache.is_outdated_by(world, object));
         if let Some(view) = &mut self.view {
             view.cache.observe(world, object);
         }
     }
 
     pub fn cycle(&mut self, world: &World, now: Time) -> Vec<Effect> {
-        self.view.take_if(|view| view.cache.claiming.is_empty() && view.cache.is_cluttered());
+        self.drop_view_if(|cache| cache.claiming.is_empty() && cache.is_cluttered());
         if self.view.as_ref().is_some_and(|view| !view.cache.changed) {
             return Vec::new();
         }
@@ -131,6 +139,12 @@ impl Scheduler {
         Some(Standing { holders, position })
     }
 
+    fn drop_view_if(&mut self, is_spent: impl FnOnce(&Cache) -> bool) {
+        if let Some(view) = self.view.take_if(|view| is_spent(&view.cache)) {
+            self.tenant = Some(view.reservation.tenant());
+        }
+    }
+
     /// A session that only looks. A change that no cycle has seen yet may have voided the last hold.
     fn review<'a>(&'a mut self, world: &'a World, now: Time) -> Session<'a> {
         let session = self.session(world, now);
@@ -140,10 +154,17 @@ impl Scheduler {
     }
 
     fn session<'a>(&'a mut self, world: &'a World, now: Time) -> Session<'a> {
-        let View { cache, index, reservation } = self.view.get_or_insert_with(|| View {
-            cache: Cache::new(world, self.plugins.clone()),
-            index: Index::default(),
-            reservation: Reservation::default(),
+        let View { cache, index, reservation } = self.view.get_or_insert_with(|| {
+            let mut cache = Cache::new(world, self.plugins.clone());
+            cache.file_stale();
+            // A new engine learns from the stored verdicts who was holding room.
+            let holds = |group: &&PodGroup| group.status.verdict.as_ref().is_some_and(|verdict| verdict.holding);
+            let tenant = self.tenant.or_else(|| world.all().find(holds).map(PodGroup::uid));
+            View {
+                reservation: Reservation::resume(&cache, tenant.unwrap_or(Uid::NONE)),
+                cache,
+                index: Index::default(),
+            }
         });
         let reserves = self.config.reservation;
         Session {

@@ -151,6 +151,18 @@ struct Hold {
 }
 
 impl Reservation {
+    /// Carries on with the PodGroup that held room under an earlier cache.
+    pub fn resume(cache: &Cache, tenant: Uid) -> Self {
+        let group = cache.waiting.iter().copied().find(|&group| cache.groups[group].uid() == tenant);
+        let holder = group.and_then(|group| Some((group, cache.groups[group].needs.first()?.clone())));
+        Self { holder, tenant, ..Self::default() }
+    }
+
+    /// The PodGroup that holds room, or [`Uid::NONE`].
+    pub fn tenant(&self) -> Uid {
+        if self.holder.is_some() { self.tenant } else { Uid::NONE }
+    }
+
     /// Starts a cycle with no holder. Returns the last one, if it still waits.
     pub fn reopen(&mut self, cache: &Cache) -> Option<GroupId> {
         self.forget_if_void(cache);

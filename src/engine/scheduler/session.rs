@@ -68,10 +68,11 @@ impl Session<'_> {
                 let message = format!("Lost {pods} pod{plural} to make room for {claimer}.");
                 self.effects.push(Effect::Record(Event::warning(definition.workload, self.now, "Evicted", message)));
             }
-            self.cache.groups[victim].evicted_at = Some(self.now);
+            self.cache.groups[victim].bounces.evicted(self.now);
             self.cache.file(victim);
         }
         self.cache.groups[group].batches.push(Batch { claims, evicted_for: !victims.is_empty() });
+        self.cache.groups[group].bounces.placed(self.now);
         self.cache.claiming.insert(group);
         self.admit(group);
     }

@@ -21,7 +21,7 @@ const NODES_COMPARED: usize = 100;
 pub fn run(session: &mut Session, ground: Ground) {
     let mut lineup = Lineup::new(session.cache, session.reservation.holder(), false);
     loop {
-        let Session { cache, index, reservation, now, .. } = session;
+        let Session { cache, index, reservation, now, again, .. } = session;
         let turn = lineup.next(cache, |queue, group, ask| {
             let (queue, plugins) = (&cache.queues[queue], &cache.plugins);
             let has_ground = || match ground {
@@ -38,6 +38,7 @@ pub fn run(session: &mut Session, ground: Ground) {
         });
         let Some(turn) = turn else { return };
         let hunt = Hunt::new(cache, &turn, ground, *now);
+        *again |= hunt.unsettled;
         if hunt.groups.is_empty() {
             continue;
         }

@@ -61,6 +61,8 @@ pub struct Hunt {
     queue: QueueId,
     claimer_after: Vector,
     pub picky: bool,
+    /// Whether a group was left out because its claims are not bound yet.
+    pub unsettled: bool,
     /// The groups that might lose pods, lightest first.
     pub groups: Vec<GroupId>,
     members: FxHashSet<GroupId>,
@@ -89,20 +91,29 @@ impl Hunt {
                 above.flat_map(|(_, queue)| queue.running.iter().map(|&(_, group)| group)).collect()
             }
         };
-        // A group that was evicted in this instant and placed again is left alone, so no loop can form.
+        let mut unsettled = false;
         groups.retain(|&id| {
             let group = &cache.groups[id];
+            unsettled |= id != turn.group && !group.batches.is_empty();
             let best_effort = group.allocated.shared().next().is_none();
             id != turn.group
                 && group.batches.is_empty()
-                && group.evicted_at != Some(now)
+                && !group.bounces.are_too_many(now)
                 && (best_effort || !turn.ask.is_best_effort())
         });
         let mut claimer_after = claimer.allocated.clone();
         claimer_after.add(&turn.ask.total, 1);
         let (members, picky) = (groups.iter().copied().collect(), turn.ask.alone.is_some());
-        let mut hunt =
-            Self { ground, claimer: turn.group, queue: turn.queue, claimer_after, picky, groups: Vec::new(), members };
+        let mut hunt = Self {
+            ground,
+            claimer: turn.group,
+            queue: turn.queue,
+            claimer_after,
+            picky,
+            unsettled,
+            groups: Vec::new(),
+            members,
+        };
         groups.sort_by_cached_key(|&group| (hunt.weight(cache, group), seniority(cache, group)));
         hunt.groups = groups;
         hunt

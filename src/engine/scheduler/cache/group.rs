@@ -111,6 +111,29 @@ impl Obstacle {
     }
 }
 
+/// How often a group has been evicted and placed again within one instant.
+#[derive(Debug, Default)]
+pub struct Bounces {
+    at: Time,
+    count: u8,
+    is_out: bool,
+}
+
+impl Bounces {
+    pub fn evicted(&mut self, now: Time) {
+        *self = Self { at: now, count: if self.at == now { self.count } else { 0 }, is_out: true };
+    }
+
+    pub fn placed(&mut self, now: Time) {
+        self.count = self.count.saturating_add((std::mem::take(&mut self.is_out) && self.at == now).into());
+    }
+
+    /// A group that keeps winning its room back is left alone, which ends any loop of evictions.
+    pub fn are_too_many(&self, now: Time) -> bool {
+        self.at == now && self.count >= 3
+    }
+}
+
 /// What the PodGroup and its job say. A group that only pods name has none.
 #[derive(Debug)]
 pub struct Definition {
@@ -143,7 +166,7 @@ pub struct Group {
     pub batches: Vec<Batch>,
     /// Claims, and pods that are not stopping.
     pub allocated: Vector,
-    pub evicted_at: Option<Time>,
+    pub bounces: Bounces,
 
     // What filing derives from the above.
     /// The ways in which it could go on, best first.
