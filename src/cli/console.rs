@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::failure::{Failure, Result};
 use super::{Globals, globals::options};
-use crate::ops::{Submission, SubmitOptions};
+use crate::ops::{Ops, Submission, SubmitOptions};
 use crate::settings::Settings;
 use crate::{console, runtime};
 
@@ -45,22 +45,27 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         config_dir: folders.config.clone(),
         theme: args.theme.or_else(|| settings.theme_for(None).map(String::from)),
         keymap: args.keymap.or_else(|| settings.keymap.clone()),
-        ascii: args.ascii,
+        ascii: args.ascii || settings.ascii,
         on_host: args.on_host,
         submitted: Vec::new(),
         warnings: Vec::new(),
     };
-    let ops =
-        globals.open_with(&settings, runtime::Options { demo: args.demo, host_engine: true, ..options(folders) })?;
+    let options = runtime::Options { demo: args.demo, host_engine: true, ..options(folders) };
+    let ops = globals.open_with(&settings, options)?;
     if !args.files.is_empty() {
-        ops.permit("submit")?;
         let options =
             SubmitOptions { namespace: globals.namespace.clone(), on_host: args.on_host, ..Default::default() };
-        let submission = Submission::from_files(&args.files, options)?;
-        let submitted = ops.submit(&submission)?;
-        screen.submitted = submitted.workloads().map(|entry| entry.uid).collect();
-        screen.warnings = submission.warnings.0.iter().map(ToString::to_string).chain(submitted.warnings).collect();
+        submit(&ops, &args.files, options, &mut screen).inspect_err(|_| ops.place().release_engine())?;
     }
     color_eyre::install().map_err(io::Error::other)?;
     Ok(console::run(ops, screen)?)
+}
+
+fn submit(ops: &Ops, files: &[PathBuf], options: SubmitOptions, screen: &mut console::Options) -> Result {
+    ops.permit("submit")?;
+    let submission = Submission::from_files(files, options)?;
+    let submitted = ops.submit(&submission)?;
+    screen.submitted = submitted.workloads().map(|entry| entry.uid).collect();
+    screen.warnings = submission.warnings.0.iter().map(ToString::to_string).chain(submitted.warnings).collect();
+    Ok(())
 }

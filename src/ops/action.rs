@@ -110,9 +110,10 @@ pub struct Plan {
 /// Plans an action, with its preview. That runs what-if, so keep it off the drawing thread.
 pub fn plan(at: Snapshot<'_>, action: &Action, target: impl Into<Target>) -> Result<Plan> {
     let target = target.into().checked(at.world)?;
+    let plan = plan_unseen(at.world, action, target.clone())?;
     let decision = decide(at.world, at.now, action, &target)?;
     let reruns = Some(decision.reruns.clone());
-    Ok(Plan { lines: preview::lines(at, action, &target, decision)?, reruns, ..plan_unseen(at.world, action, target)? })
+    Ok(Plan { lines: preview::lines(at, action, &target, decision)?, reruns, ..plan })
 }
 
 /// Plans an action that is applied at once, and so needs no preview.
@@ -123,6 +124,11 @@ pub fn plan_unseen(world: &World, action: &Action, target: Target) -> Result<Pla
         && (target.step.is_some() || object.flow_status().is_none())
     {
         return Err(OpsError::Usage(format!("--step is for a whole flow, which {reference} is not")));
+    }
+    if let Action::Set(settings) = action
+        && let Some(misfit) = settings.iter().find_map(|setting| misfit(setting, kind))
+    {
+        return Err(OpsError::Usage(format!("cannot set that on {reference}: {misfit}")));
     }
     Ok(Plan {
         action: action.clone(),
@@ -136,6 +142,18 @@ pub fn plan_unseen(world: &World, action: &Action, target: Target) -> Result<Pla
         name: meta.name.clone(),
         reruns: None,
     })
+}
+
+/// Why a setting makes no sense for a kind, whatever the object's state.
+fn misfit(setting: &Setting, kind: Kind) -> Option<&'static str> {
+    match (setting, kind == Kind::Queue) {
+        (Setting::Weight(_), false) => Some("only a queue has a weight"),
+        (Setting::Queue(_) | Setting::Replicas { .. }, true) => Some("a queue takes weight=W and priority=N"),
+        (Setting::Priority(priority), true) if !priority.parse::<i32>().is_ok_and(|number| number >= 0) => {
+            Some("a queue's priority is a whole number, 0 or more")
+        }
+        _ => None,
+    }
 }
 
 /// The effects of an action on this world and, for a retry, the steps that it concerns.

@@ -132,7 +132,7 @@ impl Preview<'_> {
             workloads.push(self.target.uid);
         }
         let step_of = |uid: Uid| world.object(uid)?.meta().annotations.value(STEP);
-        workloads.retain(|uid| in_step(step_of(*uid)) && forecast::live_pods(world, *uid).next().is_some());
+        workloads.retain(|uid| forecast::live_pods(world, *uid).next().is_some() && in_step(step_of(*uid)));
         let pods: Vec<&Pod> = workloads.iter().flat_map(|uid| forecast::live_pods(world, *uid)).collect();
         if pods.is_empty() {
             return;

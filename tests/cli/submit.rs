@@ -146,7 +146,7 @@ fn an_image_with_no_runtime_is_refused_with_both_ways_out() {
     template["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["image"] = json!("busybox");
     manifest(&sandbox, std::slice::from_ref(&template));
     assert!(exits(&sandbox, "submit -f in.yaml", 2, "--on-host").stderr.contains("podman"));
-    exits(&sandbox, "run --image busybox -- true", 2, "--on-host");
+    exits(&sandbox, "run --image busybox -- true", 2, "vcjob/true-");
 
     (template["apiVersion"], template["kind"]) = (json!("flow.volcano.sh/v1alpha1"), json!("JobTemplate"));
     submit(&sandbox, &[template]);

@@ -34,6 +34,8 @@ fn bad_usage_exits_with_2_and_writes_nothing() {
         ("wait a --all", "--all"),
         ("logs a --attempt 0", "--attempt"),
         ("set queue/default weight=0", "whole number"),
+        ("set queue/default priority=high", "whole number"),
+        ("set queue/default queue=q", "weight=W"),
         ("set queue/default wieght=1", "weight"),
     ];
     for (line, says) in cases {

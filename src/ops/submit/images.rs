@@ -13,7 +13,9 @@ pub(super) fn refusals(world: &World, documents: &[Document]) -> Diagnostics {
         let error =
             Diagnostic::error(format!("{reference} needs the image {image}, and no container runtime was found"));
         let help = "install podman or docker, or pass --on-host to run its command on this machine without the image";
-        Some(document.locate(error.field(field).help(help)))
+        let error = document.locate(error.field(field).help(help));
+        // A typed command has no manifest for a field to be in.
+        Some(if error.position().is_some() { error } else { error.field("") })
     };
     Diagnostics(documents.iter().filter_map(refuse).collect())
 }

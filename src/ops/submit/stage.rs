@@ -65,7 +65,7 @@ pub(super) fn stage(
 ) -> Result<Option<Staged>> {
     let mut found = validate::against(world, named);
     if !can_run_images {
-        found.0.extend(images::refusals(world, &submission.documents).0);
+        found.0.extend(images::refusals(world, named).0);
     }
     if found.has_errors() {
         return Err(found.into());

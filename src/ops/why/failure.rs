@@ -30,7 +30,7 @@ fn first_to_fail<'a>(ops: &Ops, world: &World, runs: impl Iterator<Item = &'a Po
     let failed = runs.filter(|run| run.finished.is_some() && run.exit_code != Some(0));
     let Some(run) = failed.min_by_key(|run| (std::cmp::Reverse(run.attempt), run.finished)) else { return Ok(()) };
     let mut text = format!("{} on {}, attempt {}: {}", run.pod_name, run.node, run.attempt, ending(run));
-    if let Some(pod) = world.get::<Pod>(run.pod).filter(|pod| !pod.status.message.is_empty()) {
+    if let Some(pod) = world.get::<Pod>(run.pod).filter(|pod| is_unusual(run) && !pod.status.message.is_empty()) {
         text += &format!("; {}", pod.status.message);
     }
     why.add("Pod", text);
@@ -46,5 +46,10 @@ fn ending(run: &PodRun) -> String {
         Some(code) => format!("exit code {code}"),
         None => "no exit code".into(),
     };
-    if run.reason.is_empty() || run.reason == "Error" { code } else { format!("{}, {code}", run.reason) }
+    if is_unusual(run) { format!("{}, {code}", run.reason) } else { code }
+}
+
+/// Whether there is more to tell than the exit code.
+fn is_unusual(run: &PodRun) -> bool {
+    !run.reason.is_empty() && run.reason != "Error"
 }

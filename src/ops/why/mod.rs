@@ -142,6 +142,7 @@ fn summary(row: &Row) -> String {
 fn plain_answer(at: Snapshot<'_>, row: &Row) -> String {
     let elapsed = text::short_duration(row.elapsed(at.now));
     match row.state {
+        _ if !row.note.is_empty() => row.note.clone(),
         State::Running if row.nodes.is_empty() => format!("it has run for {elapsed}"),
         State::Running => format!("it has run for {elapsed} on {}", text::some_of(&Vec::from_iter(&row.nodes), 3)),
         State::Stopping => {
