@@ -172,12 +172,27 @@ fn exports_have_upstreams_fields_and_no_secret() {
 #[test]
 fn what_is_exported_can_be_submitted_again() {
     let world = world_at(30);
-    let written = world.objects().filter(|object| object.meta().owner.is_none() && object.kind() != Kind::Secret);
+    let written = world
+        .objects()
+        .filter(|object| object.meta().owner.is_none() && ![Kind::Secret, Kind::Pod].contains(&object.kind()));
     let text = report::export_list(&world, written).to_string();
     let mut again = Simulation::from_yaml(&text, None).unwrap_or_else(|error| panic!("{error}"));
     again.run_until(Span::seconds(30)).unwrap();
     let states = |world: &World| {
         report::rows(world).into_iter().map(|row| (row.reference, row.state)).collect::<std::collections::BTreeSet<_>>()
     };
-    assert_eq!(states(again.world()), states(&world));
+    assert_eq!(
+        Vec::from_iter(states(&world).difference(&states(again.world()))),
+        [&("pod/bare".into(), State::Failed)]
+    );
+}
+
+#[test]
+fn a_pod_says_when_its_group_is_missing() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {scheduling.k8s.io/group-name: g}}, \
+               spec: {containers: [{name: main, image: work}]}}";
+    let mut simulation = Simulation::from_yaml(pod, None).unwrap();
+    simulation.run().unwrap();
+    let row = report::rows(simulation.world()).remove(0);
+    assert_eq!((row.reason, row.note.as_str()), (Some(Reason::MissingReference), "podgroup/g does not exist"));
 }

@@ -194,7 +194,14 @@ fn of_pod(world: &World, pod: &Pod, outcome: Option<State>) -> Standing {
         finished: status.finished,
         ..Standing::default()
     };
-    own.judged(group_of(world, pod).filter(|_| status.node.is_none())).blocked_by([pod].into_iter())
+    match (group_of(world, pod), pod.group_name()) {
+        _ if state != State::Queued || status.node.is_some() => own.blocked_by([pod].into_iter()),
+        (None, Some(name)) => {
+            let message = format_smolstr!("podgroup/{name} does not exist");
+            Standing { state: State::Waiting, reason: Some(Reason::MissingReference), message, ..own }
+        }
+        (group, _) => own.judged(group),
+    }
 }
 
 /// A group that no job made has only its pods to go by.

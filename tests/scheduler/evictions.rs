@@ -26,6 +26,8 @@ fn preempt_takes_no_more_than_it_needs() {
         ("the youngest first", cluster(&[2], &[low("a", 1, 1), low("b", 1, 1).at(1), high(1, 1)]), "a loses 0; b loses 1"),
         ("a small victim is spared when a large one must go", cluster(&[4], &[low("a", 1, 3), low("b", 1, 1).at(1), high(1, 3)]), "a loses 1; b loses 0"),
         ("spare pods before a gang", cluster(&[5], &[low("a", 3, 1).min(1), low("b", 2, 1).at(1), high(1, 2)]), "a loses 2; b loses 0"),
+        ("two jobs take spare pods in one instant",
+            cluster(&[4], &[low("a", 4, 1).min(1), high(1, 1), job("b", 1, "cpu: 1").priority("high").at(10)]), "high starts 10; b starts 10; a loses 2"),
         ("past its spare pods a gang goes whole", cluster(&[4], &[low("a", 4, 1).min(3), high(1, 2)]), "high starts 10; a runs 0 at 10"),
         ("a gang's other nodes are used before a second gang is hit",
             cluster(&[2, 2, 2, 2], &[low("a", 2, 2), low("b", 2, 2).at(1), high(2, 2)]), "high starts 10; a loses 0; b loses 2"),
@@ -78,7 +80,8 @@ fn reclaim_takes_back_only_what_was_lent() {
     for plugin in ["proportion", "capacity", TREE] {
         check(Some(&usual(EVICT, plugin)), &[
             ("as much as it needs", halves(&[8], "", &[elastic(), claim(2, 1)]), "b starts 10; a loses 2"),
-            ("up to its share", halves(&[8], "", &[elastic(), claim(8, 1).min(1)]), "b runs 4 at 10; a loses 4; b loses 0"),
+            ("up to its share", halves(&[8], "", &[elastic(), claim(4, 1), job("c", 1, "cpu: 1").queue("own").at(10)]), "b runs 4 at 10; a loses 4; c starts never"),
+            ("for a gang, and not for its spare pods", halves(&[8], "", &[elastic(), claim(8, 1).min(2)]), "b runs 2 at 10; a loses 2"),
             ("not for a gang above its share", halves(&[8], "", &[elastic(), claim(5, 1)]), "b starts never; a loses 0"),
             ("not from a shielded queue", halves(&[8], "reclaimable: false", &[elastic(), claim(2, 1)]), "b starts never; a loses 0"),
             ("whatever the priorities", halves(&[8], "", &[elastic().priority("high"), claim(2, 1).priority("low")]), "b starts 10"),
@@ -86,6 +89,9 @@ fn reclaim_takes_back_only_what_was_lent() {
             ("never into a guarantee", halves(&[8], "guarantee: {resource: {cpu: 4}}", &[job("a", 8, "cpu: 1").queue("own"), job("b", 4, "cpu: 1").queue("hog").at(10)]), "a waits NeverFits; b starts 10"),
             ("a gang that reaches into its guarantee stays", halves(&[8], "guarantee: {resource: {cpu: 4}}", &[job("a", 8, "cpu: 1").queue("hog"), claim(2, 1)]), "a loses 0"),
             ("the victim does not win the room back", halves(&[8], "", &[job("a", 1, "cpu: 8").queue("hog"), claim(1, 2).lasts(20)]), "a loses 1; b loses 0; b ends 30; a runs 1 at 30"),
+        ]);
+        check(Some(&usual(EVICT, plugin).replace("name: gang", "name: gang, enableJobStarving: false")), &[
+            ("for spare pods too, if gang has no say", halves(&[8], "", &[elastic(), claim(8, 1).min(1)]), "b runs 4 at 10; a loses 4; b loses 0"),
         ]);
     }
 }

@@ -2,6 +2,7 @@
 //! only where and when each pod ran, and why the rest did not.
 
 mod build;
+mod churn;
 mod evictions;
 mod gangs;
 mod oracle;

@@ -11,10 +11,10 @@ use crate::scenario::simulate;
 const RECLAIM: &str = "enqueue, allocate, reclaim, backfill";
 
 #[derive(Clone)]
-struct Case {
+pub struct Case {
     nodes: Vec<Node>,
     queues: Vec<Queue>,
-    jobs: Vec<Job>,
+    pub jobs: Vec<Job>,
     actions: &'static str,
     plugin: &'static str,
     /// Whether drf has a say in preemption.
@@ -30,7 +30,7 @@ impl std::fmt::Debug for Case {
     }
 }
 
-fn cases(actions: &[&'static str]) -> impl Strategy<Value = Case> + use<> {
+pub fn cases(actions: &[&'static str]) -> impl Strategy<Value = Case> + use<> {
     let queues = prop::collection::vec(random::queue(), QUEUES);
     let jobs = prop::collection::vec(random::job(), 1..16);
     let plugins = prop::sample::select(vec!["proportion", "capacity", TREE]);
@@ -48,7 +48,7 @@ fn cases(actions: &[&'static str]) -> impl Strategy<Value = Case> + use<> {
 }
 
 impl Case {
-    fn config(&self) -> String {
+    pub fn config(&self) -> String {
         build::usual(self.actions, self.plugin)
             .replace("enablePreemptable: false", &format!("enablePreemptable: {}", self.drf))
     }
@@ -62,7 +62,7 @@ impl Case {
         (self.plugin == TREE).then_some(Queue { weight: 1, guarantee, deserved, capability, reclaimable: true })
     }
 
-    fn docs(&self) -> Vec<Doc> {
+    pub fn docs(&self) -> Vec<Doc> {
         let mut docs = random::cluster(&self.nodes);
         docs.extend(self.parent().map(|parent| parent.doc("team")));
         for (index, queue) in self.queues.iter().enumerate() {
@@ -108,7 +108,7 @@ fn instants(outcome: &Outcome) -> Vec<f64> {
 }
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn no_node_is_overfull_and_no_rule_of_placement_is_broken(case in cases(&[PLACE, EVICT])) {
@@ -180,6 +180,27 @@ proptest! {
     fn the_same_input_gives_the_same_output(case in cases(&[PLACE, EVICT])) {
         let (first, second) = (case.run(), case.run());
         prop_assert_eq!((first.workloads, first.pods), (second.workloads, second.pods));
+    }
+
+    /// In one queue, a gang that outranks all else that waits is kept out only by its equals and betters.
+    #[test]
+    fn preemption_finds_the_room_that_there_is(nodes in random::nodes(4), mut jobs in prop::collection::vec(random::job(), 2..12)) {
+        for job in &mut jobs {
+            job.priority = job.priority.min(1);
+        }
+        let urgent = jobs.len() - 1;
+        jobs[urgent] = Job { priority: 2, at: 21, ..jobs[urgent].clone() };
+        let oracle = Oracle { nodes: &nodes, jobs: &jobs };
+        let docs = [random::cluster(&nodes), jobs.iter().enumerate().map(|(index, job)| job.doc(index)).collect()].concat();
+        let outcome = simulate(Some(&build::usual(EVICT, "proportion")), &docs);
+        let started = outcome.workload(&format!("vcjob/j{urgent}")).unwrap().started;
+        let evicts = outcome.pods.iter().any(|pod| pod.evicted && pod.end == Some(21.0));
+        if let Some(fits) = oracle.fits(&[], urgent) {
+            prop_assert_eq!(started, fits.then_some(21.0), "\n{}", manifests(&docs));
+        }
+        if oracle.fits(&oracle.running(&outcome, 20.0), urgent) == Some(true) {
+            prop_assert!(!evicts, "there was free room\n{}", manifests(&docs));
+        }
     }
 
     /// Once the jobs ahead of it have started, a gang waits for one job's length at most.

@@ -119,13 +119,17 @@ fn fragment([cpu, memory, gpu, _]: Amounts) -> String {
 
 /// The nodes, named `n0` and up, and the priority classes that jobs name.
 pub fn cluster(nodes: &[Node]) -> Vec<Doc> {
-    let docs = nodes.iter().enumerate().map(|(index, node)| {
-        let taint = if node.tainted { "{key: special, effect: NoSchedule}" } else { "" };
-        build::node(&format!("n{index}"), &format!("{}, pods: {}", fragment(node.room), node.room[3]))
-            .labels(&format!("zone: z{}", node.zone))
-            .spec(&format!("unschedulable: {}, taints: [{taint}]", node.cordoned))
-    });
+    let docs = nodes.iter().enumerate().map(|(index, node)| node.doc(index));
     docs.chain((0..3).map(|level| build::class(&format!("p{level}"), level))).collect()
+}
+
+impl Node {
+    pub fn doc(&self, index: usize) -> Doc {
+        let taint = if self.tainted { "{key: special, effect: NoSchedule}" } else { "" };
+        build::node(&format!("n{index}"), &format!("{}, pods: {}", fragment(self.room), self.room[3]))
+            .labels(&format!("zone: z{}", self.zone))
+            .spec(&format!("unschedulable: {}, taints: [{taint}]", self.cordoned))
+    }
 }
 
 impl Queue {
