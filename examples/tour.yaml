@@ -29,6 +29,7 @@ spec:
       replicas: 1
       template:
         spec:
+          restartPolicy: Never
           containers:
             - name: main
               resources: {requests: {cpu: 250m}}
@@ -51,6 +52,7 @@ spec:
       replicas: 2
       template:
         spec:
+          restartPolicy: Never
           containers:
             - name: worker
               resources: {requests: {cpu: 250m}}

@@ -14,6 +14,8 @@ pub struct Scope {
     pub uids: Vec<Uid>,
     /// If set, what workloads own is left out unless it is of these kinds.
     pub members: Option<&'static [Kind]>,
+    /// Owned objects of these kinds are followed for their metadata and spec. Their status may be stale.
+    pub without_status: &'static [Kind],
 }
 
 impl Scope {

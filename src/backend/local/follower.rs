@@ -112,6 +112,7 @@ impl Follower {
                     self.roots.insert(uid, root);
                     Change::Put(Object::from_json(kind, head, status).map_err(unreadable(what))?)
                 }
+                (None, Some(_)) if uid != root && self.scope.without_status.contains(&kind) => continue,
                 (None, Some(status)) => Change::Status(uid, Status::from_json(kind, status).map_err(unreadable(what))?),
                 (_, None) => {
                     self.roots.remove(&uid);

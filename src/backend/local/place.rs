@@ -97,7 +97,7 @@ impl Place for Local {
         }
         self.folder.create()?;
         // Whether a family is finished is judged from all its members.
-        let mut session = Session::open(&self.folder, Scope { members: None, ..scope.clone() })?;
+        let mut session = Session::open(&self.folder, Scope { members: None, without_status: &[], ..scope.clone() })?;
         let mut transaction = session.begin(&mut |_, _| {})?;
         transaction.seed(&mut |_, _| {});
         let effects = decide(transaction.world, transaction.now);

@@ -49,7 +49,8 @@ impl PodStore {
     /// None if another supervisor runs.
     pub fn open(folder: &StateFolder) -> Result<Option<Self>> {
         let Some(lock) = Role::Supervisor.inherit(folder)? else { return Ok(None) };
-        let session = Session::open(folder, Scope::unfinished().with_members(&[Kind::Job, Kind::Pod]))?;
+        let members = Scope::unfinished().with_members(&[Kind::Job, Kind::Pod]);
+        let session = Session::open(folder, Scope { without_status: &[Kind::Job], ..members })?;
         let wake = Wake::watch(folder)?;
         let (dismiss, dismissal) = mpsc::channel();
         let (standby_folder, bell) = (folder.clone(), Bell::open(folder)?);
@@ -68,7 +69,7 @@ impl PodStore {
         self.session.folder()
     }
 
-    /// All configuration, and the jobs and pods of unfinished work.
+    /// All configuration, and the jobs and pods of unfinished work. The status of a step's job is stale.
     pub fn world(&self) -> &World {
         self.session.world()
     }
