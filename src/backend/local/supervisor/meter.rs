@@ -82,7 +82,7 @@ impl Meter {
                 containers.push((at, processes));
             }
             figures.insert(uid, usage);
-            killed.extend(enforce(pod, &containers).then_some(uid));
+            killed.extend(enforce(pod, &containers, now).then_some(uid));
         }
         if self.published.is_none_or(|published| published + INTERVAL <= now) {
             (self.published, self.ticks) = (Some(now), ticks);
@@ -115,7 +115,7 @@ fn resident(processes: &[Process]) -> u64 {
 }
 
 /// Kills each container that is over its limit, or all of them if the pod is over its own.
-fn enforce(pod: &mut RunningPod, containers: &[(usize, Vec<Process>)]) -> bool {
+fn enforce(pod: &mut RunningPod, containers: &[(usize, Vec<Process>)], now: Instant) -> bool {
     let together = || containers.iter().flat_map(|(_, processes)| processes).copied().collect::<Vec<_>>();
     let whole = pod.plan.memory.and_then(|limit| excess(&together(), limit));
     let mut killed = false;
@@ -124,7 +124,7 @@ fn enforce(pod: &mut RunningPod, containers: &[(usize, Vec<Process>)]) -> bool {
         if let Some(message) = own.or_else(|| whole.clone())
             && let Some((_, running)) = pod.running().find(|(position, _)| position == at)
         {
-            running.kill_for_memory(message);
+            running.kill_for_memory(message, now);
             killed = true;
         }
     }

@@ -20,7 +20,7 @@ use super::cgroup::Cgroup;
 use super::errand::{Errand, Waker};
 use super::plan::{Launch, Plan, variable};
 use super::procfs::{self, Pid, Process};
-use super::runtime::{Handle, Postmortem};
+use super::runtime::{self, Handle, Postmortem};
 use crate::backend::local::machine::tool;
 
 pub const START_ERROR: &str = "StartError";
@@ -129,9 +129,9 @@ impl Running {
         self.kill_at = Some(self.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
     }
 
-    pub fn kill_for_memory(&mut self, message: String) {
+    pub fn kill_for_memory(&mut self, message: String, now: Instant) {
         self.out_of_memory = Some(message);
-        self.stop(Instant::now());
+        self.stop(now);
     }
 
     pub fn next_wake(&self, now: Instant) -> Option<Instant> {
@@ -182,7 +182,7 @@ impl Running {
                 if !found.started && matches!(exit.code, Some(125..=127)) {
                     (exit.reason, exit.message) = (START_ERROR, format!("did not start: {}", last_line(&plan.log)));
                 }
-                found.out_of_memory
+                found.out_of_memory || runtime::take_memory_mark(plan, launch)
             }
         };
         let exit = self.exit.take()?;

@@ -51,7 +51,6 @@ impl Handle {
     /// The command that runs the container to its end.
     pub fn run(&self, plan: &Plan, launch: &Launch, image: &Image) -> Result<Command, String> {
         let unprepared = |error| format!("its files could not be prepared: {error}");
-        // podman's monitor leaves files in the folder that it starts in.
         let folder = plan.scratch.folder(&launch.unique_name).map_err(unprepared)?;
         let mut command = self.client();
         command.current_dir(&folder).args(["run", "--network=host", "--log-driver=none", "--stop-timeout=0"]);
@@ -111,6 +110,12 @@ impl Handle {
         let (status, out_of_memory) = state.trim().split_once(' ').unwrap_or_default();
         Postmortem { started: !["", "created", "configured"].contains(&status), out_of_memory: out_of_memory == "true" }
     }
+}
+
+/// Whether podman's monitor saw the container run out of memory. Some versions say so only by
+/// leaving a file in the folder that the client started in, and `inspect` denies it.
+pub fn take_memory_mark(plan: &Plan, launch: &Launch) -> bool {
+    plan.scratch.folder(&launch.unique_name).and_then(|folder| std::fs::remove_file(folder.join("oom"))).is_ok()
 }
 
 fn options(launch: &Launch, image: &Image) -> Vec<String> {
