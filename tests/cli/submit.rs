@@ -135,6 +135,8 @@ fn a_dry_run_forecasts_and_writes_nothing() {
     manifest(&sandbox, &[job("small", 1, "true"), job("huge", 3, "true")]);
     let plan = exits(&sandbox, "submit -f in.yaml --dry-run", 0, "vcjob/small, which starts now on test").stdout;
     assert!(plan.contains("vcjob/huge, which waits (NeverFits)"), "{plan}");
+    let typed = sandbox.json(&["run", "--dry-run", "--", "sh", "-c", "SEED=1 python train.py"]);
+    assert_eq!(typed[0]["ref"], "vcjob/train-*****");
     exits(&sandbox, "run --dry-run --queue nowhere -- true", 0, "queue/nowhere does not exist");
     assert_eq!(listed(&sandbox), [""; 0]);
 }

@@ -170,17 +170,21 @@ impl Ops {
         names::with_fresh_names(&submission.documents, |named| {
             let world = self.place.read(&submission.scope(named, Scope::unfinished()))?;
             self.with_snapshot(&world, |at| {
-                Ok(stage::stage(submission, named, &world, at.now, can_run_images)?.map(|staged| preview(at, staged)))
+                Ok(stage::stage(submission, named, &world, at.now, can_run_images)?
+                    .map(|staged| preview(at, submission, staged)))
             })
         })
     }
 }
 
-fn preview(at: Snapshot<'_>, mut staged: Staged) -> Preview {
+fn preview(at: Snapshot<'_>, submission: &Submission, mut staged: Staged) -> Preview {
     let outcome = forecast::run(at, std::mem::take(&mut staged.effects));
     let Submitted { mut entries, warnings } = staged.submitted(&outcome.created);
-    for entry in entries.iter_mut().filter(|entry| entry.is_workload) {
-        entry.forecast = Some(forecast::of(&outcome, entry.uid));
+    for (entry, document) in entries.iter_mut().zip(&submission.documents) {
+        entry.forecast = entry.is_workload.then(|| forecast::of(&outcome, entry.uid));
+        if document.object.meta().name.is_empty() {
+            names::mask_suffix(&mut entry.reference);
+        }
     }
     let mut lines = Vec::new();
     for entry in entries.iter().take(MOST_LINES) {

@@ -37,6 +37,11 @@ pub(super) fn with_fresh_names<T>(
     Err(OpsError::Refused("no free name could be made from generateName; delete some earlier runs".into()))
 }
 
+/// Hides the drawn end of a name: a preview's draw is not that of the submission after it.
+pub(super) fn mask_suffix(reference: &mut String) {
+    reference.replace_range(reference.len() - SUFFIX_LENGTH.., &"*".repeat(SUFFIX_LENGTH));
+}
+
 fn suffix(number: u64) -> String {
     let base = ALPHABET.len() as u64;
     (0..SUFFIX_LENGTH as u32).map(|place| char::from(ALPHABET[(number / base.pow(place) % base) as usize])).collect()
@@ -49,6 +54,10 @@ pub(super) fn prefix_for(command: &[String]) -> Name {
     let is_interpreter =
         |word: &String| INTERPRETERS.contains(&stem(word).trim_end_matches(|c: char| c.is_ascii_digit()));
     let telling = match command {
+        [shell, flag, script, ..] if flag == "-c" && ["sh", "bash"].contains(&stem(shell).as_str()) => {
+            let words = script.split_whitespace().skip_while(|word| word.contains('=') || *word == "exec");
+            return prefix_for(&Vec::from_iter(words.take(2).map(String::from)));
+        }
         [program, script, ..] if is_interpreter(program) && !script.starts_with('-') => Some(script),
         _ => command.first(),
     };
@@ -79,12 +88,13 @@ mod tests {
         let cases = [
             ("sleep 5", "sleep-"),
             ("/usr/bin/python3.12 tools/Train_Model.py --fast", "train-model-"),
-            ("sh -c true", "sh-"),
+            ("bash -x", "bash-"),
             ("./7z a", "z-"),
             ("./データ", "run-"),
         ];
         for (command, prefix) in cases {
             assert_eq!(prefix_for(&command.split(' ').map(String::from).collect::<Vec<_>>()), prefix);
         }
+        assert_eq!(prefix_for(&["sh", "-c", "SEED=1 python train.py | tee log"].map(String::from)), "train-");
     }
 }
