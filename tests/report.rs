@@ -91,6 +91,17 @@ fn rows_put_what_is_stuck_first_and_say_why() {
 }
 
 #[test]
+fn the_note_of_a_failure_leads_with_its_cause() {
+    let steps = "[{name: fit, replicas: 2, run: ./fit, annotations: {batchdeck.io/duration: 1s, batchdeck.io/exit-code: '137'}}]";
+    let flow =
+        format!("{{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {{name: f}}, spec: {{steps: {steps}}}}}");
+    let mut simulation = Simulation::from_yaml(&format!("{CLUSTER}---\n{flow}"), None).unwrap();
+    simulation.run().unwrap();
+    let note = |kind, name| report::row(simulation.world(), find(simulation.world(), kind, name)).note;
+    assert_eq!([note(Kind::Job, "f-fit"), note(Kind::Flow, "short")], ["OOMKilled, exit 137 in main-0", "bad: exit 3"]);
+}
+
+#[test]
 fn a_graph_holds_the_steps_that_have_not_started() {
     let world = world_at(30);
     let graph = report::graph(&world, find(&world, Kind::Job, "short-bad").uid()).unwrap();
@@ -104,6 +115,7 @@ fn a_graph_holds_the_steps_that_have_not_started() {
         ("join", State::Waiting, &[2, 3]),
     ];
     assert_eq!((&seen[..], graph.parts), (&expected[..], Parts { done: 0, total: 5 }));
+    assert_eq!(graph.steps[0].note, "exit 3");
     let join = report::members(&world, graph.uid).remove(4);
     assert_eq!(
         (join.reference.as_str(), join.reason, join.note.as_str()),

@@ -54,7 +54,7 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
     match (object, job_of(world, object)) {
         (Object::Pod(pod), _) => {
             lines.push(("Needs", text::resources(&row.requests)));
-            lines.extend(list("Runs", commands(&pod.spec.shared)));
+            lines.extend(list("Runs", commands(&pod.spec.shared).flat_map(split_lines)));
             lines.push(("GPUs", pod.status.gpus.join(", ")));
             lines.push(("Restarts", or_empty((pod.status.restarts > 0).then_some(pod.status.restarts))));
         }
@@ -67,7 +67,7 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
             let (least, all) = (job.spec.minimum(), job.spec.replicas());
             lines.push(("Gang", or_empty((all > 1).then(|| format!("{least} of {all} pods at once")))));
             let runs: BTreeSet<String> = job.spec.tasks.iter().flat_map(|task| commands(&task.template.spec)).collect();
-            lines.extend(list("Runs", runs.into_iter()));
+            lines.extend(list("Runs", runs.into_iter().flat_map(split_lines)));
             lines.push(("Estimate", or_empty(job.spec.running_estimate)));
             lines.push((
                 "Evicted",
@@ -89,6 +89,10 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
         ("Finished", ago(row.finished, now)),
     ]);
     lines
+}
+
+fn split_lines(script: String) -> Vec<String> {
+    script.lines().map(String::from).collect()
 }
 
 /// The command of each container, or its image if it names none.

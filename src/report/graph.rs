@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smol_str::format_smolstr;
 
-use super::{Parts, Standing, standing, standing::of_step, text, workloads::short_note};
+use super::{Parts, Standing, note, standing, standing::of_step, text};
 use crate::model::{
     Name, Object, Reason, State, Step, Uid, World,
     dag::Dag,
@@ -77,7 +77,10 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
                 uid: record.map(Step::uid),
                 job: job.filter(|uid| world.object(*uid).is_some()),
                 job_reference: job.map(|_| format!("vcjob/{}", dag.job_name(flow.meta(), unit))),
-                note: short_note(&standing),
+                note: match record.and_then(|record| world.object(record.uid())) {
+                    Some(record) => note::note(world, record, &standing),
+                    None => note::short(&standing),
+                },
                 standing,
                 history: record.map(|record| record.status.history.clone()).unwrap_or_default(),
             });

@@ -7,6 +7,7 @@ mod describe;
 mod export;
 mod graph;
 mod nodes;
+mod note;
 mod queues;
 mod standing;
 pub mod text;

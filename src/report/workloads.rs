@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{GraphStep, Standing, graph, nodes::Requests, standing, standing::phase, text};
+use super::{GraphStep, Standing, graph, nodes::Requests, note::note, standing, standing::phase};
 use crate::model::{
     Job, JobTemplate, Kind, Labels, Meta, Name, Object, Owner, Pod, PodGroup, Reason, Resources, Span, State, Step,
     Time, Uid, World,
@@ -312,40 +312,5 @@ fn priority_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
         Object::CronJob(cron) => Some(&cron.spec.job_template.spec.priority_class_name),
         Object::Flow(flow) => Some(&flow.spec.priority),
         _ => job_of(world, object).map(|job| job.spec.priority_class_name.as_str()),
-    }
-}
-
-/// The message, or a shorter form of it where the figures say the same.
-pub(super) fn short_note(standing: &Standing) -> String {
-    // One resource is enough for a note, and the first is the one that people count.
-    let short = text::resources(&standing.shortfall);
-    match (standing.reason, short.split(", ").next().filter(|short| !short.is_empty())) {
-        (Some(Reason::NoRoom), Some(short)) => format!("short {short}"),
-        (Some(Reason::Quota), Some(short)) => format!("{short} over its quota"),
-        _ => text::plain(&standing.message).into_owned(),
-    }
-}
-
-fn note(world: &World, object: &Object, standing: &Standing) -> String {
-    let own = short_note(standing);
-    match object {
-        Object::Job(job) if job.status.evictions > 0 && standing.state == State::Queued => {
-            if own.is_empty() {
-                "evicted".into()
-            } else {
-                format!("evicted, {own}")
-            }
-        }
-        Object::Flow(_) | Object::JobFlow(_) if standing.state == State::Running => {
-            let steps_that_are = |state: State| {
-                let steps = world.owned::<Step>(object.uid()).filter(|step| step.status.state == state);
-                let names: Vec<&Name> = steps.map(|step| &step.spec.name).collect();
-                (!names.is_empty())
-                    .then(|| format!("{} {}", text::some_of(&names, 2), state.to_string().to_lowercase()))
-            };
-            let news = [State::Failed, State::Running, State::Queued].into_iter().find_map(steps_that_are);
-            news.map_or(own, |news| text::plain(&news).into_owned())
-        }
-        _ => own,
     }
 }

@@ -1,0 +1,62 @@
+//! The one short line beside a row. It leads with the cause, as a narrow column cuts off the rest.
+
+use super::{Standing, standing::of_step, text, workloads::job_of};
+use crate::model::{Job, Name, Object, Pod, Reason, State, Step, World, pod::PodPhase};
+
+pub(super) fn note(world: &World, object: &Object, standing: &Standing) -> String {
+    let particular = match (standing.state, object, job_of(world, object)) {
+        (State::Failed, Object::Pod(pod), _) => failure_of_pod(pod),
+        (State::Failed, _, Some(job)) => failure_of_job(world, job),
+        (State::Failed, Object::Flow(_) | Object::JobFlow(_), _) => failure_of_flow(world, object),
+        (State::Running, Object::Flow(_) | Object::JobFlow(_), _) => news_of_flow(world, object),
+        (State::Queued, _, Some(job)) if job.status.evictions > 0 => {
+            Some(format!("evicted, {}", short(standing)).trim_end_matches(", ").into())
+        }
+        _ => None,
+    };
+    particular.map_or_else(|| short(standing), |note| text::plain(&note).into_owned())
+}
+
+/// The message, or a shorter form of it where the figures say the same.
+pub(super) fn short(standing: &Standing) -> String {
+    // One resource is enough for a note, and the first is the one that people count.
+    let shortfall = text::resources(&standing.shortfall);
+    match (standing.reason, shortfall.split(", ").next().filter(|first| !first.is_empty())) {
+        (Some(Reason::NoRoom), Some(first)) => format!("short {first}"),
+        (Some(Reason::Quota), Some(first)) => format!("{first} over its quota"),
+        _ => text::plain(&standing.message).into_owned(),
+    }
+}
+
+fn failure_of_pod(pod: &Pod) -> Option<String> {
+    let status = &pod.status;
+    match (status.reason.as_str(), status.exit_code) {
+        ("" | "Error", Some(code)) => Some(format!("exit {code}")),
+        ("OOMKilled", Some(code)) => Some(format!("OOMKilled, exit {code}")),
+        _ => [&status.message, &status.reason].into_iter().find(|words| !words.is_empty()).map(Name::to_string),
+    }
+}
+
+fn failure_of_job(world: &World, job: &Job) -> Option<String> {
+    let failed_by_itself = |pod: &&Pod| pod.status.phase == PodPhase::Failed && pod.status.stopping.is_none();
+    let failed = world.owned::<Pod>(job.uid()).filter(failed_by_itself);
+    let first =
+        failed.filter(|pod| pod.status.exit_code == job.status.exit_code).min_by_key(|pod| pod.status.finished)?;
+    let cause = failure_of_pod(first)?;
+    Some(if job.spec.replicas() > 1 { format!("{cause} in {}-{}", first.spec.task, first.spec.index) } else { cause })
+}
+
+fn failure_of_flow(world: &World, flow: &Object) -> Option<String> {
+    let failed = world.owned::<Step>(flow.uid()).filter(|step| step.status.state == State::Failed);
+    let first = failed.min_by_key(|step| step.status.finished)?;
+    Some(format!("{}: {}", first.spec.name, note(world, world.object(first.uid())?, &of_step(world, first))))
+}
+
+/// The steps that failed, or else those that run, or else those that wait for room.
+fn news_of_flow(world: &World, flow: &Object) -> Option<String> {
+    [State::Failed, State::Running, State::Queued].into_iter().find_map(|state| {
+        let steps = world.owned::<Step>(flow.uid()).filter(|step| step.status.state == state);
+        let names: Vec<&Name> = steps.map(|step| &step.spec.name).collect();
+        (!names.is_empty()).then(|| format!("{} {}", text::some_of(&names, 2), state.to_string().to_lowercase()))
+    })
+}
