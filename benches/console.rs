@@ -74,8 +74,7 @@ fn main() -> ExitCode {
     };
     used.submit(&(0..300).map(flow).collect::<String>());
     used.ok(&["wait", "--all"]);
-    // Ages show seconds during their first minute.
-    sleep(Duration::from_secs(60));
+
     let history = measure("300 finished flows", &used, &[], "3/3 done", true);
 
     let demo = measure("the demo, running", &Sandbox::new(), &["--demo"], "Running", false);

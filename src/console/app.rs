@@ -17,7 +17,7 @@ use super::views::View;
 use super::views::help::Help;
 use super::views::message::Message;
 use super::views::submit::Submit;
-use super::widgets::draw_note;
+use super::widgets::{draw_note, padded};
 use crate::backend;
 use crate::model::Uid;
 use crate::ops;
@@ -41,7 +41,7 @@ pub struct App {
 }
 
 impl App {
-    /// `problems` must be read, so they open a dialog. A lone warning goes in the status line.
+    /// `problems` must be read, so they open a dialog. Warnings go in the status line.
     pub fn new(cx: Context, selected: Option<Uid>, problems: Vec<String>, warnings: Vec<String>) -> App {
         let mut app = App {
             cx,
@@ -95,7 +95,7 @@ impl App {
 
     fn warn(&mut self, warnings: &[String]) {
         if !warnings.is_empty() {
-            self.notice = Some(Notice::Warning(warnings.join(" ")));
+            self.notice = Some(Notice::Warnings(warnings.to_vec()));
         }
     }
 
@@ -121,7 +121,12 @@ impl App {
             self.views.last_mut()?.type_in(event);
             return None;
         };
-        self.notice = None;
+        if let Some(Notice::Warnings(warnings)) = self.notice.take()
+            && action == Action::Help
+        {
+            self.views.push(Box::new(Message::new("Warnings", warnings.join("\n\n"))));
+            return None;
+        }
         let reply = match self.views.last_mut() {
             Some(view) => view.act(action, arrived, &self.cx),
             None => self.overview.act(action, &self.cx),
@@ -189,7 +194,7 @@ impl App {
             Some(dialog) if is_dialog(dialog.as_ref()) => dialog.draw(body.union(hints), buf, cx),
             Some(_) => {}
             None => {
-                self.overview.summary(cx).render(super::widgets::padded(status), buf);
+                self.overview.summary(padded(status).width, cx).render(padded(status), buf);
                 bars::hints(hints, buf, cx, self.overview.scope(), &self.overview.hints(cx));
             }
         }

@@ -9,7 +9,7 @@ use super::config::action::Action;
 use super::config::keymap::Scope;
 use super::config::theme::Role;
 use super::context::{Context, Hint};
-use super::text::{share, wrap};
+use super::text::{cut, share, wrap};
 use super::widgets::{draw_lines, padded};
 use crate::model::State;
 use crate::report::{self, text};
@@ -18,7 +18,7 @@ use crate::report::{self, text};
 pub enum Notice {
     Busy,
     Done(String),
-    Warning(String),
+    Warnings(Vec<String>),
     Failed(String),
 }
 
@@ -29,7 +29,14 @@ impl Notice {
         let span = match self {
             Notice::Busy => theme.span(Role::Dim, "Saving…"),
             Notice::Done(message) => theme.badge(State::Succeeded, text::plain(message)),
-            Notice::Warning(message) => theme.span(Role::Queued, format!("! {}", text::plain(message))),
+            Notice::Warnings(warnings) => {
+                let all = text::plain(&warnings.join(" ")).into_owned();
+                let (room, more) =
+                    (usize::from(area.width).saturating_sub(4), format!(" ({} shows all)", cx.key(Action::Help)));
+                let shown =
+                    if cut(&all, room) == all { all } else { cut(&all, room.saturating_sub(more.len())) + &more };
+                theme.span(Role::Queued, format!("! {shown}"))
+            }
             Notice::Failed(message) => theme.span(Role::Danger, text::plain(message)),
         };
         let lines = wrap(&span.into(), padded(area).width.into(), true);

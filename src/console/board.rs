@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use jiff::tz::TimeZone;
 use tokio::sync::watch;
 
 use crate::backend::{self, Place, Scope, Usage};
 use crate::engine::SchedulerConfig;
-use crate::model::{Pod, Time, Uid, World};
-use crate::ops::Snapshot;
+use crate::model::{Pod, Span, State, Step, Time, Uid, World};
+use crate::ops::{Ops, Snapshot};
 use crate::report::{self, NodeRow, QueueRow, Row};
 
 /// How many finished workloads are read at the start.
@@ -36,6 +37,7 @@ pub struct Board {
     pub fault: Option<String>,
     usage: Arc<BTreeMap<Uid, Usage>>,
     config: Arc<SchedulerConfig>,
+    zone: Option<TimeZone>,
 }
 
 impl Board {
@@ -43,8 +45,16 @@ impl Board {
         self.version > 0
     }
 
-    pub fn snapshot(&self) -> Snapshot<'_> {
-        Snapshot { world: &self.world, config: &self.config, now: self.now }
+    /// The board at the present time, which on a quiet day is long after its own.
+    pub fn snapshot(&self, ops: &Ops) -> Snapshot<'_> {
+        Snapshot { world: &self.world, config: &self.config, now: ops.place().now() }
+    }
+
+    /// A time on the user's clock, with its date unless that is today. Unlike an age, it stays true on an idle screen.
+    pub fn clock(&self, time: Time) -> String {
+        let local = |time: Time| time.timestamp().to_zoned(self.zone.clone().unwrap_or(TimeZone::UTC));
+        let format = if local(time).date() == local(self.now).date() { "%H:%M:%S" } else { "%b %d %H:%M" };
+        local(time).strftime(format).to_string()
     }
 
     pub fn reference(&self, uid: Uid) -> String {
@@ -61,12 +71,20 @@ impl Board {
 
     /// The measured use of a workload, step or pod.
     pub fn usage_of(&self, uid: Uid) -> Option<Usage> {
-        let job = self.world.get::<crate::model::Step>(uid).and_then(|step| step.status.job);
+        let job = self.world.get::<Step>(uid).and_then(|step| step.status.job);
         self.usage_of_pods(self.world.family(job.unwrap_or(uid)).into_iter().map(|member| member.uid()))
     }
 
     fn take_world(&mut self, world: &World) {
-        self.rows = report::rows(world).into();
+        let mut rows = report::rows(world);
+        // What broke today must not sink below all that has succeeded since, unless it has been run again.
+        let is_news = |row: &Row| {
+            row.state == State::Failed
+                && !row.name.contains('@')
+                && row.finished.is_some_and(|at| self.now - at < Span::seconds(86_400))
+        };
+        rows.sort_by_key(|row| (row.state.is_finished(), row.state.is_finished() && !is_news(row)));
+        self.rows = rows.into();
         self.queues = Arc::new(report::queue_tree(world));
         self.nodes = report::nodes(world).into();
         self.world = Arc::new(world.clone());
@@ -95,6 +113,7 @@ pub fn follow(place: Arc<dyn Place>, submitted: &[Uid]) -> watch::Receiver<Arc<B
     let scope = submitted.iter().fold(Scope::unfinished().recent(RECENT), |scope, &uid| scope.with_uid(uid));
     let (sender, receiver) = watch::channel(Arc::new(board.clone()));
     thread::spawn(move || {
+        board.zone = TimeZone::try_system().ok();
         let mut pause = Duration::from_millis(500);
         while let Err(error) = publish(&*place, &scope, &mut board, &sender) {
             if board.fault.replace(error.to_string()).is_none() {
@@ -122,6 +141,7 @@ fn publish(
     let mut measured: Option<Instant> = None;
     loop {
         let started = Instant::now();
+        (board.version, board.now) = (board.version + 1, place.now());
         if changed {
             board.take_world(&world);
             last_change = started;
@@ -131,7 +151,7 @@ fn publish(
             board.usage = Arc::new(place.usage().unwrap_or_default());
             measured = Some(started);
         }
-        (board.version, board.now) = (board.version + 1, place.now());
+
         if sender.send(Arc::new(board.clone())).is_err() {
             return Ok(());
         }

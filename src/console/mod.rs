@@ -97,24 +97,28 @@ async fn interact(app: &mut App) -> io::Result<()> {
             (stale, next_frame) = (false, Instant::now() + FRAME);
         }
         tokio::select! {
-            () = sleep_until(next_frame), if stale => {}
-            () = wake.notified() => {}
-            Ok(()) = boards.changed() => {}
-            input = inputs.recv() => match input {
-                Some(Input::Event(event, arrived)) => match app.handle(&event, arrived) {
-                    Some(Request::Quit) => return Ok(()),
-                    Some(Request::Repaint) => screen.repaint()?,
-                    Some(Request::Shell) => stop(app, &mut screen)?,
-                    None => {}
-                },
-                Some(Input::Closed) | None => return Ok(()),
-            },
-            _ = continued.recv() => screen.take()?,
-            _ = terminate.recv() => return Ok(()),
-            _ = hang_up.recv() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
-            _ = quit.recv() => return Ok(()),
+                    () = sleep_until(next_frame), if stale => {}
+                    () = wake.notified() => {}
+                    Ok(()) = boards.changed() => {}
+                    input = inputs.recv() => match input {
+                        Some(Input::Event(event, arrived)) => match app.handle(&event, arrived) {
+                            Some(Request::Quit) => return Ok(()),
+                            Some(Request::Repaint) => screen.repaint()?,
+                            Some(Request::Shell) => stop(app, &mut screen)?,
+                            None => {}
+                        },
+                        Some(Input::Closed) | None => return Ok(()),
+                    },
+                    // Whoever stopped this process may have reset the terminal since.
+        _ = continued.recv() => {
+            screen::give_back();
+            screen.take()?;
         }
+                    _ = terminate.recv() => return Ok(()),
+                    _ = hang_up.recv() => return Ok(()),
+                    _ = interrupt.recv() => return Ok(()),
+                    _ = quit.recv() => return Ok(()),
+                }
         stale = true;
     }
 }

@@ -164,7 +164,34 @@ fn to_ascii(c: char) -> Option<char> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+
     use super::*;
+
+    /// Runs itself again in a pseudo-terminal, where it takes the screen and panics on another thread.
+    #[test]
+    fn a_panic_is_reported_after_the_terminal_is_restored() {
+        const CHILD: &str = "BATCHDECK_TEST_PANIC";
+        if variable(CHILD).is_some() {
+            let _screen = Screen::open(false).unwrap();
+            std::thread::spawn(|| panic!("on purpose")).join().unwrap_err();
+            unreachable!("the panic ends the process");
+        }
+        let pty = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+        let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_is_reported_after_the_terminal_is_restored"]);
+        command.env(CHILD, "1");
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let mut output = Vec::new();
+        // The end of a pseudo-terminal's output can come as an error.
+        let _ = pty.master.try_clone_reader().unwrap().read_to_end(&mut output);
+        let output = String::from_utf8_lossy(&output);
+        assert_eq!(child.wait().unwrap().exit_code(), 101);
+        let (_, after) = output.split_once("\x1b[?1049l").expect("it leaves the alternate screen");
+        // Only a terminal that is no longer raw adds the return.
+        assert!(after.contains("on purpose\r\n") && !after.contains("ends the process"), "{output:?}");
+    }
 
     #[test]
     fn true_colours_become_the_nearest_indexed_ones() {

@@ -13,7 +13,7 @@ use super::board::Board;
 use super::context::Context;
 use crate::ops::Ops;
 
-/// The least time between two runs of a [`Live`] value.
+/// The least time between two runs of a [`Live`] value. A slow one rests for longer.
 const REFRESH: Duration = Duration::from_millis(400);
 
 /// One piece of background work.
@@ -62,8 +62,8 @@ type Recipe<T> = Arc<dyn Fn(&Ops, &Board) -> T + Send + Sync>;
 pub struct Live<T> {
     pub value: Option<T>,
     recipe: Recipe<T>,
-    task: Task<(u64, T)>,
-    /// The version of the board that `value` came from, and when it arrived.
+    task: Task<(u64, Instant, T)>,
+    /// The version of the board that `value` came from, and when it may be worked out again.
     made: Option<(u64, Instant)>,
 }
 
@@ -74,20 +74,23 @@ impl<T: Send + 'static> Live<T> {
 
     /// Collects a new value, and says whether there was one.
     pub fn poll(&mut self, cx: &Context) -> bool {
-        let fresh = self.task.take().map(|(version, value)| {
-            self.made = Some((version, Instant::now()));
+        let fresh = self.task.take().map(|(version, rested, value)| {
+            self.made = Some((version, rested));
             self.value = Some(value);
         });
         if cx.board.is_loaded()
             && self.task.is_idle()
             && self.made.is_none_or(|(version, _)| version < cx.board.version)
         {
-            let pause = self.made.map_or(Duration::ZERO, |(_, at)| REFRESH.saturating_sub(at.elapsed()));
+            let pause =
+                self.made.map_or(Duration::ZERO, |(_, rested)| rested.saturating_duration_since(Instant::now()));
             let (recipe, boards) = (self.recipe.clone(), cx.boards.clone());
             self.task = Task::spawn(cx, move |ops, _| {
                 thread::sleep(pause);
                 let board = boards.borrow().clone();
-                (board.version, recipe(ops, &board))
+                let started = Instant::now();
+                let value = recipe(ops, &board);
+                (board.version, Instant::now() + REFRESH.max(started.elapsed() * 4), value)
             });
         }
         fresh.is_some()

@@ -210,6 +210,11 @@ impl Table {
         Table { columns }
     }
 
+    /// The room that is left for the last column.
+    pub fn last_width(&self) -> usize {
+        self.columns.iter().flatten().last().map_or(0, |column| column.width)
+    }
+
     pub fn header(&self, theme: &Theme) -> Line<'static> {
         self.row(
             self.columns.iter().map(|column| theme.span(Role::Dim, column.map_or("", |c| c.title)).into()).collect(),

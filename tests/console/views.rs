@@ -47,9 +47,18 @@ fn a_huge_log_opens_at_either_end_and_pages_past_what_was_read() {
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("> huge").press("l").sees("tail 5000.");
     for page in 1..=40 {
-        console.press(PAGE_UP).sees(&format!("tail {}.", 5000 - 20 * page));
+        console.press(PAGE_UP).sees(&format!("tail {}.", 5000 - 21 * page));
     }
     console.press("g").sees("head 1.").sees("paused at 0% of 5GiB").press("G").sees("tail 5000.");
+}
+
+#[test]
+fn scrolling_gets_past_a_progress_bar_longer_than_what_is_read_at_once() {
+    let sandbox = Sandbox::with_cpus(2);
+    job(&sandbox, "bar", "echo before; seq 40000 | tr '\\n' '\\r'; echo; seq -f 'after %g.' 99", "Succeeded");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("> bar").press("l").sees("after 99.").press("g").sees("before");
+    crate::support::wait_until("what follows the bar", || console.press(DOWN).text().contains("after "));
 }
 
 #[test]
@@ -59,7 +68,7 @@ fn describe_has_events_and_yaml_hides_the_environment() {
     sandbox.wait_for_state("secretive", "Failed");
     let mut console = Terminal::sized(&sandbox, &[], 100, 70);
     console.sees("> secretive").press("d").sees_line(&["State", "Failed"]).sees("Events, latest first");
-    assert!(!console.text().contains("None."));
+    console.sees_line(&["Started", "secretive-main-0 on test"]).sees_line(&["! Ended", "exit 5"]);
     console.press(ESC).press("y").sees("apiVersion: batch.volcano.sh/v1alpha1").sees("TOKEN");
     assert!(!String::from_utf8_lossy(&console.output()).contains("hunter2"));
 }

@@ -1,7 +1,7 @@
 //! The selected flow as a graph, coloured by state, with keys that walk it.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
 
 use super::Seat;
@@ -187,7 +187,10 @@ impl Flow {
             };
             return draw_note(&format!("No flow to draw.{how}"), area, buf, theme);
         };
-        let room = padded(seat.area.inner(ratatui::layout::Margin::new(1, 1)));
+        let inner = seat.area.inner(Margin::new(1, 1));
+        // The padding is given up when that is all it takes to show the whole graph.
+        let overhang = shown.graph.fitting(inner.as_size()).width.saturating_sub(padded(inner).width.into());
+        let room = if (1..=2).contains(&overhang) { inner } else { padded(inner) };
         let picture = shown.graph.fitting(room.as_size());
         let spare = room.height.saturating_sub(picture.height.try_into().unwrap_or(u16::MAX));
         let area = Rect { y: room.y + (spare / 2).min(2), height: room.height - (spare / 2).min(2), ..room };

@@ -81,7 +81,7 @@ impl Overview {
             if let Some(uid) = self.sought.take_if(|uid| cx.board.world.object(*uid).is_some()) {
                 self.workloads.show(uid);
                 self.openers.clear();
-                self.focus = if self.focus == Pane::Flow { Pane::Flow } else { Pane::Workloads };
+                self.focus = Pane::Workloads;
             }
             self.queues.refresh(&cx.board);
             self.nodes.refresh(&cx.board);
@@ -155,8 +155,8 @@ impl Overview {
     }
 
     /// The selection in one line, for screens that have no room for its panel.
-    pub fn summary(&self, cx: &Context) -> Line<'static> {
-        self.selection.summary(cx)
+    pub fn summary(&self, width: u16, cx: &Context) -> Line<'static> {
+        self.selection.summary(width, cx)
     }
 
     pub fn hints(&self, cx: &Context) -> Vec<Hint<'static>> {
@@ -165,12 +165,11 @@ impl Overview {
             hints.push((&[Action::Back], "back"));
         }
         hints.extend(self.target(cx).into_iter().flat_map(|target| target.hints(&cx.board)));
-        let before_rarer = hints.iter().position(|(actions, _)| actions[0] == Action::Open).unwrap_or(hints.len());
-        hints.insert(before_rarer, (&[Action::Submit], "submit"));
-        hints.extend::<[Hint<'static>; 2]>([
-            (&[Action::Zoom], if self.zoomed { "unzoom" } else { "zoom" }),
-            (&[Action::NextPane], "pane"),
-        ]);
+        let rarer =
+            |first: Action, hints: &[Hint<'_>]| hints.iter().take_while(|(actions, _)| actions[0] != first).count();
+        hints.insert(rarer(Action::Open, &hints), (&[Action::Submit], "submit"));
+        hints.insert(rarer(Action::Describe, &hints), (&[Action::Zoom], if self.zoomed { "unzoom" } else { "zoom" }));
+        hints.push((&[Action::NextPane], "pane"));
         hints.retain(|(actions, _)| !actions[0].changes() || cx.ops.read_only().is_none());
         hints
     }

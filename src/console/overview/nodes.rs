@@ -2,7 +2,6 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::text::Line;
-use unicode_width::UnicodeWidthStr;
 
 use super::Seat;
 use super::target::Target;
@@ -68,8 +67,21 @@ impl Nodes {
         let nodes = &board.nodes;
         let page = usize::from(seat.area.height.saturating_sub(2));
         let header = page > nodes.len() || page > 5;
-        let unusable = nodes.iter().filter(|node| node.cordoned || !node.ready).count();
-        let footer = if unusable > 0 { format!("{unusable} out of use") } else { String::new() };
+        let count = |word: &str, is: fn(&NodeRow) -> bool| {
+            Some(nodes.iter().filter(|node| is(node)).count())
+                .filter(|&count| count > 0)
+                .map(|count| format!("{count} {word}"))
+        };
+        let footer = [count("not ready", |node| !node.ready), count("cordoned", |node| node.cordoned)]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", ");
+        let name = |node: &NodeRow| match (node.ready, node.cordoned) {
+            (false, _) => theme.span(Role::Failed, format!("{} {}", node.name, theme.glyph(Role::Failed))),
+            (_, true) => theme.span(Role::Suspended, format!("{} {}", node.name, theme.glyph(Role::Suspended))),
+            _ => theme.span(Role::Text, node.name.as_str()),
+        };
         let place =
             if nodes.len() + usize::from(header) > page { self.cursor.place(nodes.len()) } else { String::new() };
         let widest = |width: &dyn Fn(&NodeRow) -> usize| nodes.iter().map(width).max().unwrap_or(0);
@@ -97,11 +109,11 @@ impl Nodes {
             return draw_note("No node has been recorded yet.", area, buf, theme);
         }
 
-        let name_width = widest(&|node| node.name.width()).min(usize::from(area.width) / 3);
+        let name_width = widest(&|node| name(node).width()).min(usize::from(area.width) / 3);
         // The two gauges share what the names, the GPUs and their own figures leave.
         let spare = usize::from(area.width)
             .saturating_sub(3 + name_width.max(4) + if gpu_width > 0 { gpu_width + 2 } else { 0 } + 2 * 7);
-        let bar = Some((spare / 2).min(if seat.zoomed { spare / 8 } else { 12 }).min(12))
+        let bar = Some((spare / 2).min(if seat.zoomed { spare / 16 } else { 12 }).min(12))
             .filter(|&bar| bar >= 3)
             .unwrap_or(0);
         let figure_width =
@@ -110,8 +122,8 @@ impl Nodes {
         let columns = vec![
             Some(Column::left("NAME", name_width)),
             (gpu_width > 0).then(|| Column::left("GPU", gpu_width)),
-            Some(Column::left("CPU", bar + 1 + figures[0]).optional(4)),
-            Some(Column::left("MEM", bar + 1 + figures[1]).optional(3)),
+            Some(Column::left("CPU", bar + bar.min(1) + figures[0]).optional(4)),
+            Some(Column::left("MEM", bar + bar.min(1) + figures[1]).optional(3)),
             seat.zoomed.then(|| Column::left("MEASURED", 15).optional(2)),
             Some(Column::left("NOTE", 8).optional(1)),
         ];
@@ -140,10 +152,9 @@ impl Nodes {
                 theme.span(Role::Suspended, format!("{}{gap}", node.note)),
                 theme.span(Role::Dim, some_of(&holders, 4)),
             ];
-            let name =
-                theme.span(if node.cordoned || !node.ready { Role::Suspended } else { Role::Text }, node.name.as_str());
+
             vec![
-                name.into(),
+                name(node).into(),
                 gpus(node, theme),
                 meter(CPU, figures[0]),
                 meter(MEMORY, figures[1]),

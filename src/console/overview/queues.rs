@@ -18,7 +18,7 @@ use crate::console::text::share;
 use crate::console::widgets::{Border, Column, Table, gauge, highlight, moved};
 use crate::model::queue::QueueState;
 use crate::model::resources::{CPU, GPU, MEMORY};
-use crate::model::{Name, Quantity};
+use crate::model::{Name, Quantity, State};
 use crate::report::text::{amount, resource_name, short_duration};
 use crate::report::{self, QueueRow};
 
@@ -126,20 +126,28 @@ impl Queues {
                 widest(&|path, queue| indent(path.len() - 1) + queue.name.width()).min(usize::from(area.width) / 2),
             )),
             Some(Column::left("", BAR + 1).optional(8)),
-            Some(Column::right("USED", widest(&|_, queue| used(queue, &resource).len()).max(5))),
+            Some(Column::right(
+                "USED",
+                widest(&|_, queue| used(queue, &resource).len()).max(if resource == GPU { 5 } else { 7 }),
+            )),
             header.then(|| Column::right("RUN", 3).optional(7)),
         ];
-        columns.extend(
-            others.iter().map(|other| wide(resource_name(other), widest(&|_, queue| used(queue, other).len()), 4)),
-        );
+        columns.extend(others.iter().map(|other| {
+            wide(
+                if *other == MEMORY { "MEMORY" } else { resource_name(other) },
+                widest(&|_, queue| used(queue, other).len()),
+                4,
+            )
+        }));
         columns.extend([
             wide("LIMIT", 6, 6),
             wide("GUARANTEE", 6, 2),
             wide("WEIGHT", 3, 3),
             wide("OLDEST", 5, 1),
-            Some(Column::left("", 8)),
+            Some(Column::left("", 4)),
         ]);
         let table = Table::fit(columns, usize::from(area.width).saturating_sub(2));
+        let roomy = table.last_width() >= "o 99 queued".len();
         let cells = |queue: &QueueRow| {
             let (using, deserved) =
                 (queue.used.get(&resource).milli() as f64, queue.deserved.get(&resource).milli() as f64);
@@ -147,9 +155,11 @@ impl Queues {
             bar.push_span(theme.span(Role::Reserved, if using > deserved && deserved > 0.0 { "+" } else { "" }));
             let or_none = |limit: Quantity| if limit == Quantity::ZERO { "-".into() } else { amount(&resource, limit) };
             let note = match queue.pending {
-                _ if queue.state != QueueState::Open => theme.span(Role::Suspended, "closed"),
+                _ if queue.state != QueueState::Open => {
+                    theme.badge(State::Suspended, if roomy { "closed" } else { "" })
+                }
                 0 => Span::default(),
-                pending => theme.span(Role::Queued, format!("{pending} queued")),
+                pending => theme.badge(State::Queued, format!("{pending}{}", if roomy { " queued" } else { "" })),
             };
             let mut cells = vec![
                 queue.name.to_string().into(),

@@ -9,7 +9,7 @@ use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::Context;
 use crate::console::task::Live;
-use crate::console::text::{measured, wrap};
+use crate::console::text::{cut, cut_middle, measured, wrap};
 use crate::console::views::View;
 use crate::console::views::logs::Logs;
 use crate::console::views::page::{event_line, events, facts};
@@ -19,7 +19,8 @@ use crate::report;
 use crate::report::text::{plain, resources};
 
 /// What the title or the description page says well enough.
-const LEFT_OUT: [&str; 8] = ["Name", "Namespace", "Uid", "Labels", "Part of", "Reason", "Started", "Finished"];
+const LEFT_OUT: [&str; 9] =
+    ["Submitted", "Name", "Namespace", "Uid", "Labels", "Part of", "Reason", "Started", "Finished"];
 
 #[derive(Default)]
 pub struct Selection {
@@ -53,13 +54,13 @@ impl Selection {
         (self.panel_shown, self.tail_shown) = (false, false);
     }
 
-    pub fn summary(&self, cx: &Context) -> Line<'static> {
+    pub fn summary(&self, width: u16, cx: &Context) -> Line<'static> {
         let Context { board, theme, .. } = cx;
         let Some(target) = self.target.as_ref().filter(|_| !self.panel_shown) else { return Line::default() };
         let object = target.seen().and_then(|uid| board.world.object(uid));
         let (name, mut parts) = match (object, &target.step) {
             (Some(object), _) if object.kind().is_configuration() => {
-                let facts = facts(board, object.uid())
+                let facts = facts(board, object.uid(), board.now)
                     .into_iter()
                     .filter(|(label, _)| !label.is_empty() && !LEFT_OUT.contains(label));
                 (object.reference(), facts.map(|(label, value)| format!("{} {value}", label.to_lowercase())).collect())
@@ -77,14 +78,16 @@ impl Selection {
             (None, None) => return Line::default(),
         };
         parts.retain(|part| !part.is_empty());
-        Line::from(vec![theme.span(Role::Header, plain(&name)), Span::raw(format!("  {}", plain(&parts.join("; "))))])
+        let name = theme.span(Role::Header, cut_middle(&plain(&name), usize::from(width / 2)) + "  ");
+        let rest = cut(&plain(&parts.join("; ")), usize::from(width).saturating_sub(name.width()));
+        Line::from(vec![name, Span::raw(rest)])
     }
 
     pub fn draw_panel(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let Context { board, theme, .. } = cx;
         self.panel_shown = true;
         let (title, facts) = match (self.seen(), self.target.as_ref().and_then(|target| target.step.as_ref())) {
-            (Some(uid), _) => (board.reference(uid), facts(board, uid)),
+            (Some(uid), _) => (board.reference(uid), facts(board, uid, board.now)),
             (None, Some(step)) => {
                 (step.name.to_string(), vec![("State", step.state.to_string()), ("Message", step.note.clone())])
             }
@@ -100,14 +103,17 @@ impl Selection {
         }
         let inner = padded(inner);
         let entries = facts.chunk_by(|_, (label, _)| label.is_empty()).filter(|entry| !LEFT_OUT.contains(&entry[0].0));
-        let pairs: Vec<_> =
-            entries.flat_map(|entry| entry.iter().take(3)).map(|(label, value)| (*label, value.as_str())).collect();
-        let mut lines = labelled(pairs, inner.width, theme);
+        // A whole script would push out all that follows it.
+        let most = |label| if label == "Runs" { usize::from(inner.width) } else { usize::MAX };
+        let pairs: Vec<_> = entries
+            .flat_map(|entry| entry.iter().take(3).map(|(label, value)| (*label, cut(value, most(entry[0].0)))))
+            .collect();
+        let mut lines = labelled(pairs.iter().map(|(label, value)| (*label, value.as_str())), inner.width, theme);
         let events = self.events.iter().flat_map(|events| events.value.iter().flatten().rev());
         let room = usize::from(inner.height).saturating_sub(lines.len() + 1);
         lines.push(Line::default());
         lines.extend(
-            events.flat_map(|event| wrap(&event_line(event, board.now, theme), inner.width.into(), true)).take(room),
+            events.flat_map(|event| wrap(&event_line(event, board, theme), inner.width.into(), true)).take(room),
         );
         draw_lines(&lines, inner, buf);
     }

@@ -188,7 +188,7 @@ impl Workloads {
                 Some(Column::right("MEMORY", 11).optional(7)),
                 wide(Column::right("TRY", 3), 3),
                 Some(Column::right("TIME", 5).optional(15)),
-                Some(Column::left("NOTE", (width * 3 / 10).min(40))),
+                Some(Column::left("NOTE", (width * 3 / 10).clamp(22, 36))),
             ];
         let list = List {
             columns,

@@ -53,12 +53,12 @@ impl Choice {
     /// `action` on each of `targets`.
     pub fn action(label: impl Into<String>, action: ops::Action, targets: Vec<Uid>) -> Choice {
         let verb = action.verb();
-        let proposal = Live::new(move |_, board| {
+        let proposal = Live::new(move |ops, board| {
             if targets.iter().any(|&uid| board.world.object(uid).is_none()) {
                 return Err("It is gone: it was deleted or replaced after you chose it.".to_owned());
             }
             let plans: ops::Result<Vec<_>> =
-                targets.iter().map(|&uid| ops::plan(board.snapshot(), &action, uid)).collect();
+                targets.iter().map(|&uid| ops::plan(board.snapshot(ops), &action, uid)).collect();
             let plans = plans.map_err(|error| error.to_string())?;
             let others: Vec<_> = plans.iter().skip(1).map(|plan| &plan.reference).collect();
             let mut title = plans.first().map(|plan| plan.title.clone()).unwrap_or_default();
@@ -76,11 +76,16 @@ impl Choice {
     }
 
     /// Submitting what `read` gives. It is read once, so an edit to a file cannot change what was confirmed.
-    pub fn submission(name: String, read: impl Fn() -> ops::Result<Submission> + Send + Sync + 'static) -> Choice {
+    pub fn submission(
+        name: String,
+        source: ops::Line,
+        read: impl Fn() -> ops::Result<Submission> + Send + Sync + 'static,
+    ) -> Choice {
         let once = OnceLock::new();
         let proposal = Live::new(move |ops, _| {
             let submission = once.get_or_init(|| read().map(Arc::new).map_err(|error| error.to_string())).clone()?;
-            let mut lines = ops.preview(&submission).map_err(|error| error.to_string())?.lines;
+            let mut lines = vec![source.clone()];
+            lines.extend(ops.preview(&submission).map_err(|error| error.to_string())?.lines);
             lines.extend(
                 submission.warnings.0.iter().map(|warning| ops::Line { label: "Warning", text: warning.to_string() }),
             );

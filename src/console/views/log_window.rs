@@ -51,6 +51,11 @@ impl Window {
         Ok(Window { lines: kept.iter().map(|(offset, _)| *offset).zip(lines).collect(), end, length })
     }
 
+    /// Whether the last line goes on for so long that reading from its start would get no further.
+    pub fn ends_in_a_long_line(&self) -> bool {
+        self.end < self.length && self.lines.last().is_some_and(|(offset, _)| self.end - offset > REACH_BYTES / 2)
+    }
+
     pub fn start(&self) -> u64 {
         self.lines.first().map_or(0, |(offset, _)| *offset)
     }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
+use ratatui::style::Color;
+use ratatui::text::{Line, Span};
 
 use super::View;
 use super::log_window::Window;
@@ -82,6 +83,13 @@ impl Reader {
     }
 
     fn scroll_to(&mut self, row: usize) {
+        // A progress bar can be one row on the screen and still fill the window. Skip through it.
+        if let Some(window) = self.window.as_ref().filter(|window| window.ends_in_a_long_line())
+            && row.min(self.top_row()) >= self.last_top()
+        {
+            self.top = Some((window.end, 0));
+            return;
+        }
         let at_end = row >= self.last_top() && self.window.as_ref().is_none_or(|window| window.end >= window.length);
         let place = |&(offset, _): &(u64, _)| (offset, row - self.rows.partition_point(|(start, _)| *start < offset));
         self.top = self.rows.get(row).filter(|_| !at_end).map(place);
@@ -201,7 +209,7 @@ impl Logs {
         Line::from(vec![words.into(), cx.theme.badge(state(run), end)])
     }
 
-    /// Draws the log in a pane of its own, or as the whole screen when `focused`.
+    /// Draws the log. Only the view that has the focus shows its keys.
     pub fn draw_pane(&mut self, area: Rect, buf: &mut Buffer, cx: &Context, focused: bool) {
         let run = self.place().map(|(member, attempt)| self.all()[member][attempt].clone());
         let mut hints: Vec<Hint<'_>> = vec![(&[Action::Back], "back")];
@@ -255,18 +263,14 @@ impl Logs {
         for position in text.positions() {
             let cell = &mut buf[position];
             for (colour, themed) in [(&mut cell.fg, base.fg), (&mut cell.bg, base.bg)] {
-                *colour = themed.filter(|_| *colour == ratatui::style::Color::Reset).unwrap_or(*colour);
+                *colour = themed.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
             }
         }
     }
 }
 
 fn without_columns<'a>(row: &'a Line<'a>, count: usize) -> Line<'a> {
-    row.styled_graphemes(row.style)
-        .skip(count)
-        .take(1024)
-        .map(|cell| ratatui::text::Span::styled(cell.symbol, cell.style))
-        .collect()
+    row.styled_graphemes(row.style).skip(count).take(1024).map(|cell| Span::styled(cell.symbol, cell.style)).collect()
 }
 
 impl View for Logs {

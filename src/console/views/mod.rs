@@ -77,7 +77,8 @@ struct Dialog<'a> {
 impl Dialog<'_> {
     /// The width that a dialog's lines get on this screen.
     fn text_width(area: Rect) -> u16 {
-        area.width.min((area.width * 2 / 3).clamp(76, 100)).saturating_sub(4)
+        let width = if area.width < 92 { area.width } else { (area.width / 3 * 2).clamp(80, 100) };
+        width.saturating_sub(4)
     }
 
     fn draw(self, area: Rect, buf: &mut Buffer, cx: &Context, scroll: &mut Scroll) {

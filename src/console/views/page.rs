@@ -20,7 +20,9 @@ use crate::model::{Event, Step, Time, Uid};
 
 use crate::ops::Ops;
 use crate::report;
-use crate::report::text::{plain, short_duration};
+use crate::report::text::plain;
+
+const MOST_RUNS: usize = 100;
 
 enum Content {
     Yaml(Vec<String>),
@@ -39,8 +41,8 @@ pub struct Page {
 }
 
 /// The description of an object, with its measured use after its request.
-pub fn facts(board: &Board, uid: Uid) -> Vec<(&'static str, String)> {
-    let mut facts = report::describe(&board.world, uid, board.now);
+pub fn facts(board: &Board, uid: Uid, now: Time) -> Vec<(&'static str, String)> {
+    let mut facts = report::describe(&board.world, uid, now);
     if let Some(usage) = board.usage_of(uid) {
         let request = facts.iter().position(|(label, _)| *label == "Needs").unwrap_or(facts.len().saturating_sub(2));
         let after = facts.iter().skip(request + 1).take_while(|(label, _)| label.is_empty()).count();
@@ -49,27 +51,40 @@ pub fn facts(board: &Board, uid: Uid) -> Vec<(&'static str, String)> {
     facts
 }
 
-/// The events of an object, oldest first. A step's include those of its job.
+/// The events of an object, oldest first. A step's include those of its job, and the starts and ends
+/// of the latest pods count as events.
 pub fn events(ops: &Ops, board: &Board, uid: Uid) -> backend::Result<Vec<Event>> {
     let mut events = ops.place().events(uid)?;
     if let Some(job) = board.world.get::<Step>(uid).and_then(|step| step.status.job) {
         events.extend(ops.place().events(job)?);
     }
+    for run in ops.place().runs(uid)?.iter().rev().take(MOST_RUNS).rev() {
+        let pod = &run.pod_name;
+        events.push(Event::normal(run.pod, run.started, "Started", format!("{pod} on {}", run.node)));
+        let how = run.exit_code.map_or_else(|| run.reason.to_string(), |code| format!("exit {code}"));
+        let ended = |at| Event {
+            warning: run.exit_code != Some(0),
+            ..Event::normal(run.pod, at, "Ended", format!("{pod}: {how}"))
+        };
+        events.extend(run.finished.map(ended));
+    }
     events.sort_by_key(|event| event.at);
+    // The members of a gang are all refused in the same words.
+    events.dedup_by(|a, b| a.reason == b.reason && a.message == b.message);
 
     Ok(events)
 }
 
-/// One event, after its age. A warning is marked as well as coloured.
-pub fn event_line(event: &Event, now: Time, theme: &Theme) -> Line<'static> {
-    let age = theme.span(Role::Dim, format!("{:>5} ", short_duration(now - event.at)));
+/// One event, after its time. A warning is marked as well as coloured.
+pub fn event_line(event: &Event, board: &Board, theme: &Theme) -> Line<'static> {
+    let time = theme.span(Role::Dim, format!("{} ", board.clock(event.at)));
     let reason = plain(&event.reason);
     let reason = if event.warning {
         theme.span(Role::Queued, format!("! {reason} "))
     } else {
         theme.span(Role::Header, format!("{reason} "))
     };
-    Line::from(vec![age, reason, Span::raw(plain(&event.message).into_owned())])
+    Line::from(vec![time, reason, Span::raw(plain(&event.message).into_owned())])
 }
 
 fn yaml_line(line: &str, theme: &Theme) -> Line<'static> {
@@ -100,7 +115,10 @@ impl Page {
 
     pub fn describe(uid: Uid, cx: &Context) -> Page {
         let source = Live::new(move |ops, board| {
-            board.world.object(uid).map(|_| Content::Description(facts(board, uid), events(ops, board, uid)))
+            board
+                .world
+                .object(uid)
+                .map(|_| Content::Description(facts(board, uid, ops.place().now()), events(ops, board, uid)))
         });
         Page::new(format!("Describe: {}", cx.board.reference(uid)), Action::Describe, source)
     }
@@ -148,7 +166,7 @@ impl View for Page {
                         events
                             .iter()
                             .rev()
-                            .flat_map(|event| wrap(&event_line(event, cx.board.now, theme), width.into(), true)),
+                            .flat_map(|event| wrap(&event_line(event, &cx.board, theme), width.into(), true)),
                     ),
                     Err(error) => lines.push(theme.span(Role::Danger, plain(&error.to_string())).into()),
                 }

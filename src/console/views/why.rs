@@ -30,7 +30,7 @@ pub struct Why {
 
 impl Why {
     pub fn new(target: Uid) -> Why {
-        let answer = Live::new(move |ops, board| ops.why(board.snapshot(), target));
+        let answer = Live::new(move |ops, board| ops.why(board.snapshot(ops), target));
         Why { target, answer, chosen: None, scroll: Scroll::default() }
     }
 

@@ -12,7 +12,7 @@ use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::{Context, Reply};
 use crate::console::task::Live;
-use crate::console::text::cut;
+
 use crate::console::views::confirm::{Choice, Confirm};
 use crate::console::widgets::{labelled, paragraphs};
 use crate::ops::{self, Preview, RunRequest, Submission};
@@ -70,10 +70,12 @@ impl Form {
             Action::Up => self.focus = (self.focus + FIELDS.len() - 1) % FIELDS.len(),
             Action::Open => match self.request() {
                 Ok(Some(request)) => {
-                    let name = format!("`{}`", cut(self.fields[0].text().trim(), 50));
+                    let source = ops::Line { label: "Runs", text: self.fields[0].text().trim().to_owned() };
                     let options = options(cx);
                     return Confirm::ask(
-                        vec![Choice::submission(name, move || Submission::from_command(&request, options.clone()))],
+                        vec![Choice::submission("this command".into(), source, move || {
+                            Submission::from_command(&request, options.clone())
+                        })],
                         cx,
                     );
                 }

@@ -14,7 +14,7 @@ use crate::console::context::{Context, Reply};
 use crate::console::task::Task;
 use crate::console::views::confirm::{Choice, Confirm};
 use crate::console::widgets::moved;
-use crate::ops::Submission;
+use crate::ops::{self, Submission};
 use crate::report::text::plain;
 
 #[derive(Default)]
@@ -97,7 +97,9 @@ impl Picker {
         }
         let (files, options) = ([expand(&path)], options(cx));
         Confirm::ask(
-            vec![Choice::submission(name.to_owned(), move || Submission::from_files(&files, options.clone()))],
+            vec![Choice::submission(name.to_owned(), ops::Line { label: "Reads", text: path }, move || {
+                Submission::from_files(&files, options.clone())
+            })],
             cx,
         )
     }
