@@ -52,7 +52,7 @@ impl Board {
 
     /// A time on the user's clock, with its date unless that is today. Unlike an age, it stays true on an idle screen.
     pub fn clock(&self, time: Time) -> String {
-        let local = |time: Time| time.timestamp().to_zoned(self.zone.clone().unwrap_or(TimeZone::UTC));
+        let local = |time: Time| time.timestamp().to_zoned_datetime(self.zone.clone().unwrap_or(TimeZone::UTC));
         let format = if local(time).date() == local(self.now).date() { "%H:%M:%S" } else { "%b %d %H:%M" };
         local(time).strftime(format).to_string()
     }
