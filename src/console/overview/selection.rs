@@ -71,7 +71,8 @@ impl Selection {
                     .filter(|needs| !needs.is_empty())
                     .map(|needs| format!("asks {needs}"));
                 let uses = board.usage_of(row.uid).map(|usage| format!("uses {}", measured(usage)));
-                let cause = if row.message.is_empty() { row.note } else { row.message.to_string() };
+                let cause =
+                    if row.message.is_empty() { row.note } else { row.message.trim_end_matches('.').to_owned() };
                 (row.reference, [Some(cause), needs, uses].into_iter().flatten().collect())
             }
             (None, Some(step)) => (format!("{}/{}", board.reference(target.uid), step.name), vec![step.note.clone()]),

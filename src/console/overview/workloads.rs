@@ -166,6 +166,9 @@ impl Workloads {
         let are_pods = rows.iter().all(|row| row.kind == Kind::Pod) && !self.opened.is_empty();
         let node = |row: &Row| row.nodes.first().cloned();
         let many_namespaces = rows.iter().any(|row| row.namespace != rows[0].namespace);
+        // Room for the measured figure is kept while there is none, so columns stay put when a pod starts.
+        let beside =
+            |resource, figure: usize| figure + 1 + widest(&|row| amount(resource, row.requests.get(resource)).len());
         let wide = |column: Column, keep| seat.zoomed.then(|| column.optional(keep));
         let columns =
             vec![
@@ -184,8 +187,8 @@ impl Workloads {
                     Column::right("PARTS", widest(&|row| 2 * row.parts.total.max(1).ilog10() as usize + 3)).optional(12)
                 }),
                 has_gpus.then(|| Column::right("GPU", 3).optional(14)),
-                Some(Column::right("CPU", 7).optional(if has_gpus { 8 } else { 11 })),
-                Some(Column::right("MEMORY", 11).optional(7)),
+                Some(Column::right("CPU", beside(CPU, 4)).optional(if has_gpus { 8 } else { 11 })),
+                Some(Column::right("MEMORY", beside(MEMORY, 5)).optional(7)),
                 wide(Column::right("TRY", 3), 3),
                 Some(Column::right("TIME", 5).optional(15)),
                 Some(Column::left("NOTE", (width * 3 / 10).clamp(22, 36))),
