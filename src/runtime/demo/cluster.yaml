@@ -233,11 +233,12 @@ items:
       annotations:
         batchdeck.io/owner: ana
         batchdeck.io/submit-at: 177m
-        batchdeck.io/duration: 3m
-        batchdeck.io/every: 4m
+        batchdeck.io/duration: 2m
+        batchdeck.io/every: 3m
     spec:
       queue: speech
       priorityClassName: spot
+      minSuccess: 4
       tasks:
         - name: worker
           replicas: 8
