@@ -18,7 +18,7 @@ use crate::ops::{Ops, Snapshot};
 use crate::report::{self, NodeRow, QueueRow, Row};
 
 /// How many finished workloads are read at the start.
-const RECENT: usize = 200;
+const RECENT: usize = 100;
 const MEASURE_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
