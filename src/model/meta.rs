@@ -1,6 +1,12 @@
 //! What every object carries: identity, labels and its owner.
 
-use std::{collections::BTreeMap, fmt, ops::Deref, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    hash::{BuildHasherDefault, Hash, Hasher},
+    ops::Deref,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use smol_str::format_smolstr;
@@ -19,7 +25,7 @@ pub const OWNER: &str = "batchdeck.io/owner";
 pub const USUAL_DURATION: &str = "batchdeck.io/usual-duration";
 
 /// The identity of one object, never reused. A place hands them out in rising order.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Uid(pub uuid::Uuid);
 
@@ -34,6 +40,37 @@ impl Uid {
     /// The last eight digits, which tell namesakes apart on a screen.
     pub fn short(self) -> String {
         format!("{:08x}", self.0.as_u128() as u32)
+    }
+}
+
+impl Hash for Uid {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let (high, low) = self.0.as_u64_pair();
+        state.write_u64(high ^ low);
+    }
+}
+
+/// A map by uid that keeps consecutive uids next to each other in memory.
+pub type UidMap<T> = HashMap<Uid, T, BuildHasherDefault<UidHasher>>;
+
+/// Objects that were made together are mostly used together, and a counted uid says which those are.
+#[derive(Default)]
+pub struct UidHasher(u64);
+
+impl Hasher for UidHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = self.0.rotate_left(8) ^ word;
+    }
+
+    fn finish(&self) -> u64 {
+        const LOW: u64 = 0xf;
+        // Runs of sixteen stay together, and the runs are scattered so that they do not pile up.
+        let mixed = (self.0 >> 4).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32);
+        (mixed & !LOW | self.0 & LOW) ^ (self.0 & LOW) << 60
     }
 }
 

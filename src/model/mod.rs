@@ -22,7 +22,7 @@ pub mod world;
 
 pub use k8s_openapi::api::core::v1 as k8s;
 
-pub use meta::{Labels, Meta, Name, Owner, Uid};
+pub use meta::{Labels, Meta, Name, Owner, Uid, UidMap};
 pub use object::*;
 pub use quantity::Quantity;
 pub use resources::Resources;

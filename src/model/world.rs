@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, hash_map::Entry};
 
 use rustc_hash::FxHashMap;
 
-use super::{Kind, Name, Object, Status, Typed, Uid};
+use super::{Kind, Name, Object, Status, Typed, Uid, UidMap};
 
 /// One thing that happened in a store.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,10 +32,10 @@ type NameKey = (Kind, Name, Name);
 
 #[derive(Clone, Debug, Default)]
 pub struct World {
-    objects: FxHashMap<Uid, Object>,
+    objects: UidMap<Object>,
     names: FxHashMap<NameKey, Uid>,
     kinds: [BTreeSet<Uid>; Kind::ALL.len()],
-    children: FxHashMap<Uid, BTreeSet<Uid>>,
+    children: UidMap<BTreeSet<Uid>>,
 }
 
 impl World {

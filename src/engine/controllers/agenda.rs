@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
-
 use crate::model::{
-    Kind, Meta, Name, Object, Time, Uid, World,
+    Kind, Meta, Name, Object, Time, Uid, UidMap, World,
     job::{REPLACES, uids_in},
 };
+
+/// How many objects one round looks at. A few at a time stay in the CPU's cache while their
+/// effects are applied and observed.
+const BATCH: usize = 64;
 
 /// The controllers take turns, in this order. Each sees the effects of the one before, so two
 /// never write one object from the same picture of the world.
@@ -34,18 +36,15 @@ pub enum Topic {
 
 #[derive(Default)]
 pub struct Agenda {
-    changed: [Vec<Uid>; 2],
+    changed: [BTreeSet<Uid>; 2],
     alarms: BTreeMap<(Time, Uid), Kind>,
-    alarm_of: FxHashMap<Uid, Time>,
+    alarm_of: UidMap<Time>,
     watchers: BTreeMap<Topic, BTreeSet<(Kind, Uid)>>,
 }
 
 impl Agenda {
     pub fn wake(&mut self, kind: Kind, uid: Uid) {
-        let changed = &mut self.changed[Turn::of(kind) as usize];
-        if changed.last() != Some(&uid) {
-            changed.push(uid);
-        }
+        self.changed[Turn::of(kind) as usize].insert(uid);
     }
 
     /// Wakes an object at this time, or earlier if it has asked for that too.
@@ -81,7 +80,7 @@ impl Agenda {
         }
     }
 
-    /// The objects of one turn that need a look, oldest first. Each must set its alarm again.
+    /// The oldest objects of one turn that need a look. Each must set its alarm again.
     pub fn take(&mut self, turn: Turn, now: Time) -> Vec<Uid> {
         while let Some((&(time, uid), &kind)) = self.alarms.first_key_value()
             && time <= now
@@ -89,9 +88,8 @@ impl Agenda {
             self.clear_alarm(uid);
             self.wake(kind, uid);
         }
-        let mut uids = std::mem::take(&mut self.changed[turn as usize]);
-        uids.sort_unstable();
-        uids.dedup();
+        let changed = &mut self.changed[turn as usize];
+        let uids: Vec<Uid> = std::iter::from_fn(|| changed.pop_first()).take(BATCH).collect();
         for &uid in &uids {
             self.clear_alarm(uid);
         }

@@ -70,24 +70,13 @@ impl Controllers {
             self.collector.collect(&mut pass);
         }
         for turn in [Turn::Owners, Turn::Jobs] {
-            if !pass.effects.is_empty() {
-                break;
-            }
-            for uid in pass.agenda.take(turn, now) {
-                match world.object(uid).filter(|object| object.meta().deleting.is_none()) {
-                    Some(Object::Job(job)) => self.jobs.reconcile(&mut pass, job),
-                    Some(Object::Pod(pod)) => bare_pod::reconcile(&mut pass, pod),
-                    Some(schedule) if schedule.schedule().is_some() => {
-                        if let Some(due) = cron::reconcile(world, schedule, now, &mut pass.effects) {
-                            pass.agenda.wake_at(schedule.kind(), uid, due);
-                        }
-                    }
-                    Some(flow @ (Object::Flow(_) | Object::JobFlow(_))) => self.flows.reconcile(&mut pass, flow),
-                    Some(_) => {}
-                    None => {
-                        self.jobs.forget(uid);
-                        self.flows.forget(uid);
-                    }
+            while pass.effects.is_empty() {
+                let batch = pass.agenda.take(turn, now);
+                if batch.is_empty() {
+                    break;
+                }
+                for uid in batch {
+                    pass.reconcile(uid, &mut self.jobs, &mut self.flows);
                 }
             }
         }
@@ -96,5 +85,26 @@ impl Controllers {
 
     pub fn next_wake(&self) -> Option<Time> {
         self.agenda.next_alarm()
+    }
+}
+
+impl Pass<'_> {
+    fn reconcile(&mut self, uid: Uid, jobs: &mut job::Jobs, flows: &mut flow::Flows) {
+        let (world, now) = (self.world, self.now);
+        match world.object(uid).filter(|object| object.meta().deleting.is_none()) {
+            Some(Object::Job(job)) => jobs.reconcile(self, job),
+            Some(Object::Pod(pod)) => bare_pod::reconcile(self, pod),
+            Some(schedule) if schedule.schedule().is_some() => {
+                if let Some(due) = cron::reconcile(world, schedule, now, &mut self.effects) {
+                    self.agenda.wake_at(schedule.kind(), uid, due);
+                }
+            }
+            Some(flow @ (Object::Flow(_) | Object::JobFlow(_))) => flows.reconcile(self, flow),
+            Some(_) => {}
+            None => {
+                jobs.forget(uid);
+                flows.forget(uid);
+            }
+        }
     }
 }

@@ -73,7 +73,10 @@ impl Index {
         });
         if tree.version != version {
             match cache.nodes.changed_since(tree.version) {
-                Some(changed) => changed.for_each(|node| tree.set(node, key(cache, shape, node))),
+                Some(changed) => {
+                    let key = keys(cache, shape);
+                    changed.for_each(|node| tree.set(node, key(node)));
+                }
                 None => *tree = Tree::new(cache, shape),
             }
             (tree.version, tree.room) = (version, (0, false));
@@ -84,7 +87,7 @@ impl Index {
 
 impl Tree {
     fn new(cache: &Cache, shape: ShapeId) -> Self {
-        let mut levels = vec![(0..cache.nodes.len()).map(|node| key(cache, shape, node)).collect::<Vec<_>>()];
+        let mut levels = vec![(0..cache.nodes.len()).map(keys(cache, shape)).collect::<Vec<_>>()];
         while let Some(below) = levels.last().filter(|level| level.len() > 1) {
             levels.push(below.chunks(FAN_OUT).map(largest).collect());
         }
@@ -120,17 +123,20 @@ impl Tree {
 /// Scores are compared to this fraction of a point.
 const SCORE_STEPS: f64 = 4096.0;
 
-#[inline]
-fn key(cache: &Cache, shape: ShapeId, id: NodeId) -> Key {
+/// Gives the key of any node for one shape.
+fn keys(cache: &Cache, shape: ShapeId) -> impl Fn(NodeId) -> Key {
     const NOW: u64 = 1 << 63;
     const ZERO_SCORE: i64 = 1 << 37;
-    let (node, request, rules) = (&cache.nodes[id], &cache.shapes[shape].request, cache.shapes.rules(shape));
-    if !request.fits(&node.free) || !rules.allows(id) {
-        return 0;
+    let (request, rules, plugins) = (&cache.shapes[shape].request, cache.shapes.rules(shape), &*cache.plugins);
+    move |id| {
+        let node = &cache.nodes[id];
+        if !request.fits(&node.free) || !rules.allows(id) {
+            return 0;
+        }
+        let score = ((plugins.node_score(node, request) + rules.preference(id)) * SCORE_STEPS) as i64;
+        let score = score.saturating_add(ZERO_SCORE).clamp(1, 4 * ZERO_SCORE - 1).unsigned_abs();
+        (if request.fits(&node.idle) { NOW } else { 0 }) | score << NODE_BITS | !(id as u64) & NODE_MASK
     }
-    let score = ((cache.plugins.node_score(node, request) + rules.preference(id)) * SCORE_STEPS) as i64;
-    let score = score.saturating_add(ZERO_SCORE).clamp(1, 4 * ZERO_SCORE - 1).unsigned_abs();
-    (if request.fits(&node.idle) { NOW } else { 0 }) | score << NODE_BITS | !(id as u64) & NODE_MASK
 }
 
 fn node_of(key: Key) -> NodeId {

@@ -106,10 +106,10 @@ impl Lineup {
             (priority, share) = order;
             shares.push(share.to_bits());
         }
-        // A queue that already has its share gets no precedence from having held room.
-        let holding = share < 1.0 && self.holder.is_some_and(|holder| cache.groups[holder].queue == Some(id));
+        let holding = self.holder.is_some_and(|holder| cache.groups[holder].queue == Some(id));
         Standing {
-            borrows: !holding && cache.plugins.borrows(queue, &ask.total),
+            // Holding puts a queue that already has its share only ahead of other borrowers.
+            borrows: !(holding && share < 1.0) && cache.plugins.borrows(queue, &ask.total),
             priority: Reverse(priority),
             not_holding: !holding,
             order: if shares.is_empty() { rank.order } else { [0; 5] },

@@ -87,7 +87,9 @@ impl Scheduler {
         self.owes_explanations = true;
         let (plugins, actions) = (self.plugins.clone(), self.config.actions.clone());
         let mut session = self.session(world, now);
-        session.dispatch(true);
+        if !session.dispatch(true) {
+            return session.effects;
+        }
         session.cache.file_stale();
         session.last_holder = session.reservation.reopen(session.cache);
         plugins.open(session.cache);
@@ -98,7 +100,7 @@ impl Scheduler {
             actions::run(action, &mut session);
         }
         session.reservation.release(session.cache);
-        session.dispatch(false);
+        session.again |= !session.dispatch(false);
         session.cache.file_stale();
         status::write_phases(&mut session);
         session.cache.changed = session.again;

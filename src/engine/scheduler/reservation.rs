@@ -8,6 +8,7 @@
 //! is who holds, which keeps its queue first in line until it starts.
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, BinaryHeap},
 };
@@ -40,7 +41,7 @@ impl Plan {
             let usable = &cache.nodes[node].usable;
             staying.get(&node).map_or_else(|| usable.clone(), |staying| usable.beyond(staying))
         };
-        let members = soonest(cache, group, need, avoid, &capacity)
+        let members = soonest(cache, group, need, avoid, &staying)
             .or_else(|| packing::pack(cache, group, need, Company::Present, capacity))?;
         let mut demand = BTreeMap::<NodeId, Vector>::new();
         for (role, node) in members {
@@ -73,9 +74,13 @@ impl Plan {
 const UNKNOWN: Time = Time(i64::MAX);
 
 /// When the node will have that much free, by the estimates of its pods.
+#[inline]
 fn free_at(cache: &Cache, node: &Node, demand: &Vector) -> Time {
     if demand.fits(&node.free) {
         return Time(i64::MIN);
+    }
+    if node.ending.is_empty() {
+        return UNKNOWN;
     }
     let mut free = node.free.clone();
     let enough = node.ending.iter().find(|&&(_, task)| {
@@ -85,13 +90,22 @@ fn free_at(cache: &Cache, node: &Node, demand: &Vector) -> Time {
     enough.map_or(UNKNOWN, |&(ends, _)| ends)
 }
 
-/// Puts each member, largest first, where it adds the least waiting.
+#[inline]
+fn plus<'a>(vector: &'a Vector, more: Option<&Vector>) -> Cow<'a, Vector> {
+    let mut sum = Cow::Borrowed(vector);
+    if let Some(more) = more {
+        sum.to_mut().add(more, 1);
+    }
+    sum
+}
+
+/// Puts each member, largest first, where it adds the least waiting. `staying` is the gang's own pods.
 fn soonest(
     cache: &Cache,
     group: GroupId,
     need: &Need,
     avoid: &BTreeSet<NodeId>,
-    capacity: &impl Fn(NodeId) -> Vector,
+    staying: &BTreeMap<NodeId, Vector>,
 ) -> Option<Vec<(RoleId, NodeId)>> {
     let own = &cache.groups[group];
     let picky = cache.minds_neighbours(own);
@@ -100,17 +114,27 @@ fn soonest(
     for (role, count) in packing::largest_first(cache, group, need) {
         let (request, rules) =
             (&cache.shapes[own.roles[role].shape].request, cache.shapes.rules(own.roles[role].shape));
-        let cost = |id: NodeId, demand: &BTreeMap<NodeId, Vector>| {
-            let (node, mut wanted) = (&cache.nodes[id], request.clone());
-            if let Some(earlier) = demand.get(&id) {
-                wanted.add(earlier, 1);
-            }
-            (rules.allows(id) && wanted.fits(&capacity(id))).then(|| {
-                let (at, missing) = (free_at(cache, node, &wanted), wanted.beyond(&node.free).share_of(request));
-                Reverse((at, at == UNKNOWN && avoid.contains(&id), missing.to_bits(), id))
+        let cost = |id: NodeId, taken: &BTreeMap<NodeId, Vector>| {
+            let node = &cache.nodes[id];
+            let wanted = plus(request, taken.get(&id));
+            (rules.allows(id) && plus(&wanted, staying.get(&id)).fits(&node.usable)).then(|| {
+                let at = free_at(cache, node, &wanted);
+                let lacks = |(dim, each)| (wanted.get(dim) - node.free.get(dim)) as f64 / each as f64;
+                let missing = request.shared().map(lacks).fold(0.0, |most, lack| if lack > most { lack } else { most });
+                Reverse((at, at == UNKNOWN && avoid.contains(&id), f64::to_bits(missing), id))
             })
         };
-        let mut nodes: BinaryHeap<_> = (0..cache.nodes.len()).filter_map(|id| cost(id, &demand)).collect();
+        // Unless a survey may turn nodes down, no more nodes can be used than there are members.
+        let most = if picky { cache.nodes.len() } else { count as usize };
+        let mut best = BinaryHeap::new();
+        for Reverse(cost) in (0..cache.nodes.len()).filter_map(|id| cost(id, &demand)) {
+            if best.len() < most {
+                best.push(cost);
+            } else if let Some(mut worst) = best.peek_mut().filter(|worst| cost < **worst) {
+                *worst = cost;
+            }
+        }
+        let mut nodes: BinaryHeap<_> = best.into_iter().map(Reverse).collect();
         for _ in 0..count {
             let survey = picky.then(|| Survey::new(cache, group, role, Company::Present, &members));
             let mut passed = Vec::new();

@@ -19,6 +19,9 @@ use crate::{
     model::{Event, Status, Time, World, node::ClaimStatus, pod::StopCause},
 };
 
+/// Pods that are bound a few hundred at a time stay in the CPU's cache while they start.
+const BINDS_A_ROUND: usize = 512;
+
 pub struct Session<'a> {
     pub world: &'a World,
     pub cache: &'a mut Cache,
@@ -79,8 +82,15 @@ impl Session<'_> {
 
     /// Binds every batch of claims that is ready. With `reopen`, gives up the room of those that
     /// only wait for others to stop, so that the cycle can decide again.
-    pub fn dispatch(&mut self, reopen: bool) {
-        for group in self.cache.claiming.clone() {
+    ///
+    /// Returns whether it got through them all. It stops between gangs once a round has enough.
+    pub fn dispatch(&mut self, reopen: bool) -> bool {
+        let (enough, mut next) = (self.effects.len() + BINDS_A_ROUND, 0);
+        while let Some(&group) = self.cache.claiming.range(next..).next() {
+            if self.effects.len() >= enough {
+                return false;
+            }
+            next = group + 1;
             let mut batches = std::mem::take(&mut self.cache.groups[group].batches).into_iter().peekable();
             let mut give_up = false;
             while let Some(batch) = batches.peek() {
@@ -99,6 +109,7 @@ impl Session<'_> {
             self.cache.groups[group].batches = waiting;
             self.cache.drop_batches(group, keep);
         }
+        true
     }
 
     fn readiness(&self, group: GroupId, batch: &Batch) -> Readiness {

@@ -18,8 +18,16 @@ pub const PODS_DIM: Dim = 2;
 /// An amount of each resource. Positions past the end are zero.
 ///
 /// Sums wrap, so that taking an amount away always undoes adding it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Vector(SmallVec<[i64; 4]>);
+
+impl Clone for Vector {
+    /// One copy, where the derived one would push each amount.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Vector {
     #[inline]
@@ -90,7 +98,9 @@ impl Vector {
     }
 
     pub fn map(&self, mut change: impl FnMut(Dim, i64) -> i64) -> Self {
-        Self(self.0.iter().enumerate().map(|(dim, &amount)| change(dim, amount)).collect())
+        let mut mapped = self.clone();
+        mapped.0.iter_mut().enumerate().for_each(|(dim, amount)| *amount = change(dim, *amount));
+        mapped
     }
 
     #[inline]

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
 use super::{Outcome, PodRecord, START, Summary, Timing, WorkloadRecord};
@@ -10,7 +9,7 @@ use crate::{
     backend::simulated::Observer,
     engine::Touch,
     model::{
-        Event, Kind, Name, Object, Pod, Resources, State, Time, Uid, World, k8s,
+        Event, Kind, Name, Object, Pod, Resources, State, Time, Uid, UidMap, World, k8s,
         pod::{PodPhase, StopCause},
         resources::PODS,
     },
@@ -26,9 +25,9 @@ pub(super) struct History {
     /// How many steps flows have had.
     pub steps: usize,
     workloads: Vec<Workload>,
-    workload_at: FxHashMap<Uid, usize>,
+    workload_at: UidMap<usize>,
     runs: Vec<Run>,
-    running: FxHashMap<Uid, usize>,
+    running: UidMap<usize>,
     /// Each size that each node has had, and from when.
     nodes: BTreeMap<Uid, Vec<(Time, Resources)>>,
 }

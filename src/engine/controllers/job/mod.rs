@@ -10,7 +10,6 @@ mod pods;
 mod policy;
 mod transition;
 
-use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
 pub use transition::{Cause, Transition};
@@ -18,7 +17,7 @@ pub use transition::{Cause, Transition};
 use super::{Pass, agenda::Agenda};
 use crate::engine::Effect;
 use crate::model::{
-    Job, Kind, Object, Pod, PodGroup, Span, State, Time, Uid, World,
+    Job, Kind, Object, Pod, PodGroup, Span, State, Time, Uid, UidMap, World,
     job::{JobPhase, PodCounts, Restart, TIMEOUT, TaskSpec},
     pod::{PodPhase, StopCause},
     queue::GroupPhase,
@@ -29,7 +28,7 @@ use gang::Gang;
 #[derive(Default)]
 pub struct Jobs {
     /// Of each unfinished job that has been looked at.
-    censuses: FxHashMap<Uid, Census>,
+    censuses: UidMap<Census>,
 }
 
 impl Jobs {

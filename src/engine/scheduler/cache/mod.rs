@@ -23,7 +23,7 @@ pub use shape::{ShapeId, Shapes};
 use slab::Slab;
 
 use super::{plugins::Plugins, vector::Dimensions};
-use crate::model::{Kind, Name, PriorityClass, Time, Uid, World};
+use crate::model::{Kind, Name, PriorityClass, Time, Uid, UidMap, World};
 
 pub struct Cache {
     pub plugins: Arc<Plugins>,
@@ -46,8 +46,8 @@ pub struct Cache {
     /// Whether anything has happened that could let a waiting group go on.
     pub changed: bool,
     by_name: FxHashMap<(Name, Name), GroupId>,
-    by_workload: FxHashMap<Uid, GroupId>,
-    by_pod: FxHashMap<Uid, TaskId>,
+    by_workload: UidMap<GroupId>,
+    by_pod: UidMap<TaskId>,
     default_class: Option<Name>,
     /// What stops a set of shapes from running on the empty cluster.
     misfits: FxHashMap<Vec<(ShapeId, u32)>, Option<Obstacle>>,
@@ -75,8 +75,8 @@ impl Cache {
             restate: BTreeSet::new(),
             changed: true,
             by_name: FxHashMap::default(),
-            by_workload: FxHashMap::default(),
-            by_pod: FxHashMap::default(),
+            by_workload: UidMap::default(),
+            by_pod: UidMap::default(),
             misfits: FxHashMap::default(),
         };
         for object in world.of_kind(Kind::PodGroup).chain(world.of_kind(Kind::Pod)) {

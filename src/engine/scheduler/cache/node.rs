@@ -78,7 +78,7 @@ impl Nodes {
             if let Some(gpu) = dims.find(GPU) {
                 usable.set(gpu, (usable.get(gpu) - object.status.busy_gpus.len() as i64).max(0));
             }
-            nodes.has_busy_gpus |= usable != allocatable;
+            nodes.has_busy_gpus |= !object.status.busy_gpus.is_empty();
             if object.is_ready() {
                 nodes.total.pile(&allocatable, 1);
             }
