@@ -1,6 +1,7 @@
 //! What every object carries: identity, labels and its owner.
 
 use std::{
+    cmp::Ordering,
     collections::{BTreeMap, HashMap},
     fmt,
     hash::{BuildHasherDefault, Hash, Hasher},
@@ -25,7 +26,7 @@ pub const OWNER: &str = "batchdeck.io/owner";
 pub const USUAL_DURATION: &str = "batchdeck.io/usual-duration";
 
 /// The identity of one object, never reused. A place hands them out in rising order.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Uid(pub uuid::Uuid);
 
@@ -40,6 +41,21 @@ impl Uid {
     /// The last eight digits, which tell namesakes apart on a screen.
     pub fn short(self) -> String {
         format!("{:08x}", self.0.as_u128() as u32)
+    }
+}
+
+impl Ord for Uid {
+    /// As numbers, which is quicker than as bytes and gives the same order.
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from_be_bytes(self.0.into_bytes()).cmp(&u128::from_be_bytes(other.0.into_bytes()))
+    }
+}
+
+impl PartialOrd for Uid {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -3,11 +3,15 @@
 //! Every listing is in uid order, which is the order of creation, so that the same world always
 //! reads the same. A clone shares its objects with the original until either changes one.
 
-use std::collections::{BTreeSet, hash_map::Entry};
+use std::{
+    collections::{BTreeSet, hash_map::Entry},
+    hash::BuildHasher,
+};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
-use super::{Kind, Name, Object, Status, Typed, Uid, UidMap};
+use super::{Kind, Object, Status, Typed, Uid, UidMap};
 
 /// One thing that happened in a store.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,12 +32,11 @@ impl Change {
     }
 }
 
-type NameKey = (Kind, Name, Name);
-
 #[derive(Clone, Debug, Default)]
 pub struct World {
     objects: UidMap<Object>,
-    names: FxHashMap<NameKey, Uid>,
+    /// By a hash of kind, namespace and name. Of namesakes, the last one put has the name.
+    names: FxHashMap<u64, SmallVec<[Uid; 1]>>,
     kinds: [BTreeSet<Uid>; Kind::ALL.len()],
     children: UidMap<BTreeSet<Uid>>,
 }
@@ -49,8 +52,9 @@ impl World {
 
     /// The namespace is ignored for a kind that has none.
     pub fn named(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Object> {
-        let namespace = if kind.is_namespaced() { namespace } else { "" };
-        self.object(*self.names.get(&(kind, namespace.into(), name.into()))?)
+        let key = name_key(kind, namespace, name);
+        let candidates = self.names.get(&FxBuildHasher.hash_one(key))?.iter().rev();
+        candidates.filter_map(|uid| self.object(*uid)).find(|object| key_of(object) == key)
     }
 
     pub fn find<T: Typed>(&self, namespace: &str, name: &str) -> Option<&T> {
@@ -111,7 +115,7 @@ impl World {
                 if let Some(old) = self.objects.insert(uid, object.clone()) {
                     self.unindex(&old);
                 }
-                self.names.insert(name_key(&object), uid);
+                self.names.entry(FxBuildHasher.hash_one(key_of(&object))).or_default().push(uid);
                 self.kinds[object.kind() as usize].insert(uid);
                 if let Some(owner) = meta.owner_uid() {
                     self.children.entry(owner).or_default().insert(uid);
@@ -133,11 +137,11 @@ impl World {
 
     fn unindex(&mut self, object: &Object) {
         let uid = object.uid();
-        // The name may already have passed to a newer object.
-        if let Entry::Occupied(name) = self.names.entry(name_key(object))
-            && *name.get() == uid
-        {
-            name.remove();
+        if let Entry::Occupied(mut namesakes) = self.names.entry(FxBuildHasher.hash_one(key_of(object))) {
+            namesakes.get_mut().retain(|other| *other != uid);
+            if namesakes.get().is_empty() {
+                namesakes.remove();
+            }
         }
         self.kinds[object.kind() as usize].remove(&uid);
         if let Some(owner) = object.meta().owner_uid()
@@ -165,8 +169,10 @@ fn typed<T: Typed>(object: &Object) -> Option<&T> {
     T::of(object).map(|object| &**object)
 }
 
-fn name_key(object: &Object) -> NameKey {
-    let meta = object.meta();
-    let namespace = if object.kind().is_namespaced() { meta.namespace.clone() } else { Name::default() };
-    (object.kind(), namespace, meta.name.clone())
+fn name_key<'a>(kind: Kind, namespace: &'a str, name: &'a str) -> (Kind, &'a str, &'a str) {
+    (kind, if kind.is_namespaced() { namespace } else { "" }, name)
+}
+
+fn key_of(object: &Object) -> (Kind, &str, &str) {
+    name_key(object.kind(), &object.meta().namespace, &object.meta().name)
 }

@@ -73,6 +73,12 @@ impl Index {
         });
         if tree.version != version {
             match cache.nodes.changed_since(tree.version) {
+                // With this many changes, the matches above the nodes are quicker to play all again.
+                Some(changed) if (version - tree.version) * 4 * FAN_OUT > cache.nodes.len() => {
+                    let key = keys(cache, shape);
+                    changed.for_each(|node| tree.levels[0][node] = key(node));
+                    tree.replay();
+                }
                 Some(changed) => {
                     let key = keys(cache, shape);
                     changed.for_each(|node| tree.set(node, key(node)));
@@ -92,6 +98,15 @@ impl Tree {
             levels.push(below.chunks(FAN_OUT).map(largest).collect());
         }
         Self { levels, version: cache.nodes.version(), room: (0, false) }
+    }
+
+    fn replay(&mut self) {
+        for level in 1..self.levels.len() {
+            let (below, above) = self.levels.split_at_mut(level);
+            let (full, rest) = below[level - 1].as_chunks::<FAN_OUT>();
+            let winners = full.iter().map(|keys| largest(keys)).chain([largest(rest)]);
+            above[0].iter_mut().zip(winners).for_each(|(parent, winner)| *parent = winner);
+        }
     }
 
     fn set(&mut self, mut at: usize, mut new: Key) {
@@ -143,6 +158,7 @@ fn node_of(key: Key) -> NodeId {
     (!key & NODE_MASK) as NodeId
 }
 
+#[inline]
 fn largest(keys: &[Key]) -> Key {
-    keys.iter().copied().max().unwrap_or(0)
+    keys.iter().fold(0, |most, &key| most.max(key))
 }

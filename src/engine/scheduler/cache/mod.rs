@@ -99,7 +99,7 @@ impl Cache {
         let (group, node) = (task.group, task.node);
         let id = self.tasks.insert(task);
         if let Some(node) = node {
-            self.nodes.change(node).tasks.push(id);
+            self.nodes.tasks_mut(node).push(id);
             self.groups[group].tasks.push(id);
         }
         self.account(id, 1);
@@ -110,7 +110,7 @@ impl Cache {
         self.account(id, -1);
         let task = self.tasks.remove(id);
         if let Some(node) = task.node {
-            for list in [&mut self.nodes.change(node).tasks, &mut self.groups[task.group].tasks] {
+            for list in [self.nodes.tasks_mut(node), &mut self.groups[task.group].tasks] {
                 // From the end, where a claim that is being undone always is.
                 if let Some(at) = list.iter().rposition(|&other| other == id) {
                     list.swap_remove(at);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::TaskId;
 use crate::{
@@ -22,6 +23,8 @@ pub struct Node {
     pub free: Vector,
     /// What no pod uses at this moment, less the claims that could be bound at once.
     pub idle: Vector,
+    /// The fraction of the node that one unit of each resource is.
+    pub unit_share: SmallVec<[f64; 4]>,
     pub allocatable: Vector,
     /// `allocatable`, less the GPUs that other processes are using.
     pub usable: Vector,
@@ -83,10 +86,12 @@ impl Nodes {
                 nodes.total.pile(&allocatable, 1);
             }
             nodes.by_name.insert(object.meta.name.clone(), nodes.list.len());
+            let unit_share = (0..dims.names().len()).map(|dim| 1.0 / allocatable.get(dim).max(1) as f64).collect();
             let (free, idle) = (usable.clone(), usable.clone());
             nodes.list.push(Node {
                 free,
                 idle,
+                unit_share,
                 allocatable,
                 usable,
                 tasks: vec![],
@@ -101,16 +106,22 @@ impl Nodes {
         self.by_name.get(name).copied()
     }
 
-    /// The only way to change a node, so that no index misses a change.
+    /// The only way to change a node's room, so that no index misses a change.
     pub fn change(&mut self, node: NodeId) -> &mut Node {
-        // An index this far behind is quicker to rebuild than to bring up to date.
+        // An index that is further behind than the half that stays is quicker to rebuild than to bring up to date.
         if self.log.len() > 8 * self.list.len() {
-            self.log_start += self.log.len();
-            self.log.clear();
+            let stale = self.log.len() / 2;
+            self.log_start += stale;
+            self.log.drain(..stale);
         }
         self.latest[node] = self.version();
         self.log.push(node);
         &mut self.list[node]
+    }
+
+    /// A node's list of tasks, which no index reads.
+    pub fn tasks_mut(&mut self, node: NodeId) -> &mut Vec<TaskId> {
+        &mut self.list[node].tasks
     }
 
     /// How many changes there have been.

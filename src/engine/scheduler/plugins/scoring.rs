@@ -68,5 +68,5 @@ impl Plugin for Binpack {
 /// The fraction of a resource that the node would be using with this pod on it.
 #[inline]
 fn fullness(node: &Node, request: &Vector, dim: Dim) -> f64 {
-    1.0 - (node.free.get(dim) - request.get(dim)) as f64 / node.allocatable.get(dim).max(1) as f64
+    1.0 - (node.free.get(dim) - request.get(dim)) as f64 * node.unit_share.get(dim).unwrap_or(&1.0)
 }
