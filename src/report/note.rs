@@ -31,6 +31,9 @@ pub(super) fn short(standing: &Standing) -> String {
 fn failure_of_pod(pod: &Pod) -> Option<String> {
     let status = &pod.status;
     match (status.reason.as_str(), status.exit_code) {
+        // The two codes with which a shell says that it could not start a program.
+        ("" | "Error", Some(126)) => Some("exit 126, a command could not be run".into()),
+        ("" | "Error", Some(127)) => Some("exit 127, a command was not found".into()),
         ("" | "Error", Some(code)) => Some(format!("exit {code}")),
         ("OOMKilled", Some(code)) => Some(format!("OOMKilled, exit {code}")),
         _ => [&status.message, &status.reason].into_iter().find(|words| !words.is_empty()).map(Name::to_string),

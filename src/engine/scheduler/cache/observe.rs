@@ -39,7 +39,8 @@ impl Cache {
             Object::PodGroup(group) => self.observe_group(world, group),
             Object::Job(job) => {
                 let known = self.by_workload.get(&job.uid()).and_then(|&group| self.groups[group].definition.as_ref());
-                let respecified = known.filter(|known| known.job.as_ref().is_some_and(|(_, spec)| *spec != job.spec));
+                let respecified =
+                    known.filter(|known| known.job.as_ref().is_some_and(|(_, spec)| !same(spec, &job.spec)));
                 if let Some(group) = respecified.and_then(|known| world.get(known.uid)) {
                     self.define(world, group);
                 }
@@ -54,11 +55,12 @@ impl Cache {
         if world.object(object.uid()).is_none() {
             return known.into_iter().for_each(|id| self.undefine(id));
         }
-        let same = |id: &GroupId| {
+        let unchanged = |id: &GroupId| {
             let definition = self.groups[*id].definition.as_ref();
-            definition.is_some_and(|known| known.spec == object.spec && known.annotations == object.meta.annotations)
+            definition
+                .is_some_and(|known| same(&known.spec, &object.spec) && known.annotations == object.meta.annotations)
         };
-        let id = known.filter(same).unwrap_or_else(|| self.define(world, object));
+        let id = known.filter(unchanged).unwrap_or_else(|| self.define(world, object));
         let group = &mut self.groups[id];
         // The job now makes its pods, and from then on only real pods count.
         if object.status.phase != GroupPhase::Pending
@@ -155,14 +157,17 @@ impl Cache {
             (false, false, true) => Some(TaskState::Bound),
             (false, false, false) => Some(TaskState::Waiting),
         };
-        let node = status.node.as_ref().filter(|_| pod.is_alive()).and_then(|name| self.nodes.find(name));
-        let group_name = pod.group_name().map_or("", Name::as_str);
+        let node_name = status.node.as_ref().filter(|_| pod.is_alive());
         if let Some(&id) = self.by_pod.get(&pod.uid()) {
             let task = &self.tasks[id];
             let group = task.group;
             let same_spec =
-                task.state != TaskState::Waiting || self.groups[group].roles[task.role].spec == pod.spec.shared;
-            if Some(task.state) == state && task.node == node && same_spec && self.groups[group].name == group_name {
+                task.state != TaskState::Waiting || same(&self.groups[group].roles[task.role].spec, &pod.spec.shared);
+            let same_node = task.node.map(|node| self.nodes[node].name()) == node_name;
+            // Only a pod that no job made can change its group.
+            let same_group =
+                !pod.spec.task.is_empty() || self.groups[group].name == pod.group_name().map_or("", Name::as_str);
+            if Some(task.state) == state && same_node && same_spec && same_group {
                 return;
             }
             self.remove_task(id);
@@ -171,7 +176,7 @@ impl Cache {
         }
         let Some(state) = state else { return };
         let group = self.group_named(&pod.meta.namespace, &pod.group_name().cloned().unwrap_or_default());
-        let role = self.role_of(world, group, pod);
+        let (role, node) = (self.role_of(world, group, pod), node_name.and_then(|name| self.nodes.find(name)));
         let estimate = self.groups[group].definition.as_ref().and_then(|definition| definition.estimate);
         let ends = estimate
             .filter(|_| state == TaskState::Bound)
@@ -191,9 +196,8 @@ impl Cache {
         };
         let kin = |role: &Role| role.task == task && (of_job || role.labels.get() == Some(&pod.meta.labels));
         let shielded = is_shielded(&pod.meta.annotations) || is_shielded(&pod.meta.labels);
-        let same =
-            |role: &Role| kin(role) && (Arc::ptr_eq(&role.spec, &pod.spec.shared) || role.spec == pod.spec.shared);
-        if let Some(id) = self.groups[group].roles.iter().position(same) {
+        let alike = |role: &Role| kin(role) && same(&role.spec, &pod.spec.shared);
+        if let Some(id) = self.groups[group].roles.iter().position(alike) {
             let role = &mut self.groups[group].roles[id];
             role.spec = pod.spec.shared.clone();
             role.shielded |= shielded;
@@ -305,6 +309,11 @@ impl Cache {
 struct Class {
     value: i32,
     may_evict: bool,
+}
+
+/// Specs are large, and nearly always the very same one.
+fn same<T: PartialEq>(a: &Arc<T>, b: &Arc<T>) -> bool {
+    Arc::ptr_eq(a, b) || a == b
 }
 
 fn is_shielded(marks: &Labels) -> bool {
