@@ -238,14 +238,14 @@ impl Reservation {
         ask.estimate.zip(start).is_some_and(|(estimate, start)| now + estimate <= start)
     }
 
-    /// Notes that a group was placed, and returns whether it was the holder.
-    pub fn placed(&mut self, cache: &mut Cache, group: GroupId, pods: usize) -> bool {
+    /// Notes that a group was placed.
+    pub fn placed(&mut self, cache: &mut Cache, group: GroupId, pods: usize) {
         if self.holder() == Some(group) {
             self.release(cache);
             self.holder = None;
-            return true;
+            return;
         }
-        let Some(hold) = &self.hold else { return false };
+        let Some(hold) = &self.hold else { return };
         if !hold.in_force {
             // It may have taken held room, so what is left to hold must be worked out again.
             self.hold = None;
@@ -264,7 +264,6 @@ impl Reservation {
                 self.progress = None;
             }
         }
-        false
     }
 
     /// Gives the held room back to the cache. Must be called before a cycle ends.

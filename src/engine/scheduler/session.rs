@@ -58,7 +58,9 @@ impl Session<'_> {
     /// Keeps a placement for a group, and admits the group if that had not happened yet.
     pub fn commit(&mut self, group: GroupId, statement: Statement) {
         let (claims, victims) = statement.commit();
-        self.again |= self.reservation.placed(self.cache, group, claims.len());
+        // This ends the hold or shifts the shares that chose the holder, so those behind it get another look.
+        self.again |= self.reservation.holder().is_some();
+        self.reservation.placed(self.cache, group, claims.len());
         self.again |= self.cache.minds_neighbours(&self.cache.groups[group]) || !victims.is_empty();
         let mut losses = BTreeMap::<GroupId, usize>::new();
         for task in victims.iter().map(|&task| &self.cache.tasks[task]) {
