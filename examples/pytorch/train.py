@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-steps = int(os.environ.get("STEPS", 100))
-pause = float(os.environ.get("PAUSE", 0.1))
+steps = int(os.environ.get("STEPS", "100"))
+pause = float(os.environ.get("PAUSE", "0.1"))
 checkpoint = Path(tempfile.gettempdir(), os.environ.get("JOB", "pytorch") + ".pt")
 
 dist.init_process_group("gloo")
@@ -21,7 +21,10 @@ rank, size = dist.get_rank(), dist.get_world_size()
 
 weights, first = torch.load(checkpoint) if checkpoint.exists() else (torch.zeros(2), 0)
 weights.requires_grad_()
-print(f"rank {rank} of {size}, pid {os.getpid()}, port {os.environ['MASTER_PORT']}, from step {first}", flush=True)
+print(
+    f"rank {rank} of {size}, pid {os.getpid()}, port {os.environ['MASTER_PORT']}, from step {first}",
+    flush=True,
+)
 
 # Each rank has its own share of the data.
 x = torch.linspace(-1, 1, 256)[rank::size]

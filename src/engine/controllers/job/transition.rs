@@ -35,7 +35,8 @@ impl Cause {
         if !["", "Error"].contains(&status.reason.as_str()) {
             message += &format!(" ({})", status.reason);
         }
-        if !status.message.is_empty() {
+        // A message that only gives the code again adds nothing.
+        if !status.message.is_empty() && !status.message.starts_with("exited with code") {
             message += &format!(": {}", status.message);
         }
         Self { exit_code: status.exit_code, ..Self::new("PodFailed", message) }
