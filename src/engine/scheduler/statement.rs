@@ -22,7 +22,7 @@ impl Statement {
     pub fn claim(&mut self, cache: &mut Cache, group: GroupId, role: RoleId, node: NodeId) {
         let shape = cache.groups[group].roles[role].shape;
         let state = TaskState::Claimed { now: cache.shapes[shape].request.fits(&cache.nodes[node].idle) };
-        let task = Task { pod: Uid::NONE, index: 0, group, role, shape, state, node: Some(node), ends: None };
+        let task = Task { pod: Uid::NONE, index: 0, group, role, shape, state, node: Some(node), ends: None, slot: 0 };
         self.steps.push(Step::Claim(cache.add_task(task)));
     }
 

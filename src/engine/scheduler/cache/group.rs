@@ -51,6 +51,8 @@ pub struct Task {
     pub node: Option<NodeId>,
     /// When its estimate or time limit says that it ends.
     pub ends: Option<Time>,
+    /// Its position in its group's `tasks`, which the cache keeps. A gang can have 100,000.
+    pub slot: usize,
 }
 
 /// The pods of a group that can stand in for each other: one task of a job.

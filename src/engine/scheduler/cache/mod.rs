@@ -97,7 +97,7 @@ impl Cache {
 
     pub fn add_task(&mut self, task: Task) -> TaskId {
         let (group, node) = (task.group, task.node);
-        let id = self.tasks.insert(task);
+        let id = self.tasks.insert(Task { slot: self.groups[group].tasks.len(), ..task });
         if let Some(node) = node {
             self.nodes.tasks_mut(node).push(id);
             self.groups[group].tasks.push(id);
@@ -109,13 +109,16 @@ impl Cache {
     pub fn remove_task(&mut self, id: TaskId) {
         self.account(id, -1);
         let task = self.tasks.remove(id);
-        if let Some(node) = task.node {
-            for list in [self.nodes.tasks_mut(node), &mut self.groups[task.group].tasks] {
-                // From the end, where a claim that is being undone always is.
-                if let Some(at) = list.iter().rposition(|&other| other == id) {
-                    list.swap_remove(at);
-                }
-            }
+        let Some(node) = task.node else { return };
+        let of_node = self.nodes.tasks_mut(node);
+        // From the end, where a claim that is being undone always is.
+        if let Some(at) = of_node.iter().rposition(|&other| other == id) {
+            of_node.swap_remove(at);
+        }
+        let of_group = &mut self.groups[task.group].tasks;
+        of_group.swap_remove(task.slot);
+        if let Some(&moved) = of_group.get(task.slot) {
+            self.tasks[moved].slot = task.slot;
         }
     }
 

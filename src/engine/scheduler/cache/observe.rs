@@ -182,7 +182,17 @@ impl Cache {
             .filter(|_| state == TaskState::Bound)
             .map(|span| status.started.unwrap_or(pod.meta.created) + span);
         let shape = self.groups[group].roles[role].shape;
-        let task = self.add_task(Task { pod: pod.uid(), index: pod.spec.index, group, role, shape, state, node, ends });
+        let task = self.add_task(Task {
+            pod: pod.uid(),
+            index: pod.spec.index,
+            group,
+            role,
+            shape,
+            state,
+            node,
+            ends,
+            slot: 0,
+        });
         self.by_pod.insert(pod.uid(), task);
         self.touch(group);
     }
