@@ -7,7 +7,9 @@
 pub mod backend;
 pub mod cli;
 pub mod console;
+pub mod databricks;
 pub mod engine;
+pub mod metrics;
 pub mod model;
 pub mod ops;
 pub mod report;

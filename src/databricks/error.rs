@@ -1,0 +1,122 @@
+//! What can go wrong with a call, sorted by what the caller may conclude from it.
+
+use serde_json::Value;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A plain message that holds no credential and no control character.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub fault: Fault,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// No workspace is set up.
+    NotConfigured,
+    /// The settings for the workspace are wrong. Nothing was sent.
+    Misconfigured,
+    /// A write in read-only mode. Nothing was sent.
+    ReadOnly,
+    /// The credential is missing, wrong or expired, or a sign-in page answered.
+    SignIn,
+    /// The workspace understood and said no. Asking again will not help.
+    Refused,
+    /// The run or job does not exist.
+    Gone,
+    /// Too many requests. Nothing was done.
+    Throttled,
+    /// No connection could be made. Nothing was done.
+    Unreachable,
+    /// The request may or may not have taken effect.
+    Unknown,
+}
+
+impl Error {
+    pub(super) fn new(fault: Fault, message: impl AsRef<str>) -> Self {
+        let words = message.as_ref().split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty());
+        Self { fault, message: words.collect::<Vec<_>>().join(" ").chars().take(600).collect() }
+    }
+
+    /// Whether this is the workspace's verdict on the request. Any other error says nothing about a
+    /// run: keep its last state, and ask again later.
+    pub fn is_final(&self) -> bool {
+        matches!(self.fault, Fault::Refused | Fault::Gone)
+    }
+
+    pub(super) fn unreadable(what: &str) -> Self {
+        Self::new(Fault::Unknown, format!("Databricks sent an answer that cannot be read: {what}"))
+    }
+
+    pub(super) fn network(host: &str, error: &reqwest::Error) -> Self {
+        let mut cause: &dyn std::error::Error = error;
+        while let Some(source) = cause.source() {
+            cause = source;
+        }
+        if error.is_builder() {
+            Self::new(Fault::Misconfigured, "a Databricks credential or id holds a character that cannot be sent")
+        } else if error.is_connect() {
+            Self::new(Fault::Unreachable, format!("cannot reach {host}: {cause}"))
+        } else if error.is_timeout() {
+            Self::new(Fault::Unknown, format!("{host} did not answer in time"))
+        } else {
+            Self::new(Fault::Unknown, format!("the connection to {host} broke: {cause}"))
+        }
+    }
+
+    pub(super) fn sign_in_page(host: &str, location: &str) -> Self {
+        let advice = if location.contains("private-link-validation-error") {
+            "the workspace does not allow this network"
+        } else {
+            "check that it is the workspace's URL, and that no proxy wants a login"
+        };
+        Self::new(Fault::SignIn, format!("{host} answered with a sign-in page; {advice}"))
+    }
+
+    /// Reads an answer of status 400 or more, whose secrets are already hidden.
+    pub(super) fn answer(status: u16, body: &str) -> Self {
+        let (code, said) = explanation(body);
+        let lower = said.to_lowercase();
+        let missing = (lower.starts_with("run") || lower.starts_with("job "))
+            && lower
+                .split([' ', ':'])
+                .filter(|word| !word.is_empty())
+                .nth(1)
+                .is_some_and(|id| id.parse::<i64>().is_ok())
+            && (lower.contains("does not exist") || lower.contains("doesn't exist"));
+        let bad_token = lower.contains("token") && (lower.contains("invalid") || lower.contains("expired"));
+        let (fault, what) = match (status, code.as_str()) {
+            (400 | 404, "RESOURCE_DOES_NOT_EXIST") => (Fault::Gone, "not found in Databricks"),
+            (400, "INVALID_PARAMETER_VALUE") if missing => (Fault::Gone, "not found in Databricks"),
+            (401 | 403, _) if status == 401 || bad_token => {
+                (Fault::SignIn, "Databricks did not accept the credential; renew the token or log in again")
+            }
+            (403, _) => (Fault::Refused, "Databricks denied permission"),
+            (404, "") => (Fault::Unreachable, "this host does not serve the Jobs API"),
+            (429, _) => (Fault::Throttled, "Databricks is limiting requests"),
+            (408 | 500.., _) => (Fault::Unknown, "Databricks is not available"),
+            _ => (Fault::Refused, "Databricks refused"),
+        };
+        let colon = if said.is_empty() { "" } else { ": " };
+        Self::new(fault, format!("{what} (HTTP {status}){colon}{said}"))
+    }
+}
+
+/// The code and the message, from JSON, HTML or `CODE: message`.
+pub(super) fn explanation(body: &str) -> (String, String) {
+    if let Ok(json) = serde_json::from_str::<Value>(body) {
+        let said = ["message", "error_description", "error"].iter().find_map(|key| json[key].as_str());
+        return (json["error_code"].as_str().unwrap_or_default().into(), said.unwrap_or_default().into());
+    }
+    let body = body.trim();
+    if body.starts_with('<') {
+        let inside = |tag| Some(body.split_once(tag)?.1.split('<').next()?.trim().to_owned());
+        return (String::new(), inside("<pre>").or_else(|| inside("<title>")).unwrap_or_default());
+    }
+    match body.split_once(": ") {
+        Some((code, said)) if code.chars().all(|c| c.is_ascii_uppercase() || c == '_') => (code.into(), said.into()),
+        _ => (String::new(), body.into()),
+    }
+}

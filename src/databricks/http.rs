@@ -1,0 +1,258 @@
+//! The one way out to the workspace: the read-only gate, the request budget, retries and paging.
+
+use std::{
+    collections::BTreeSet,
+    io::Read,
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
+};
+
+use reqwest::{blocking::Client, redirect::Policy};
+use serde_json::Value;
+
+use super::{
+    Error, Fault, Options, Result, Workspace,
+    auth::Token,
+    config::{Config, is_loopback},
+    lock,
+};
+
+/// Between any two requests: under the lowest limit of any call, 20 a second.
+const GAP: Duration = Duration::from_millis(60);
+/// Between two requests of the poller.
+const POLL_GAP: Duration = Duration::from_millis(260);
+const LONGEST_ANSWER: u64 = 64 << 20;
+
+/// One operation of the API, with its labels in the metrics.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub path: &'static str,
+    pub object: &'static str,
+    pub action: &'static str,
+    /// Whether it may be sent again when nobody knows what became of it.
+    pub repeatable: bool,
+}
+
+pub(super) type Query = Vec<(&'static str, String)>;
+
+#[derive(Clone, Copy)]
+enum Payload<'a> {
+    Read(&'a Query),
+    Write(&'a Value),
+}
+
+pub(super) struct Link {
+    pub config: Config,
+    pub client: Client,
+    pub token: Mutex<Option<Token>>,
+    pub secrets: Mutex<BTreeSet<String>>,
+    budget: Mutex<Budget>,
+}
+
+/// The earliest times for the next request.
+struct Budget {
+    next: Instant,
+    next_poll: Instant,
+    /// From `Retry-After`.
+    held: Instant,
+}
+
+impl Link {
+    pub fn open(options: &Options) -> Result<Self> {
+        let config = Config::find(options)?;
+        let _already_there = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = Client::builder()
+            .user_agent(concat!("batchdeck/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+            .connect_timeout(options.timeout.min(Duration::from_secs(10)))
+            .timeout(options.timeout);
+        if is_loopback(&config.url) {
+            builder = builder.no_proxy();
+        }
+        if config.url.scheme() == "http" {
+            // Loopback without TLS works on a machine that has no root certificates.
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build().map_err(|error| {
+            Error::new(Fault::Misconfigured, format!("cannot set up HTTPS; are root certificates installed? ({error})"))
+        })?;
+        let secrets = ["token", "client_secret", "azure_client_secret"].iter().filter_map(|key| config.get(key));
+        let secrets = Mutex::new(secrets.map(String::from).collect());
+        let now = Instant::now();
+        let budget = Mutex::new(Budget { next: now, next_poll: now, held: now });
+        Ok(Self { config, client, token: Mutex::default(), secrets, budget })
+    }
+
+    /// Waits for room in the budget, unless the workspace has asked for silence beyond `deadline`.
+    fn take_turn(&self, polling: bool, deadline: Instant) -> Result<()> {
+        loop {
+            let (mut budget, now) = (lock(&self.budget), Instant::now());
+            if budget.held > deadline.max(now) {
+                let seconds = (budget.held - now).as_secs() + 1;
+                let message = format!("Databricks is limiting requests, and asks for a pause of {seconds} s");
+                return Err(Error::new(Fault::Throttled, message));
+            }
+            let turn = budget.next.max(budget.held).max(if polling { budget.next_poll } else { now });
+            if turn <= now {
+                budget.next = now + GAP;
+                if polling {
+                    budget.next_poll = now + POLL_GAP;
+                }
+                return Ok(());
+            }
+            drop(budget);
+            thread::sleep(turn - now);
+        }
+    }
+
+    fn exchange(&self, call: Call, payload: Payload, token: &Token, timeout: Duration) -> Result<Value> {
+        let host = &self.config.shown.host;
+        let url = format!("{host}/api/{}", call.path);
+        let mut request = match payload {
+            Payload::Read(query) => self.client.get(url).query(query),
+            Payload::Write(body) => {
+                self.client.post(url).header("content-type", "application/json").body(body.to_string())
+            }
+        };
+        let headers = [
+            ("accept", Some("application/json")),
+            ("x-databricks-workspace-id", self.config.get("workspace_id")),
+            ("x-databricks-azure-workspace-resource-id", self.config.get("azure_workspace_resource_id")),
+            ("x-databricks-azure-sp-management-token", token.management.as_deref()),
+        ];
+        for (name, value) in headers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            request = request.header(name, value);
+        }
+        let answer =
+            request.bearer_auth(&token.bearer).timeout(timeout).send().map_err(|e| Error::network(host, &e))?;
+        let status = answer.status().as_u16();
+        let header = |name: &str| answer.headers().get(name).and_then(|value| value.to_str().ok());
+        if (300..400).contains(&status) {
+            return Err(Error::sign_in_page(host, header("location").unwrap_or_default()));
+        }
+        let pause = header("retry-after").and_then(|seconds| seconds.trim().parse::<u64>().ok());
+        if status == 429 || (status == 503 && pause.is_some()) {
+            let mut budget = lock(&self.budget);
+            budget.held = budget.held.max(Instant::now() + Duration::from_secs(pause.unwrap_or(1).min(3600)));
+        }
+        let mut bytes = Vec::new();
+        answer.take(LONGEST_ANSWER).read_to_end(&mut bytes).map_err(|_| Error::unreadable("it was cut short"))?;
+        let body = self.hide(String::from_utf8_lossy(&bytes).into_owned());
+        if status >= 400 {
+            Err(Error::answer(status, &body))
+        } else if body.trim_start().starts_with('<') {
+            Err(Error::sign_in_page(host, ""))
+        } else {
+            serde_json::from_str(&body).ok().filter(Value::is_object).ok_or_else(|| Error::unreadable("it is not JSON"))
+        }
+    }
+}
+
+impl Workspace {
+    pub(super) fn get(&self, call: Call, query: &Query) -> Result<Value> {
+        self.send(call, Payload::Read(query))
+    }
+
+    pub(super) fn post(&self, call: Call, body: &Value) -> Result<Value> {
+        self.writable()?;
+        self.send(call, Payload::Write(body))
+    }
+
+    pub(super) fn writable(&self) -> Result<()> {
+        if self.shared.options.read_only {
+            return Err(Error::new(Fault::ReadOnly, "read-only: nothing was sent to Databricks"));
+        }
+        Ok(())
+    }
+
+    fn send(&self, call: Call, payload: Payload) -> Result<Value> {
+        let (link, options) = (self.link()?, &self.shared.options);
+        let deadline = Instant::now() + if self.polling { Duration::ZERO } else { options.patience };
+        let mut pause = Duration::from_millis(250);
+        let (mut renewed, mut rejected, mut in_doubt) = (false, None::<String>, false);
+        let error = loop {
+            let attempt = link.take_turn(self.polling, deadline).and_then(|()| {
+                let token = link.token(options, rejected.take().as_deref())?;
+                let started = Instant::now();
+                let result = link.exchange(call, payload, &token, options.timeout);
+                options.metrics.call(call.object, call.action, result.is_ok(), started.elapsed());
+                if result.as_ref().is_err_and(|error| error.fault == Fault::SignIn) && token.is_renewable() && !renewed
+                {
+                    (renewed, rejected) = (true, Some(token.bearer));
+                }
+                result
+            });
+            let error = match attempt {
+                Ok(answer) => return Ok(answer),
+                Err(_) if rejected.is_some() => continue,
+                Err(error) => error,
+            };
+            in_doubt |= error.fault == Fault::Unknown;
+            let passing = matches!(error.fault, Fault::Throttled | Fault::Unreachable)
+                || (error.fault == Fault::Unknown && call.repeatable);
+            // The jitter keeps processes that failed together from coming back together.
+            let wait = pause.mul_f64(1.0 + f64::from(uuid::Uuid::now_v7().as_bytes()[15]) / 512.0);
+            if !passing || (Instant::now() + wait).max(lock(&link.budget).held) > deadline {
+                break error;
+            }
+            thread::sleep(wait);
+            pause = (pause * 2).min(Duration::from_secs(8));
+        };
+        if matches!(error.fault, Fault::SignIn) && link.config.get("token").is_some() {
+            // The user may put a new token in the profile; the next call reads it again.
+            lock(&self.shared.link)
+                .take_if(|_| Config::find(options).is_ok_and(|new| new.get("token") != link.config.get("token")));
+        }
+        // An earlier try of a write may have taken effect, whatever kept the last one out.
+        let doubtful = in_doubt && !error.is_final() && matches!(payload, Payload::Write(_));
+        Err(if doubtful { Error { fault: Fault::Unknown, ..error } } else { error })
+    }
+
+    /// Hands over each page, until the last or until `each` returns false.
+    pub(super) fn pages(&self, call: Call, query: &Query, mut each: impl FnMut(Value) -> Result<bool>) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        let mut page = self.get(call, query)?;
+        loop {
+            let token = page["next_page_token"].as_str().unwrap_or_default().to_owned();
+            if !each(page)? || token.is_empty() {
+                return Ok(());
+            }
+            if !seen.insert(token.clone()) {
+                return Err(Error::unreadable("its pages go round in a circle"));
+            }
+            page = self.get(call, &[query.clone(), vec![("page_token", token)]].concat())?;
+        }
+    }
+
+    /// One object whose long arrays, found at the JSON pointer `inside`, come in pages.
+    pub(super) fn whole(&self, call: Call, query: &Query, inside: &str, arrays: &[&str]) -> Result<Value> {
+        let mut whole = Value::Null;
+        self.pages(call, query, |mut page| {
+            let (Some(Value::Object(into)), Some(Value::Object(from))) =
+                (whole.pointer_mut(inside), page.pointer_mut(inside))
+            else {
+                if whole.is_null() {
+                    whole = page;
+                }
+                return Ok(true);
+            };
+            // Pages of a for-each task's iterations repeat its tasks.
+            let iterating = into.contains_key("iterations");
+            for &key in arrays.iter().filter(|key| !(iterating && **key == "tasks")) {
+                if let Some(Value::Array(more)) = from.remove(key)
+                    && let Value::Array(all) = into.entry(key).or_insert(Value::Array(Vec::new()))
+                {
+                    all.extend(more);
+                }
+            }
+            Ok(true)
+        })?;
+        Ok(whole)
+    }
+}
+
+/// Deleting what is gone has succeeded.
+pub(super) fn deleted(answer: Result<Value>) -> Result<()> {
+    answer.map(drop).or_else(|error| if error.fault == Fault::Gone { Ok(()) } else { Err(error) })
+}

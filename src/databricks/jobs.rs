@@ -1,0 +1,114 @@
+//! The calls on saved jobs, and the look-up of a cluster by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    Error, Fault, Job, JobId, Result, Workspace,
+    http::{Call, Query, deleted},
+    types::{id, items},
+};
+
+/// The tag by which a job that we created is found again.
+const TAG: &str = "batchdeck-id";
+
+const fn call(path: &'static str, action: &'static str) -> Call {
+    Call { path, object: "djobs", action, repeatable: true }
+}
+
+impl Workspace {
+    /// Every job, by name, without its tasks.
+    pub fn jobs(&self) -> Result<Vec<Job>> {
+        self.list_jobs(Vec::new())
+    }
+
+    /// The one job of this name, without its tasks. None is [`Fault::Gone`]; several are refused.
+    pub fn find_job(&self, name: &str) -> Result<Job> {
+        let mut jobs = self.list_jobs(vec![("name", name.into())])?;
+        if jobs.iter().any(|job| job.name == name) {
+            jobs.retain(|job| job.name == name);
+        }
+        let ids: Vec<_> = jobs.iter().map(|job| job.id.to_string()).collect();
+        only("job", name, &ids)?;
+        Ok(jobs.swap_remove(0))
+    }
+
+    fn list_jobs(&self, mut query: Query) -> Result<Vec<Job>> {
+        query.push(("limit", "100".into()));
+        let mut jobs = BTreeMap::new();
+        self.pages(call("2.2/jobs/list", "list"), &query, |page| {
+            let read = items(&page["jobs"]).iter().filter_map(|job| Job::read(job).ok());
+            jobs.extend(read.map(|job| ((job.name.clone(), job.id), job)));
+            Ok(true)
+        })?;
+        Ok(jobs.into_values().collect())
+    }
+
+    /// One job, with all its tasks and parameters.
+    pub fn job(&self, job: JobId) -> Result<Job> {
+        let arrays = ["tasks", "job_clusters", "environments", "parameters"];
+        Job::read(&self.whole(call("2.2/jobs/get", "get"), &vec![("job_id", job.to_string())], "/settings", &arrays)?)
+    }
+
+    /// Creates a job, tagged with `tag`, an id that the caller has stored. Called again with the same
+    /// name and tag, it returns the same job.
+    pub fn create_job(&self, settings: &Map<String, Value>, tag: &str) -> Result<JobId> {
+        self.writable()?;
+        let name = settings.get("name").and_then(Value::as_str).unwrap_or("Untitled");
+        let existing = || -> Result<Option<JobId>> {
+            let jobs = self.list_jobs(vec![("name", name.into())])?;
+            Ok(jobs.iter().find(|job| job.settings["tags"][TAG] == tag).map(|job| job.id))
+        };
+        if let Some(job) = existing()? {
+            return Ok(job);
+        }
+        let answer = self.post(Call { repeatable: false, ..call("2.2/jobs/create", "create") }, &tagged(settings, tag));
+        match answer.and_then(|answer| id(&answer, "job_id")) {
+            Err(error) if error.fault == Fault::Unknown => existing().ok().flatten().ok_or(error),
+            other => other,
+        }
+    }
+
+    /// Replaces all of a job's settings, and keeps the tag that it was created with.
+    pub fn reset_job(&self, job: JobId, settings: &Map<String, Value>, tag: &str) -> Result<()> {
+        let body = json!({"job_id": job, "new_settings": tagged(settings, tag)});
+        self.post(call("2.2/jobs/reset", "reset"), &body).map(drop)
+    }
+
+    /// A job that is gone counts as deleted.
+    pub fn delete_job(&self, job: JobId) -> Result<()> {
+        deleted(self.post(call("2.2/jobs/delete", "delete"), &json!({"job_id": job})))
+    }
+
+    /// The id of the one cluster of this name. None is [`Fault::Gone`]; several are refused.
+    pub fn find_cluster(&self, name: &str) -> Result<String> {
+        let mut ids = BTreeSet::new();
+        let list = Call { object: "dclusters", ..call("2.1/clusters/list", "list") };
+        self.pages(list, &vec![("page_size", "100".into())], |page| {
+            let named = items(&page["clusters"]).iter().filter(|cluster| cluster["cluster_name"] == name);
+            ids.extend(named.filter_map(|cluster| cluster["cluster_id"].as_str().map(String::from)));
+            Ok(true)
+        })?;
+        only("cluster", name, &Vec::from_iter(ids)).cloned()
+    }
+}
+
+fn only<'a>(kind: &str, name: &str, ids: &'a [String]) -> Result<&'a String> {
+    match ids {
+        [id] => Ok(id),
+        [] => Err(Error::new(Fault::Gone, format!("the workspace has no {kind} named `{name}`"))),
+        _ => Err(Error::new(
+            Fault::Refused,
+            format!("several {kind}s are named `{name}`; use an id: {}", ids.join(", ")),
+        )),
+    }
+}
+
+fn tagged(settings: &Map<String, Value>, tag: &str) -> Value {
+    let mut settings = settings.clone();
+    if let Value::Object(tags) = settings.entry("tags").or_insert(json!({})) {
+        tags.insert(TAG.into(), tag.into());
+    }
+    settings.into()
+}

@@ -1,0 +1,297 @@
+//! Keeps a picture of the workspace's active and recent runs, from lists rather than run by run.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, Sender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{Error, Fault, Result, Run, RunId, Workspace, http::Query, lock};
+use crate::model::Time;
+
+/// How many finished runs are kept.
+const RECENT: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    /// Active runs, then finished ones; the latest start first in each. They have no tasks.
+    pub runs: Vec<Arc<Run>>,
+    /// The run chosen with [`Watch::select`], with its tasks.
+    pub selected: Option<Arc<Run>>,
+    /// Whether a whole round has been read, so that no active run is missing.
+    pub complete: bool,
+    /// When the workspace last answered. None until it has.
+    pub updated: Option<Time>,
+    /// Why the last request failed. While this is set, the rest is the last good data.
+    pub stale: Option<Error>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Nudge {
+    Changed(RunId),
+    Select(Option<RunId>),
+    Refresh,
+    Stop,
+}
+
+/// A running poller, which stops when this is dropped. None of its methods waits for the network.
+pub struct Watch {
+    latest: Arc<Mutex<Arc<Snapshot>>>,
+    nudges: Sender<Nudge>,
+}
+
+impl Watch {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        lock(&self.latest).clone()
+    }
+
+    /// Keeps this run's tasks fresh in [`Snapshot::selected`].
+    pub fn select(&self, run: Option<RunId>) {
+        let _ = self.nudges.send(Nudge::Select(run));
+    }
+
+    /// Starts the next round now.
+    pub fn refresh(&self) {
+        let _ = self.nudges.send(Nudge::Refresh);
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = self.nudges.send(Nudge::Stop);
+    }
+}
+
+impl Workspace {
+    /// Starts polling on a thread, which calls `changed` whenever a snapshot differs in more than its time.
+    /// With no workspace set up, it publishes that as [`Snapshot::stale`] and sleeps until a refresh.
+    pub fn watch(&self, changed: impl Fn() + Send + 'static) -> Watch {
+        let (sender, nudges) = mpsc::channel();
+        lock(&self.shared.pollers).push(sender.clone());
+        let latest = Arc::<Mutex<Arc<Snapshot>>>::default();
+        let poller = Poller {
+            workspace: Self { polling: true, ..self.clone() },
+            latest: latest.clone(),
+            changed: Box::new(changed),
+            nudges,
+            runs: BTreeMap::new(),
+            next: Snapshot::default(),
+            selected: None,
+            due: BTreeSet::new(),
+            seen: BTreeSet::new(),
+            glanced: Instant::now(),
+            stopped: false,
+        };
+        thread::spawn(move || poller.poll());
+        Watch { latest, nudges: sender }
+    }
+
+    pub(super) fn nudge(&self, nudge: Nudge) {
+        lock(&self.shared.pollers).retain(|poller| poller.send(nudge).is_ok());
+    }
+}
+
+struct Poller {
+    workspace: Workspace,
+    latest: Arc<Mutex<Arc<Snapshot>>>,
+    changed: Box<dyn Fn() + Send>,
+    nudges: Receiver<Nudge>,
+    runs: BTreeMap<RunId, Arc<Run>>,
+    /// The next snapshot, but for its runs.
+    next: Snapshot,
+    selected: Option<RunId>,
+    /// Runs to read singly: the user has just acted on them or selected them.
+    due: BTreeSet<RunId>,
+    /// Runs that the workspace has shown in this round.
+    seen: BTreeSet<RunId>,
+    glanced: Instant,
+    stopped: bool,
+}
+
+fn only(filter: &'static str) -> Query {
+    vec![(filter, "true".into())]
+}
+
+impl Poller {
+    fn poll(mut self) {
+        let interval = self.workspace.shared.options.poll_interval;
+        let mut rest = interval;
+        while !self.stopped {
+            let result = self.round();
+            self.next.complete |= result.is_ok();
+            rest = match &result {
+                Ok(()) => interval,
+                Err(error) if error.fault == Fault::NotConfigured => Duration::from_secs(86_400),
+                Err(_) => (rest * 2).min(interval * 10),
+            };
+            self.next.stale = result.err();
+            self.publish();
+            let until = Instant::now() + rest;
+            while !self.stopped
+                && let Ok(nudge) = self.nudges.recv_timeout(until.saturating_duration_since(Instant::now()))
+            {
+                self.note(nudge);
+                if matches!(nudge, Nudge::Refresh) {
+                    break;
+                }
+                if let Err(error) = self.attend() {
+                    self.next.stale = Some(error);
+                    self.publish();
+                }
+            }
+        }
+    }
+
+    fn round(&mut self) -> Result<()> {
+        self.seen.clear();
+        self.glance()?;
+        self.walk(only("active_only"), |_, _| true)?;
+        let mut count = 0;
+        self.walk(only("completed_only"), |poller, page| {
+            count += page.len();
+            let news = page.iter().any(|run| poller.runs.get(&run.id).is_none_or(|known| **known != *run));
+            count < RECENT && (news || !poller.next.complete)
+        })?;
+        // Runs that left the active list. A page from the latest one's start tells how its neighbours ended too.
+        while !self.stopped
+            && let Some(run) = self.unaccounted()
+        {
+            if let Some(Time(start)) = run.progress.started {
+                let query = [only("completed_only"), vec![("start_time_to", (start / 1000).to_string())]].concat();
+                self.walk(query, |_, page| {
+                    page.iter().all(|other| other.id != run.id && other.progress.started >= Some(Time(start)))
+                })?;
+            }
+            if self.seen.insert(run.id) {
+                self.read(run.id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn unaccounted(&self) -> Option<Arc<Run>> {
+        let missing =
+            self.runs.values().filter(|run| !run.progress.state.is_finished() && !self.seen.contains(&run.id));
+        missing.max_by_key(|run| run.progress.started).cloned()
+    }
+
+    /// Reads the latest runs of any state, and makes the selected run due.
+    fn glance(&mut self) -> Result<()> {
+        self.glanced = Instant::now();
+        self.workspace.clone().run_pages(Vec::new(), |page| {
+            // A finished run that belongs on this page and is not there was deleted.
+            let oldest = page.last().map(|run| run.progress.started);
+            let deleted = |run: &Run| {
+                run.progress.state.is_finished()
+                    && oldest.is_some_and(|oldest| run.progress.started > oldest)
+                    && page.iter().all(|other| other.id != run.id)
+            };
+            self.runs.retain(|_, run| !deleted(run));
+            self.merge(page);
+            Ok(false)
+        })?;
+        let settled = self.next.selected.as_ref().is_some_and(|run| {
+            run.progress.state.is_finished() && self.runs.get(&run.id).is_some_and(|row| row.progress == run.progress)
+        });
+        self.due.extend(self.selected.filter(|_| !settled));
+        self.attend()
+    }
+
+    /// Reads pages while `more` says so. A long walk stops now and then for what is new or asked for.
+    fn walk(&mut self, query: Query, mut more: impl FnMut(&Self, &[Run]) -> bool) -> Result<()> {
+        if self.stopped {
+            return Ok(());
+        }
+        let interval = self.workspace.shared.options.poll_interval.max(Duration::from_secs(3));
+        self.workspace.clone().run_pages(query, |page| {
+            let more = more(self, &page);
+            self.merge(page);
+            self.attend()?;
+            if more && !self.stopped && self.glanced.elapsed() > interval {
+                self.glance()?;
+            }
+            Ok(more && !self.stopped)
+        })
+    }
+
+    fn note(&mut self, nudge: Nudge) {
+        match nudge {
+            Nudge::Changed(run) => drop(self.due.insert(run)),
+            Nudge::Select(run) if run != self.selected => {
+                // Scrolling past a run costs no request.
+                self.due.retain(|due| Some(*due) != self.selected);
+                self.due.extend(run);
+                (self.selected, self.next.selected) = (run, None);
+                self.publish();
+            }
+            Nudge::Select(_) | Nudge::Refresh => {}
+            Nudge::Stop => self.stopped = true,
+        }
+    }
+
+    fn attend(&mut self) -> Result<()> {
+        while let Ok(nudge) = self.nudges.try_recv() {
+            self.note(nudge);
+        }
+        // After a burst of changes, the lists are the cheaper way to learn of them.
+        let due = std::mem::take(&mut self.due);
+        let few = due.len() <= 4;
+        let selected = self.selected;
+        let mut due = due.into_iter().filter(|run| few || Some(*run) == selected);
+        if self.stopped { Ok(()) } else { due.try_for_each(|run| self.read(run)) }
+    }
+
+    fn read(&mut self, id: RunId) -> Result<()> {
+        match self.workspace.run(id) {
+            Ok(run) => {
+                let row = Run { tasks: Vec::new(), repairs: Vec::new(), parameters: Default::default(), ..run.clone() };
+                if self.selected == Some(id) {
+                    self.next.selected = Some(Arc::new(run));
+                }
+                self.merge(vec![row]);
+            }
+            // Deleted, or no longer ours to see.
+            Err(error) if error.is_final() => {
+                self.runs.remove(&id);
+                self.next.selected.take_if(|run| run.id == id);
+                self.publish();
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, page: Vec<Run>) {
+        for run in page {
+            self.seen.insert(run.id);
+            if self.runs.get(&run.id).is_none_or(|known| **known != run) {
+                self.runs.insert(run.id, Arc::new(run));
+            }
+        }
+        let finished = self.runs.values().filter(|run| run.progress.state.is_finished());
+        let mut finished: Vec<_> =
+            finished.map(|run| Reverse((run.progress.ended.or(run.progress.started), run.id))).collect();
+        finished.sort_unstable();
+        for Reverse((_, id)) in finished.iter().skip(RECENT) {
+            self.runs.remove(id);
+        }
+        (self.next.updated, self.next.stale) = (Some(jiff::Timestamp::now().into()), None);
+        self.publish();
+    }
+
+    fn publish(&self) {
+        let mut runs: Vec<_> = self.runs.values().cloned().collect();
+        runs.sort_by_key(|run| (run.progress.state.is_finished(), Reverse((run.progress.started, run.id))));
+        let new = Arc::new(Snapshot { runs, ..self.next.clone() });
+        let old = std::mem::replace(&mut *lock(&self.latest), new.clone());
+        let status = |of: &Snapshot| (of.complete, of.updated.is_some(), of.stale.clone());
+        if old.runs != new.runs || old.selected != new.selected || status(&old) != status(&new) {
+            (self.changed)();
+        }
+    }
+}

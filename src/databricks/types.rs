@@ -1,0 +1,259 @@
+//! Runs, tasks and jobs, read leniently: a field that is new, missing or of another type spoils nothing.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Error, Result};
+use crate::model::{Span, State, Time};
+
+pub type RunId = i64;
+pub type JobId = i64;
+
+/// How far a run, a task or a repair has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub state: State,
+    /// The service's own word, like `PENDING` or `SUCCESS_WITH_FAILURES`. It may be one that we do not know.
+    pub word: String,
+    /// Why it waits or failed. May be empty.
+    pub message: String,
+    pub started: Option<Time>,
+    pub ended: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub id: RunId,
+    pub job_id: Option<JobId>,
+    pub name: String,
+    pub creator: String,
+    /// Like `PERIODIC` or `ONE_TIME`.
+    pub trigger: String,
+    pub url: String,
+    pub progress: Progress,
+    /// The latest attempt of each task, or a for-each task's iterations. Empty in a list.
+    pub tasks: Vec<Task>,
+    /// Oldest first. Empty in a list.
+    pub repairs: Vec<Repair>,
+    /// What it was started with, as fields of run-now. Empty in a list.
+    pub parameters: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    pub key: String,
+    /// Its own id, for its output.
+    pub run_id: RunId,
+    /// From 0.
+    pub attempt: i64,
+    pub depends_on: Vec<String>,
+    /// Like `notebook_task`.
+    pub kind: String,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repair {
+    pub id: i64,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Output {
+    /// What a notebook returned.
+    pub result: String,
+    pub logs: String,
+    pub error: String,
+    /// May hold terminal escapes.
+    pub error_trace: String,
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    pub name: String,
+    pub creator: String,
+    /// As the API gives them. In a list they lack the tasks.
+    pub settings: Value,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn id(object: &Value, key: &str) -> Result<i64> {
+    object[key].as_i64().ok_or_else(|| Error::unreadable(&format!("it has no {key}")))
+}
+
+/// The names in a list of parameters, with the value that each has at `key`.
+fn named<'a>(list: &'a Value, key: &'a str) -> impl Iterator<Item = (String, String)> + 'a {
+    items(list)
+        .iter()
+        .filter(move |item| item[key].is_string())
+        .map(move |item| (text(&item["name"]), text(&item[key])))
+}
+
+impl Progress {
+    fn read(run: &Value) -> Self {
+        let at = |path| run.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());
+        let (phase, cycle) = (at("/status/state"), at("/state/life_cycle_state"));
+        let ended = phase == Some("TERMINATED") || matches!(cycle, Some("TERMINATED" | "SKIPPED" | "INTERNAL_ERROR"));
+        let result = at("/state/result_state");
+        let word =
+            if ended { result.or(at("/status/termination_details/code")).or(cycle).or(phase) } else { phase.or(cycle) };
+        let word = word.unwrap_or("UNKNOWN");
+        let state = match (ended, word) {
+            (false, "BLOCKED" | "WAITING" | "WAITING_FOR_RETRY") => State::Waiting,
+            (false, "QUEUED" | "PENDING") => State::Queued,
+            (false, "TERMINATING") => State::Stopping,
+            (false, _) => State::Running,
+            (true, "SUCCESS" | "SUCCESS_WITH_FAILURES") => State::Succeeded,
+            (true, "USER_CANCELED") => State::Cancelled,
+            // As a termination code, the same word means that the platform ended it.
+            (true, "CANCELED") if result.is_some() => State::Cancelled,
+            (true, "EXCLUDED" | "DISABLED" | "SKIPPED" | "UPSTREAM_FAILED" | "UPSTREAM_CANCELED") => State::Skipped,
+            (true, "MAXIMUM_CONCURRENT_RUNS_REACHED" | "MAX_CONCURRENT_RUNS_EXCEEDED") => State::Skipped,
+            (true, "MAX_JOB_QUEUE_SIZE_EXCEEDED") => State::Skipped,
+            (true, _) => State::Failed,
+        };
+        let reasons = match state {
+            State::Queued => ["/status/queue_details/message", "/state/queue_reason"].as_slice(),
+            _ => &["/status/termination_details/message"],
+        };
+        let mut message = reasons.iter().find_map(|path| at(path)).or(at("/state/state_message")).map(String::from);
+        if state == State::Running && word != "RUNNING" {
+            message = Some(format!("Databricks reports {word}, a state that batchdeck does not know"));
+        }
+        let time =
+            |key: &str| run[key].as_i64().filter(|&millis| millis > 0).map(|millis| Time(millis.saturating_mul(1000)));
+        let (started, ended) = (time("start_time"), time("end_time").filter(|_| ended));
+        Self { state, word: word.into(), message: message.unwrap_or_default(), started, ended }
+    }
+
+    /// From its start to its end, or to `now` while it is active.
+    pub fn duration(&self, now: Time) -> Option<Span> {
+        Some(if self.state.is_finished() { self.ended? } else { now } - self.started?)
+    }
+}
+
+impl Run {
+    /// A run as a list shows it.
+    pub(super) fn summary(run: &Value) -> Result<Self> {
+        Ok(Self {
+            id: id(run, "run_id")?,
+            job_id: run["job_id"].as_i64(),
+            name: text(&run["run_name"]),
+            creator: text(&run["creator_user_name"]),
+            trigger: text(&run["trigger"]),
+            url: text(&run["run_page_url"]),
+            progress: Progress::read(run),
+            ..Self::default()
+        })
+    }
+
+    pub(super) fn read(run: &Value) -> Result<Self> {
+        let (mut tasks, mut places) = (Vec::<Task>::new(), BTreeMap::new());
+        for task in items(&run["tasks"]).iter().map(Task::read) {
+            let place = *places.entry(task.key.clone()).or_insert(tasks.len());
+            match tasks.get_mut(place) {
+                None => tasks.push(task),
+                Some(old) if (task.attempt, task.progress.started) >= (old.attempt, old.progress.started) => {
+                    *old = task
+                }
+                Some(_) => {}
+            }
+        }
+        let iterations = items(&run["iterations"]).iter().map(Task::read).enumerate();
+        tasks.extend(iterations.map(|(index, task)| Task { key: format!("{}[{index}]", task.key), ..task }));
+        let repair = |item: &Value| Some(Repair { id: item["id"].as_i64()?, progress: Progress::read(item) });
+        let repairs = items(&run["repair_history"]).iter().filter(|item| item["type"] == "REPAIR").filter_map(repair);
+        let mut parameters = run["overriding_parameters"].as_object().cloned().unwrap_or_default();
+        let given: Map<_, _> =
+            named(&run["job_parameters"], "value").map(|(name, value)| (name, value.into())).collect();
+        if !given.is_empty() {
+            parameters.insert("job_parameters".into(), given.into());
+        }
+        Ok(Self { tasks, repairs: repairs.collect(), parameters, ..Self::summary(run)? })
+    }
+
+    pub fn latest_repair(&self) -> Option<i64> {
+        self.repairs.last().map(|repair| repair.id)
+    }
+
+    /// Whether it has ended. Right after a repair, a read may still show the earlier end: give the
+    /// repair's id, and only an end that includes it counts.
+    pub fn has_ended(&self, repair: Option<i64>) -> bool {
+        let over = |id| self.repairs.iter().any(|repair| repair.id == id && repair.progress.state.is_finished());
+        self.progress.state.is_finished() && repair.is_none_or(over)
+    }
+}
+
+impl Task {
+    fn read(task: &Value) -> Self {
+        let kind = task.as_object().and_then(|fields| fields.keys().find(|key| key.ends_with("_task")));
+        Self {
+            key: text(&task["task_key"]),
+            run_id: task["run_id"].as_i64().unwrap_or_default(),
+            attempt: task["attempt_number"].as_i64().unwrap_or_default(),
+            depends_on: items(&task["depends_on"]).iter().map(|on| text(&on["task_key"])).collect(),
+            kind: kind.cloned().unwrap_or_default(),
+            progress: Progress::read(task),
+        }
+    }
+}
+
+impl Output {
+    pub(super) fn read(output: &Value) -> Self {
+        Self {
+            result: text(&output["notebook_output"]["result"]),
+            logs: text(&output["logs"]),
+            error: text(&output["error"]),
+            error_trace: text(&output["error_trace"]),
+            truncated: output["logs_truncated"] == true || output["notebook_output"]["truncated"] == true,
+        }
+    }
+
+    /// All of it as one log.
+    pub fn text(&self) -> String {
+        let cut = if self.truncated { "(Databricks kept only part of this output)" } else { "" };
+        let parts = [self.logs.as_str(), &self.result, &self.error, &self.error_trace, cut];
+        parts.iter().filter(|part| !part.is_empty()).map(|part| format!("{}\n", part.trim_end_matches('\n'))).collect()
+    }
+}
+
+impl Job {
+    pub(super) fn read(job: &Value) -> Result<Self> {
+        let settings = job["settings"].clone();
+        Ok(Self {
+            id: id(job, "job_id")?,
+            name: text(&settings["name"]),
+            creator: text(&job["creator_user_name"]),
+            settings,
+        })
+    }
+
+    /// What a user may set for one run, with the defaults, and the field of run-now that takes them:
+    /// the job's own parameters, or else those of its notebooks.
+    pub fn parameters(&self) -> (&'static str, BTreeMap<String, String>) {
+        let tasks = items(&self.settings["tasks"]);
+        if !items(&self.settings["parameters"]).is_empty()
+            || !tasks.iter().any(|task| task["notebook_task"].is_object())
+        {
+            return ("job_parameters", named(&self.settings["parameters"], "default").collect());
+        }
+        let bases = tasks.iter().filter_map(|task| task["notebook_task"]["base_parameters"].as_object());
+        ("notebook_params", bases.flatten().map(|(name, value)| (name.clone(), text(value))).collect())
+    }
+}
