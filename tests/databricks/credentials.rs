@@ -1,0 +1,126 @@
+//! Where the host and the credential come from, and each way of signing in.
+
+use std::fs;
+
+use batchdeck::databricks::{Fault, Options, Workspace};
+use tempfile::TempDir;
+
+use crate::double::{CLIENT_ID, CLIENT_SECRET, Double, TENANT, TOKEN, Trouble};
+
+/// A home folder that is also all of `PATH`, so that no real tool or profile is found.
+fn home(profiles: &str) -> TempDir {
+    let home = TempDir::new().unwrap();
+    fs::write(home.path().join(".databrickscfg"), profiles).unwrap();
+    home
+}
+
+fn options(home: &TempDir, variables: &[(&str, &str)]) -> Options {
+    let path = home.path().to_str().unwrap();
+    let all = [&[("HOME", path), ("PATH", path)], variables].concat();
+    Options { environment: all.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(), ..Options::default() }
+}
+
+/// A program that notes its arguments in `calls` and prints `answer`.
+fn tool(home: &TempDir, name: &str, answer: &str) {
+    // Another process writes it: a file that this one had open could be busy in a forked child.
+    let script = format!("#!/bin/sh\necho \"$*\" >> \"$HOME/calls\"\necho '{answer}'\n");
+    let write = ["-c", "printf %s \"$1\" > \"$0\" && chmod +x \"$0\"", name, &script];
+    assert!(std::process::Command::new("sh").args(write).current_dir(home).status().unwrap().success());
+}
+
+#[test]
+fn settings_are_found_as_the_official_tools_find_them() {
+    let home = home(
+        "[DEFAULT]\nhost = a.invalid:443/x?o=1\ntoken = t\n\n; other\n[b]\nhost = https://b.invalid\n[c]\nhost=c.invalid\ntoken=t\n",
+    );
+    let found = |variables: &[(&str, &str)]| {
+        let found = Workspace::new(options(&home, variables)).connection();
+        found.map_or_else(|error| error.message, |c| format!("{} {} {}", c.host, c.method, c.credential_from))
+    };
+    let (host, profile) = ("DATABRICKS_HOST", "DATABRICKS_CONFIG_PROFILE");
+    let cases: [(&[(&str, &str)], &str); 11] = [
+        (&[(host, "")], "https://a.invalid pat profile DEFAULT"),
+        (&[(host, "e.invalid")], "https://e.invalid databricks-cli"),
+        (&[(profile, "b")], "https://b.invalid databricks-cli"),
+        (&[(profile, "c"), (host, "e.invalid")], "https://e.invalid pat profile c"),
+        (&[(profile, "z")], "no profile `z`; it has: DEFAULT, b, c"),
+        (&[(profile, "c"), ("DATABRICKS_CLIENT_ID", "x")], "more than one kind"),
+        (&[(profile, "c"), ("DATABRICKS_CLIENT_ID", "x"), ("DATABRICKS_AUTH_TYPE", "pat")], "c.invalid pat"),
+        (&[(profile, "b"), ("DATABRICKS_CLIENT_ID", "x")], "needs `client_secret`"),
+        (&[(profile, "b"), ("DATABRICKS_USERNAME", "x")], "`basic` is not supported"),
+        (&[(host, "http://e.invalid")], "must use https"),
+        (&[("DATABRICKS_CONFIG_FILE", "~/none")], "set DATABRICKS_HOST"),
+    ];
+    for (variables, expected) in cases {
+        assert!(found(variables).contains(expected), "{variables:?}: {}", found(variables));
+    }
+    fs::write(home.path().join(".databrickscfg"), "[__settings__]\ndefault_profile=c\n[c]\nhost=c.invalid\n").unwrap();
+    assert!(found(&[]).starts_with("https://c.invalid"));
+    fs::write(home.path().join(".databrickscfg"), format!("[DEFAULT\ntoken {TOKEN}")).unwrap();
+    assert!(found(&[]).contains(".databrickscfg:") && !found(&[]).contains(TOKEN));
+}
+
+#[test]
+fn a_token_replaced_in_the_profile_is_picked_up() {
+    let double = Double::start();
+    let profile = |token| format!("[DEFAULT]\nhost = {}/?o=42\ntoken = {token}\n", double.url);
+    let home = home(&profile("expired"));
+    let workspace = Workspace::new(options(&home, &[]));
+    assert_eq!(workspace.jobs().unwrap_err().fault, Fault::SignIn);
+    fs::write(home.path().join(".databrickscfg"), profile(TOKEN)).unwrap();
+    let _notices_the_change = workspace.jobs();
+    workspace.jobs().unwrap();
+    assert_eq!(double.requests("list")[0].headers["x-databricks-workspace-id"], "42");
+}
+
+#[test]
+fn a_machine_token_is_kept_renewed_and_asked_of_the_host_alone() {
+    let (double, elsewhere, home) = (Double::start(), Double::start(), home(""));
+    let with = |secret| {
+        let variables = [
+            ("DATABRICKS_HOST", &*double.url),
+            ("DATABRICKS_CLIENT_ID", CLIENT_ID),
+            ("DATABRICKS_CLIENT_SECRET", secret),
+        ];
+        Workspace::new(options(&home, &variables))
+    };
+    let workspace = with(CLIENT_SECRET);
+    let tokens_after_a_call = || workspace.jobs().map(|_| double.requests("/oidc/v1/token").len()).unwrap();
+    assert_eq!([tokens_after_a_call(), tokens_after_a_call()], [1, 1]);
+    double.world().tokens.clear();
+    double.world().token_life = 30;
+    assert_eq!([tokens_after_a_call(), tokens_after_a_call()], [2, 3]);
+    assert!(with("wrong").jobs().unwrap_err().message.contains("Client authentication failed"));
+
+    let foreign = format!(r#"{{"token_endpoint":"{}/oidc/v1/token"}}"#, elsewhere.url);
+    double.spoil("/oidc/.well-known/oauth-authorization-server", Trouble::Answer(200, foreign));
+    assert!(with(CLIENT_SECRET).jobs().unwrap_err().message.contains("not the configured host"));
+    assert!(elsewhere.requests("").is_empty());
+}
+
+#[test]
+fn an_azure_principal_finds_its_tenant_and_sends_both_tokens() {
+    let (double, home) = (Double::start(), home(""));
+    let variables =
+        [("DATABRICKS_HOST", &*double.url), ("ARM_CLIENT_ID", CLIENT_ID), ("ARM_CLIENT_SECRET", CLIENT_SECRET)];
+    Workspace::new(Options { azure_login: Some(double.url.clone()), ..options(&home, &variables) }).jobs().unwrap();
+    assert_eq!(double.requests(&format!("/{TENANT}/oauth2/token")).len(), 2);
+    assert!(double.requests("list")[0].headers["x-databricks-azure-sp-management-token"].starts_with("issued"));
+}
+
+#[test]
+fn the_logins_of_the_command_line_tools_are_used() {
+    let double = Double::start();
+    let home = home(&format!("[DEFAULT]\nhost = {0}\n[az]\nhost = {0}\nauth_type = azure-cli\n", double.url));
+    let workspace = Workspace::new(options(&home, &[]));
+    assert!(workspace.jobs().unwrap_err().message.contains("run `databricks auth login"));
+    tool(&home, "databricks", &format!(r#"{{"access_token":"{TOKEN}","expiry":"2999-01-01T00:00:00.5+01:00"}}"#));
+    tool(&home, "az", &format!(r#"{{"accessToken":"{TOKEN}","expiresOn":"2999-01-01 00:00:00.000000"}}"#));
+    workspace.jobs().and(workspace.jobs()).unwrap();
+    Workspace::new(Options { profile: Some("az".into()), ..options(&home, &[]) }).jobs().unwrap();
+    let calls = fs::read_to_string(home.path().join("calls")).unwrap();
+    assert!(
+        calls.starts_with("auth token --profile DEFAULT\naccount get-access-token") && calls.contains(TENANT),
+        "{calls}"
+    );
+}
