@@ -1,7 +1,7 @@
 //! Counts and times of API calls and of the engine, for the console and for Prometheus.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     io::{self, BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
@@ -29,8 +29,9 @@ pub struct Metrics {
     binds: Counter,
     evictions: Counter,
     waiting: Family<[(&'static str, String); 1], Gauge>,
-    /// A family cannot list its members.
-    called: Mutex<BTreeSet<CallLabels>>,
+    /// A histogram cannot be read back, so the console has totals of its own.
+    called: Mutex<BTreeMap<CallLabels, Timing>>,
+    cycled: Mutex<Timing>,
     queues: Mutex<Vec<(String, usize)>>,
 }
 
@@ -57,13 +58,17 @@ pub struct Calls {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Timing {
     pub count: u64,
-    pub mean: Duration,
+    pub total: Duration,
 }
 
 impl Timing {
-    fn of(histogram: &Histogram) -> Self {
-        let count = histogram.count();
-        Self { count, mean: Duration::try_from_secs_f64(histogram.sum() / count as f64).unwrap_or_default() }
+    fn add(&mut self, took: Duration) {
+        self.count += 1;
+        self.total = self.total.saturating_add(took);
+    }
+
+    pub fn mean(self) -> Duration {
+        self.total.div_f64(self.count.max(1) as f64)
     }
 }
 
@@ -83,6 +88,7 @@ impl Default for Metrics {
             evictions: Counter::default(),
             waiting: Family::default(),
             called: Mutex::default(),
+            cycled: Mutex::default(),
             queues: Mutex::default(),
         };
         new.registry.register("databricks_request_duration_seconds", "Requests to Databricks", new.calls.clone());
@@ -106,12 +112,13 @@ impl Metrics {
         let outcome = if success { "success" } else { "failure" };
         let labels = [("object_type", object), ("action", action), ("outcome", outcome)];
         self.calls.get_or_create(&labels).observe(took.as_secs_f64());
-        lock(&self.called).insert(labels);
+        lock(&self.called).entry(labels).or_default().add(took);
     }
 
     /// Records one cycle of the engine, and what it did.
     pub fn cycle(&self, took: Duration, binds: u64, evictions: u64) {
         self.cycles.observe(took.as_secs_f64());
+        lock(&self.cycled).add(took);
         self.binds.inc_by(binds);
         self.evictions.inc_by(evictions);
     }
@@ -124,13 +131,13 @@ impl Metrics {
     }
 
     pub fn read(&self) -> Reading {
-        let calls = |labels: &CallLabels| {
+        let calls = |(labels, &timing): (&CallLabels, &Timing)| {
             let [object, action, outcome] = labels.map(|(_, value)| value);
-            Calls { object, action, outcome, timing: Timing::of(&self.calls.get_or_create(labels)) }
+            Calls { object, action, outcome, timing }
         };
         Reading {
             calls: lock(&self.called).iter().map(calls).collect(),
-            cycles: Timing::of(&self.cycles),
+            cycles: *lock(&self.cycled),
             binds: self.binds.get(),
             evictions: self.evictions.get(),
             waiting: lock(&self.queues).clone(),
@@ -205,7 +212,7 @@ mod tests {
         assert!(metrics.text().contains("old"));
         metrics.set_waiting([("gpu".into(), 7)]);
         let reading = metrics.read();
-        assert_eq!(reading.calls[0].timing, Timing { count: 2, mean: Duration::from_millis(500) });
+        assert_eq!((reading.calls[0].timing.count, reading.calls[0].timing.mean()), (2, Duration::from_millis(500)));
         assert_eq!((reading.binds, reading.evictions, reading.waiting), (3, 1, vec![("gpu".into(), 7)]));
 
         let address = metrics.serve(":0").unwrap();

@@ -43,7 +43,7 @@ impl Token {
         let bearer = text(["access_token", "accessToken"]).filter(|token| !token.is_empty());
         let bearer = bearer.ok_or_else(|| Error::new(Fault::SignIn, "the answer to signing in holds no token"))?;
         let until = |text: &str| {
-            let local = || Some(text.parse::<DateTime>().ok()?.to_zoned(TimeZone::system()).ok()?.timestamp());
+            let local = || Some(text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
             Some(text.parse().ok().or_else(local)?.as_second() - Timestamp::now().as_second())
         };
         let seconds = (text(["expiry", "expiresOn"]).and_then(until))

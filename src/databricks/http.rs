@@ -61,6 +61,10 @@ struct Budget {
 impl Link {
     pub fn open(options: &Options) -> Result<Self> {
         let config = Config::find(options)?;
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but the alternative is a large C library"
+        )]
         let _already_there = rustls::crypto::ring::default_provider().install_default();
         let mut builder = Client::builder()
             .user_agent(concat!("batchdeck/", env!("CARGO_PKG_VERSION")))

@@ -54,7 +54,9 @@ fn the_sdk_sends_what_we_send() {
 
     let log = |double: &Double| -> Vec<Value> {
         let calls = double.requests("").into_iter().filter(|request| !request.call.contains(".well-known"));
-        calls.map(|r| json!([r.method, r.call, r.fields, r.headers["authorization"], r.headers["accept"]])).collect()
+        calls
+            .map(|r| json!([r.method, r.call, r.fields, r.headers["authorization"], r.headers.get("content-type")]))
+            .collect()
     };
     assert_eq!((log(&ours).len(), log(&ours)), (19, log(&theirs)));
 }

@@ -119,8 +119,9 @@ pub fn check_settings(settings: &Value) -> Verdict {
         require(fields.keys().filter(|key| key.ends_with("_task")).count() == 1, "A task needs exactly one kind.")?;
         let compute = ["new_cluster", "existing_cluster_id", "job_cluster_key"];
         require(compute.iter().filter(|key| fields.contains_key(**key)).count() <= 1, "Two kinds of compute.")?;
-        let defined = |key| list(&settings["job_clusters"]).iter().any(|cluster| cluster["job_cluster_key"] == *key);
-        require(fields.get("job_cluster_key").is_none_or(|key: &Value| defined(key)), "Unknown job cluster.")?;
+        let defined =
+            |key: &Value| list(&settings["job_clusters"]).iter().any(|cluster| cluster["job_cluster_key"] == *key);
+        require(fields.get("job_cluster_key").is_none_or(defined), "Unknown job cluster.")?;
     }
     let mut placed = BTreeSet::new();
     while let Some(key) = (tasks.iter().filter(|task| needs(task).all(|key| placed.contains(key))))

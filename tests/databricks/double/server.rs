@@ -51,8 +51,8 @@ pub fn serve(mut stream: &TcpStream, world: &Mutex<World>) -> io::Result<()> {
 fn read(reader: &mut impl BufRead) -> io::Result<Option<Request>> {
     let lines = reader.by_ref().lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let Some([method, target, _]) = head.first().and_then(|line| line.split(' ').collect::<Vec<_>>().try_into().ok())
-    else {
+    let words: Vec<_> = head.iter().take(1).flat_map(|line| line.split(' ')).collect();
+    let [method, target, _] = words[..] else {
         return Ok(None);
     };
     let pairs = head[1..].iter().filter_map(|line| line.split_once(':'));
