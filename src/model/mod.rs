@@ -3,6 +3,7 @@
 //! The serde shape of each type is the stored format: add fields with defaults, never rename one.
 
 pub mod dag;
+pub mod databricks;
 pub mod diagnostic;
 pub mod flow;
 pub mod job;

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, Owner, Uid, flow, job, k8s, node, pod, queue, schedule};
+use super::{Meta, Owner, Uid, databricks, flow, job, k8s, node, pod, queue, schedule};
 
 /// An object: who it is, what is wanted, and what has happened.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -174,11 +174,13 @@ kinds! {
     Volume(k8s::PersistentVolumeSpec, ()) = "persistentvolume", "v1", "PersistentVolume", false;
     Claim(k8s::PersistentVolumeClaimSpec, node::ClaimStatus) = "persistentvolumeclaim", "v1", "PersistentVolumeClaim", true;
     JobTemplate(job::JobSpec, job::JobTemplateStatus) = "jobtemplate", "flow.volcano.sh/v1alpha1", "JobTemplate", true;
+    Djob(databricks::Spec, databricks::DjobStatus) = "djob", "databricks.microsoft.com/v1alpha1", "Djob", true;
     CronJob(schedule::CronJobSpec, schedule::ScheduleStatus) = "cronvcjob", "batch.volcano.sh/v1alpha1", "CronJob", true;
     Flow(flow::FlowSpec, flow::FlowStatus) = "flow", "batchdeck.io/v1alpha1", "Flow", true;
     JobFlow(flow::JobFlowSpec, flow::FlowStatus) = "jobflow", "flow.volcano.sh/v1alpha1", "JobFlow", true;
     Step(flow::StepSpec, flow::StepStatus) = "step", "batchdeck.io/v1alpha1", "Step", true;
     Job(job::JobSpec, job::JobStatus) = "vcjob", "batch.volcano.sh/v1alpha1", "Job", true;
+    Run(databricks::Spec, databricks::RunStatus) = "run", "databricks.microsoft.com/v1alpha1", "Run", true;
     PodGroup(queue::PodGroupSpec, queue::PodGroupStatus) = "podgroup", "scheduling.volcano.sh/v1beta1", "PodGroup", true;
     Pod(pod::PodDef, pod::PodStatus) = "pod", "v1", "Pod", true;
     Command(job::CommandSpec, ()) = "command", "bus.volcano.sh/v1alpha1", "Command", true;
@@ -198,6 +200,7 @@ impl Kind {
                 | Self::JobFlow
                 | Self::Step
                 | Self::Job
+                | Self::Run
                 | Self::PodGroup
                 | Self::Pod
                 | Self::Command

@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::model::{
-    Job, JobFlow, Meta, Name, Object, Pod, PodGroup, Step, Time, World,
+    Djob, Job, JobFlow, Meta, Name, Object, Pod, PodGroup, Step, Time, World,
     dag::Dag,
+    databricks::RunStatus,
     job::{JobPhase, PodCounts},
     pod::{PodPhase, StopCause, TASK_INDEX},
 };
@@ -88,6 +89,8 @@ pub fn export(world: &World, object: &Object) -> Value {
         Object::JobFlow(flow) => parts(&flow.spec, job_flow_status(world, flow)),
         Object::Step(step) => parts(&step.spec, json!(step.status)),
         Object::Job(job) => parts(&job_spec(job), job_status(job)),
+        Object::Run(run) => parts(&run.spec, run_status(&run.status)),
+        Object::Djob(job) => parts(&job.spec, djob_status(job)),
         Object::PodGroup(group) => parts(&group.spec, group_status(group)),
         Object::Pod(pod) => {
             if !pod.spec.task.is_empty() {
@@ -99,6 +102,31 @@ pub fn export(world: &World, object: &Object) -> Value {
         }
     };
     extend(&mut whole, body);
+    whole
+}
+
+/// The operator's fields, which are those of a get-output answer, and batchdeck's state beside them.
+fn run_status(status: &RunStatus) -> Value {
+    let mut whole = json!({"state": status.state, "message": status.explanation(), "attempt": status.attempt()});
+    if let Some(id) = status.run_id {
+        let ended = status.state.is_finished();
+        let mut state = json!({"life_cycle_state": if ended { "TERMINATED" } else { &status.phase }});
+        extend(&mut state, json!({"result_state": ended.then_some(&status.phase), "state_message": status.message}));
+        let tasks: Value = status.tasks.iter().map(|(key, state)| json!({"task_key": key, "state": state})).collect();
+        whole["metadata"] = json!({"run_id": id, "run_page_url": status.url, "state": state, "tasks": tasks});
+        extend(&mut whole["metadata"], json!({"job_id": status.intent.as_ref().and_then(|intent| intent.job_id)}));
+        whole["notebook_output"] = json!({"result": status.output.result, "truncated": status.output.truncated});
+        extend(&mut whole, json!({"error": Some(&status.output.error).filter(|error| !error.is_empty())}));
+    }
+    whole
+}
+
+fn djob_status(job: &Djob) -> Value {
+    let status = &job.status;
+    let runs: Value = status.runs.iter().map(|(id, state)| json!({"run_id": id, "state": state})).collect();
+    let mut whole = json!({"ready": job.ready_job().is_some(), "last_10_runs": runs});
+    let message = status.stale.as_ref().or(status.failure.as_ref());
+    extend(&mut whole, json!({"job_status": status.job_id.map(|id| json!({"job_id": id})), "message": message}));
     whole
 }
 

@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 
 use super::{Parts, Standing, note, standing, standing::of_step, text};
 use crate::model::{
-    Name, Object, Reason, State, Step, Uid, World,
+    Kind, Name, Object, Reason, State, Step, Uid, World,
     dag::Dag,
     flow::{PhaseSpan, When},
 };
@@ -54,7 +54,9 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
         dag.steps.iter().map(|step| step.units.clone().all(|unit| state(unit).is_finished())).collect();
     let whole = standing(world, flow);
     let mut steps = Vec::with_capacity(dag.units.len());
-    for step in &dag.steps {
+    for (position, step) in dag.steps.iter().enumerate() {
+        let is_remote = matches!(flow, Object::Flow(flow) if flow.spec.steps[position].databricks.is_some());
+        let kind = if is_remote { Kind::Run } else { Kind::Job };
         let after: Arc<[usize]> = step.after.iter().flat_map(|&before| dag.steps[before].units.clone()).collect();
         let awaited: Vec<&Name> =
             step.after.iter().filter(|&&before| !is_done[before]).map(|&before| &dag.steps[before].name).collect();
@@ -76,7 +78,7 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
                 when: step.when,
                 uid: record.map(Step::uid),
                 job: job.filter(|uid| world.object(*uid).is_some()),
-                job_reference: job.map(|_| format!("vcjob/{}", dag.job_name(flow.meta(), unit))),
+                job_reference: job.map(|_| format!("{kind}/{}", dag.job_name(flow.meta(), unit))),
                 note: match record.and_then(|record| world.object(record.uid())) {
                     Some(record) => note::note(world, record, &standing),
                     None => note::short(&standing),

@@ -6,7 +6,8 @@ use smol_str::format_smolstr;
 
 use super::workloads::{group_of, job_of, pods_of};
 use crate::model::{
-    Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, World,
+    Djob, Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, World,
+    databricks::RunStatus,
     flow::FlowStatus,
     pod::{PodPhase, StopCause},
     queue::GroupPhase,
@@ -47,6 +48,8 @@ pub fn standing(world: &World, object: &Object) -> Standing {
         (Object::Flow(flow), _) => of_flow(world, object, &flow.status),
         (Object::JobFlow(flow), _) => of_flow(world, object, &flow.status),
         (Object::Step(step), _) => of_step(world, step),
+        (Object::Run(run), _) => of_run(&run.status),
+        (Object::Djob(job), _) => of_djob(world, job),
         (Object::Pod(pod), _) => of_pod(world, pod, object.outcome()),
         (Object::PodGroup(group), _) => of_group(world, object, group),
         _ => Standing::default(),
@@ -54,6 +57,15 @@ pub fn standing(world: &World, object: &Object) -> Standing {
     if let Some(since) = object.meta().deleting.filter(|_| !standing.state.is_finished()) {
         let message = Name::new_static("being deleted");
         standing = Standing { state: State::Stopping, reason: None, message, since, ..standing };
+    }
+    // What keeps the workspace from deleting it matters more than how it ended.
+    let trouble = match object {
+        Object::Run(run) => run.status.stale.as_ref(),
+        Object::Djob(job) => job.status.stale.as_ref(),
+        _ => None,
+    };
+    if let Some(trouble) = trouble.filter(|_| object.meta().deleting.is_some()) {
+        standing.message = format_smolstr!("being deleted: {trouble}");
     }
     standing.since = standing.finished.unwrap_or(standing.since).max(object.meta().created);
     standing
@@ -63,6 +75,7 @@ pub fn standing(world: &World, object: &Object) -> Standing {
 pub(super) fn phase(world: &World, object: &Object, state: State) -> Name {
     match (object, job_of(world, object)) {
         (_, Some(job)) => format_smolstr!("{:?}", job.status.phase),
+        (Object::Run(run), _) if !run.status.phase.is_empty() => run.status.phase.clone(),
         (Object::JobFlow(flow), _) => Name::new_static(flow.status.phase()),
         (Object::Pod(pod), _) => format_smolstr!("{:?}", pod.status.phase),
         (Object::PodGroup(group), _) => format_smolstr!("{:?}", group.status.phase),
@@ -121,6 +134,34 @@ fn of_job(world: &World, job: &Job) -> Standing {
     } else {
         own
     }
+}
+
+fn of_run(status: &RunStatus) -> Standing {
+    Standing {
+        state: status.state,
+        reason: status.reason,
+        message: status.explanation().clone(),
+        shortfall: Resources::default(),
+        attempt: status.attempt(),
+        exit_code: status.exit_code,
+        since: status.since,
+        started: status.started,
+        finished: status.finished,
+    }
+}
+
+/// Like a schedule, a saved job waits between its runs.
+fn of_djob(world: &World, job: &Djob) -> Standing {
+    let status = &job.status;
+    let is_active = world.children(job.uid()).any(|run| run.outcome().is_none());
+    let (state, message) = match (&status.failure, job.ready_job()) {
+        (Some(failure), _) if job.is_settled() => (State::Failed, failure.clone()),
+        (_, Some(id)) => {
+            (if is_active { State::Running } else { State::Waiting }, format_smolstr!("saved as job {id}"))
+        }
+        _ => (State::Waiting, Name::new_static("on its way to the workspace")),
+    };
+    Standing { state, message: status.stale.clone().unwrap_or(message), attempt: 1, ..Standing::default() }
 }
 
 fn of_flow(world: &World, flow: &Object, status: &FlowStatus) -> Standing {

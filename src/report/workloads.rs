@@ -103,10 +103,10 @@ impl Row {
     }
 }
 
-/// Whether it is work in its own right: a job, a flow, a schedule, or a pod or group that nothing made or holds.
+/// Whether it is work in its own right: a job, a flow, a schedule, a Run, or a pod or group that nothing made or holds.
 pub fn is_workload(world: &World, object: &Object) -> bool {
     match object {
-        Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::CronJob(_) => true,
+        Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::CronJob(_) | Object::Run(_) => true,
         Object::PodGroup(group) => group.meta.owner.is_none(),
         Object::Pod(pod) => workload_of(world, pod).is_some_and(|workload| workload.uid() == pod.uid()),
         _ => false,
@@ -122,13 +122,13 @@ pub fn workload_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Object> {
     group.filter(|group| group.meta().owner.is_none()).or_else(|| world.object(pod.uid()))
 }
 
-/// Every workload but the jobs of flows' steps: those that wait for room, then those that run, in
+/// Every Djob, and every workload but the jobs of flows' steps: those that wait for room, then those that run, in
 /// order of submission, and last those that have finished, the latest first.
 pub fn rows(world: &World) -> Vec<Row> {
-    let kinds = [Kind::CronJob, Kind::Flow, Kind::JobFlow, Kind::Job, Kind::PodGroup, Kind::Pod];
+    let kinds = [Kind::CronJob, Kind::Flow, Kind::JobFlow, Kind::Job, Kind::Djob, Kind::Run, Kind::PodGroup, Kind::Pod];
     let is_listed = |object: &&Object| {
-        let by_schedule = |owner| world.object(owner).is_some_and(super::is_schedule);
-        object.meta().owner_uid().is_none_or(by_schedule) && is_workload(world, object)
+        let by_schedule = |owner| world.object(owner).is_some_and(makes_runs);
+        object.kind() == Kind::Djob || object.meta().owner_uid().is_none_or(by_schedule) && is_workload(world, object)
     };
     let mut rows: Vec<Row> =
         kinds.iter().flat_map(|kind| world.of_kind(*kind)).filter(is_listed).map(|object| row(world, object)).collect();
@@ -139,11 +139,15 @@ pub fn rows(world: &World) -> Vec<Row> {
     rows
 }
 
+fn makes_runs(object: &Object) -> bool {
+    object.kind() == Kind::Djob || super::is_schedule(object)
+}
+
 /// The steps of a flow, the runs of a schedule, or the pods of a step, job or group.
 /// A step that has no record yet has [`Uid::NONE`].
 pub fn members(world: &World, uid: Uid) -> Vec<Row> {
     let found: Vec<&Object> = match world.object(uid) {
-        Some(object) if super::is_schedule(object) => world.children(uid).collect(),
+        Some(object) if makes_runs(object) => world.children(uid).collect(),
         Some(flow @ (Object::Flow(_) | Object::JobFlow(_))) => {
             let steps = graph(world, uid).into_iter().flat_map(|graph| graph.steps);
             return steps.map(|step| step_row(world, flow, step)).collect();
@@ -228,6 +232,9 @@ fn measure(world: &World, object: &Object, row: &mut Row) {
         // Pods that were deleted once they had succeeded still count.
         row.parts.done = row.parts.done.max(job.status.pods().succeeded);
         add_requests(job, &mut row.requests);
+    } else if let Object::Run(run) = object {
+        let done = run.status.tasks.iter().filter(|(_, state)| *state == State::Succeeded).count();
+        row.parts = Parts { done: done as u32, total: run.status.tasks.len() as u32 };
     } else if matches!(object, Object::Pod(_) | Object::PodGroup(_)) {
         let mut requests = Requests::default();
         pods.iter().for_each(|pod| row.requests.add(requests.of(pod), 1));

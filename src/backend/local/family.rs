@@ -15,7 +15,7 @@ pub(super) enum Standing {
     /// No work of its own, but the engine must see it: it expires, or counts for a schedule or a gang.
     Kept = 1,
     Configuration = 2,
-    /// Configuration that is being deleted, which is work for the engine.
+    /// Configuration that is being deleted or sent to a workspace, which is work for the engine.
     Leaving = 3,
     Unfinished = 4,
 }
@@ -34,7 +34,8 @@ pub(super) fn step_of(job: &Job) -> Option<Name> {
 pub(super) fn standing(world: &World, root: &Object) -> Standing {
     let deleting = root.meta().deleting.is_some();
     if root.kind().is_configuration() {
-        return if deleting { Standing::Leaving } else { Standing::Configuration };
+        let is_unsent = matches!(root, Object::Djob(job) if !job.is_settled());
+        return if deleting || is_unsent { Standing::Leaving } else { Standing::Configuration };
     }
     if root.kind() == Kind::PodGroup && !deleting {
         return Standing::Kept;
@@ -59,6 +60,7 @@ pub(super) fn outcome(object: &Object) -> Option<(State, Time)> {
     let finished = match object {
         Object::Job(job) => job.status.finished,
         Object::Pod(pod) => pod.status.finished,
+        Object::Run(run) => run.status.finished,
         _ => object.flow_status()?.finished,
     };
     Some((object.outcome()?, finished.unwrap_or(object.meta().created)))
@@ -90,6 +92,9 @@ impl Ending {
             Object::Job(job) => {
                 let status = &job.status;
                 (&*job.spec.queue, &*status.message, status.attempt, status.exit_code, status.started)
+            }
+            Object::Run(run) => {
+                ("", &*run.status.message, run.status.attempt(), run.status.exit_code, run.status.started)
             }
             Object::Pod(pod) => ("", &*pod.status.message, pod.spec.attempt, pod.status.exit_code, pod.status.started),
             _ => {

@@ -13,7 +13,7 @@ pub use command::{COMMAND_TASK, CommandJob, command_job, literal_variable};
 pub use patch::patched;
 pub use status::{FlowStatus, Hold, PhaseSpan, StepCounts, StepSpec, StepStatus};
 
-use super::{Labels, Name, Resources, Span, is_default, pod::PodPhase, schedule::Schedule};
+use super::{Labels, Name, Resources, Span, databricks, is_default, pod::PodPhase, schedule::Schedule};
 
 /// Label and annotation of a step's job: `NAMESPACE.FLOW`.
 pub const CREATED_BY_FLOW: &str = "volcano.sh/createdByJobFlow";
@@ -128,6 +128,9 @@ pub struct FlowStep {
     /// The name of a JobTemplate, in place of `run`.
     #[serde(skip_serializing_if = "is_default")]
     pub template: Name,
+    /// A run in a Databricks workspace, in place of `run`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub databricks: Option<Box<databricks::Spec>>,
     #[serde(skip_serializing_if = "is_default")]
     pub image: String,
     #[serde(skip_serializing_if = "is_default")]

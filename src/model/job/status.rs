@@ -240,13 +240,14 @@ impl Job {
 }
 
 impl Object {
-    /// How a job, flow, step or pod ended, if it has.
+    /// How a job, flow, step, run or pod ended, if it has.
     pub fn outcome(&self) -> Option<State> {
         let state = match self {
             Self::Job(job) => job.state(),
             Self::Flow(flow) => flow.status.state,
             Self::JobFlow(flow) => flow.status.state,
             Self::Step(step) => step.status.state,
+            Self::Run(run) => run.status.state,
             Self::Pod(pod) => match pod.status.phase {
                 PodPhase::Succeeded => State::Succeeded,
                 PodPhase::Failed if pod.status.stopping == Some(StopCause::Cancelled) => State::Cancelled,

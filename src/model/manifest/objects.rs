@@ -153,6 +153,8 @@ impl Reader<'_> {
             Kind::Flow => Object::Flow(new(self.spec()?)),
             Kind::JobFlow => Object::JobFlow(new(self.job_flow()?)),
             Kind::Job => Object::Job(new(self.spec()?)),
+            Kind::Run => Object::Run(new(self.spec()?)),
+            Kind::Djob => Object::Djob(new(self.spec()?)),
             Kind::PodGroup => Object::PodGroup(new(self.spec()?)),
             Kind::Pod => Object::Pod(new(PodDef { shared: self.spec()?, attempt: 1, ..PodDef::default() })),
             Kind::Command => Object::Command(new(self.body()?)),

@@ -71,15 +71,18 @@ impl Check {
 
     fn step(&mut self, at: &Path<'_>, step: &FlowStep) {
         self.label_name(&at.key("name"), &step.name);
-        match (&step.run, step.template.is_empty()) {
-            (None, true) => {
-                self.error(at, format!("step `{}` has nothing to do", step.name), "add `run` or `template`")
-            }
-            (Some(_), false) => {
+        match (&step.databricks, &step.run, step.template.is_empty()) {
+            (Some(spec), ..) => self.databricks_step(at, step, spec),
+            (_, None, true) => self.error(
+                at,
+                format!("step `{}` has nothing to do", step.name),
+                "add `run`, `template` or `databricks`",
+            ),
+            (_, Some(_), false) => {
                 self.error(&at.key("template"), "a step cannot have both `run` and `template`", "remove one")
             }
-            (Some(run), true) => self.run(at, step, run),
-            (None, false) => self.template_step(at, step),
+            (_, Some(run), true) => self.run(at, step, run),
+            (_, None, false) => self.template_step(at, step),
         }
         self.queue_reference(&at.key("queue"), &step.queue);
         self.reference(&at.key("priority"), &step.priority);

@@ -4,6 +4,7 @@
 //! file and an object that was built in code.
 
 mod cluster;
+mod databricks;
 mod defaults;
 mod flow;
 mod graph;
@@ -67,6 +68,8 @@ pub fn admit(object: &mut Object, purpose: Purpose) -> Diagnostics {
             }
         }
         Object::JobFlow(flow) => check.job_flow(spec, &flow.spec, name_length),
+        Object::Run(run) => check.databricks_run(spec, &run.spec, true),
+        Object::Djob(job) => check.djob(spec, &job.spec),
         Object::Namespace(_) | Object::Claim(_) | Object::Step(_) => {}
     }
     defaults::claim_volumes(object);
