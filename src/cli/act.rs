@@ -2,6 +2,7 @@
 //!
 //! A target that is missing or refuses does not stop the others, but sets the exit code.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use super::failure::{FAILED, Failure, Result};
 use super::{Globals, out, values};
 use crate::backend::Scope;
-use crate::model::Name;
+use crate::ops::databricks::{RunPlan, run_id};
 use crate::ops::{self, Action, Ops, OpsError, Plan, Reference};
 
 #[derive(clap::Args)]
@@ -32,9 +33,9 @@ struct Care {
 
 #[derive(clap::Args)]
 pub struct RetryArgs {
-    /// Run this step of the flow again, and all that follows it
-    #[arg(long, value_name = "S", value_parser = values::name)]
-    step: Option<Name>,
+    /// Run this step of the flow again, and all that follows it. For run/ID: a task, or several with commas
+    #[arg(long, value_name = "S", value_delimiter = ',')]
+    step: Vec<String>,
     #[command(flatten)]
     common: Args,
 }
@@ -51,7 +52,13 @@ pub struct SetArgs {
 }
 
 pub fn retry(globals: &Globals, args: RetryArgs) -> Result {
-    run(globals, &Action::Retry { step: args.step }, args.common)
+    let step = match &args.step[..] {
+        _ if args.common.references.iter().all(|text| run_id(text).is_some()) => None,
+        [] => None,
+        [step] => Some(values::name(step).map_err(|why| Failure::usage(format!("bad --step `{step}`: {why}")))?),
+        _ => return Err(Failure::usage("only run/ID takes more than one --step")),
+    };
+    act(globals, &Action::Retry { step }, &args.step, args.common)
 }
 
 pub fn set(globals: &Globals, args: SetArgs) -> Result {
@@ -59,23 +66,42 @@ pub fn set(globals: &Globals, args: SetArgs) -> Result {
     run(globals, &Action::Set(settings), Args { references: vec![args.reference], care: args.care })
 }
 
-pub fn run(globals: &Globals, action: &Action, Args { references, care }: Args) -> Result {
+pub fn run(globals: &Globals, action: &Action, args: Args) -> Result {
+    act(globals, action, &[], args)
+}
+
+/// `tasks` are those that a repair of a Databricks run runs again.
+fn act(globals: &Globals, action: &Action, tasks: &[String], Args { mut references, care }: Args) -> Result {
     let ops = globals.open()?;
+    let ids = BTreeSet::from_iter(references.iter().filter_map(|text| run_id(text)));
+    references.retain(|text| run_id(text).is_none());
     if !care.dry_run {
-        ops.permit(action.verb())?;
+        if ids.is_empty() { ops.permit(action.verb())? } else { ops.permit_databricks(action.verb())? }
     }
     let asks = !care.dry_run && !care.yes && io::stdin().is_terminal();
     let mut code = 0;
     let mut note_failure = |error| code = code.max(Failure::Ops(error).report());
     let plans = plan_all(&ops, globals, action, &references, asks || care.dry_run, &mut note_failure)?;
+    let mut run_plans = Vec::new();
+    for id in ids {
+        match ops.databricks().plan(action, id, tasks) {
+            Ok(plan) => run_plans.push(plan),
+            Err(error @ OpsError::Usage(_)) => return Err(error.into()),
+            Err(error) => note_failure(error),
+        }
+    }
+    let previews = plans.iter().map(|plan| (&plan.title, &plan.lines));
+    let previews = previews.chain(run_plans.iter().map(|plan| (&plan.title, &plan.lines)));
+    let previews = Vec::from_iter(previews.flat_map(|(title, lines)| out::block(title, lines)));
 
     let mut records = Vec::new();
     if care.dry_run {
         records.extend(plans.iter().map(|plan| record(plan, None)));
+        records.extend(run_plans.iter().map(|plan| run_record(plan, None)));
         if !globals.is_json() {
-            out::lines(plans.iter().flat_map(|plan| out::block(&plan.title, &plan.lines)))?;
+            out::lines(previews)?;
         }
-    } else if asks && !plans.is_empty() && !is_confirmed(&plans)? {
+    } else if asks && !previews.is_empty() && !is_confirmed(&previews)? {
         out::note("Nothing was changed.");
         return Err(Failure::Told(FAILED));
     } else {
@@ -86,13 +112,19 @@ pub fn run(globals: &Globals, action: &Action, Args { references, care }: Args) 
                 Err(error) => note_failure(error),
             }
         }
-        if *action == Action::Delete {
+        if *action == Action::Delete && !done.is_empty() {
             ops.wait_until_gone(&Vec::from_iter(done.iter().map(|(plan, _)| plan.target)))?;
             done.iter_mut().for_each(|(plan, result)| *result = format!("{} deleted", plan.reference));
         }
         records.extend(done.iter().map(|(plan, result)| record(plan, Some(result))));
+        for plan in &run_plans {
+            match ops.apply_to_run(plan) {
+                Ok(result) => records.push(run_record(plan, Some(&result))),
+                Err(error) => note_failure(error),
+            }
+        }
         if !globals.is_json() {
-            out::even_if_unread(out::lines(done.iter().map(|(_, result)| result)))?;
+            out::even_if_unread(out::lines(records.iter().filter_map(|record| record["result"].as_str())))?;
         }
     }
     if globals.is_json() {
@@ -132,10 +164,8 @@ fn plan_all(
     Ok(plans)
 }
 
-fn is_confirmed(plans: &[Plan]) -> io::Result<bool> {
-    for plan in plans {
-        out::note(&out::block(&plan.title, &plan.lines).join("\n"));
-    }
+fn is_confirmed(previews: &[String]) -> io::Result<bool> {
+    out::note(&previews.join("\n"));
     write!(io::stderr(), "Go ahead? [y/N] ")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
@@ -144,4 +174,9 @@ fn is_confirmed(plans: &[Plan]) -> io::Result<bool> {
 
 fn record(plan: &Plan, result: Option<&str>) -> Value {
     json!({"ref": plan.reference, "uid": plan.target, "action": plan.action.verb(), "plan": plan.lines, "result": result})
+}
+
+fn run_record(plan: &RunPlan, result: Option<&str>) -> Value {
+    let (uid, action) = (plan.id.to_string(), plan.action.verb());
+    json!({"ref": plan.reference, "uid": uid, "action": action, "plan": plan.lines, "result": result})
 }

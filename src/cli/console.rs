@@ -21,6 +21,9 @@ pub struct Args {
     /// Open a simulated GPU cluster; nothing is run or stored
     #[arg(long)]
     demo: bool,
+    /// Serve Prometheus metrics at HOST:PORT, or at a PORT of loopback
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<String>,
     /// A built-in theme, or the name of one of yours
     #[arg(long, value_name = "NAME")]
     theme: Option<String>,
@@ -49,6 +52,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         on_host: args.on_host,
         submitted: Vec::new(),
         warnings: Vec::new(),
+        metrics: super::engine::serve_metrics(args.metrics.as_deref())?,
     };
     let options = runtime::Options { demo: args.demo, host_engine: true, ..options(folders) };
     let ops = globals.open_with(&settings, options)?;

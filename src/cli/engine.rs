@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Globals, failure::Result, globals::options};
+use super::failure::{Failure, Result};
+use super::{Globals, globals::options, out};
+use crate::metrics::Metrics;
 use crate::runtime::{self, EngineMode};
 
 #[derive(clap::Args)]
@@ -10,6 +12,9 @@ pub struct Args {
     /// A scheduler configuration in Volcano's format, in place of scheduler.yaml
     #[arg(long, value_name = "FILE")]
     scheduler_config: Option<PathBuf>,
+    /// Serve Prometheus metrics at HOST:PORT, or at a PORT of loopback
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<String>,
     #[arg(long, hide = true)]
     detached: bool,
 }
@@ -22,7 +27,19 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         globals.open()?.permit("engine")?;
         EngineMode::Foreground
     };
+    if let Some(notice) = serve_metrics(args.metrics.as_deref())? {
+        out::note(&notice);
+    }
     Ok(runtime::run_engine(&options(globals.folders()?), mode, args.scheduler_config.as_deref())?)
+}
+
+/// Serves this process's metrics if an address is given, and says where.
+pub fn serve_metrics(address: Option<&str>) -> Result<Option<String>> {
+    let Some(address) = address else { return Ok(None) };
+    match Metrics::global().serve(address) {
+        Ok(bound) => Ok(Some(format!("Metrics are at http://{bound}/metrics"))),
+        Err(error) => Err(Failure::usage(format!("cannot serve metrics at `{address}`: {error}"))),
+    }
 }
 
 pub fn supervise(globals: &Globals) -> Result {

@@ -51,7 +51,7 @@ impl Failure {
             OpsError::Usage(_) | OpsError::Invalid(_) => BAD_INPUT,
             OpsError::ReadOnly { .. } => READ_ONLY,
             OpsError::NotFound(_) => NOT_FOUND,
-            OpsError::Unreachable(_) => UNREACHABLE,
+            OpsError::Unreachable(_) | OpsError::Unanswered(_) => UNREACHABLE,
             OpsError::TimedOut(_) => TIMED_OUT,
         }
     }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::{failure::Result, values};
 use crate::model::{Name, meta::DEFAULT};
-use crate::ops::{Namespaces, Ops};
-use crate::runtime;
+use crate::ops::{Namespaces, Ops, databricks::Databricks};
 use crate::settings::{Folders, Settings};
+use crate::{databricks, runtime};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Everywhere", next_display_order = 100)]
@@ -14,6 +14,9 @@ pub struct Globals {
     /// Where the store and the logs are [env: BATCHDECK_STATE_DIR]
     #[arg(long, global = true, value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
+    /// The Databricks profile [env: DATABRICKS_CONFIG_PROFILE]
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
     /// The namespace [default: default]
     #[arg(short, long, global = true, value_name = "NAME", value_parser = values::name)]
     pub namespace: Option<Name>,
@@ -59,8 +62,16 @@ impl Globals {
 
     pub fn open_with(&self, settings: &Settings, options: runtime::Options) -> Result<Ops> {
         let read_only = self.read_only_origin(settings);
+        let databricks = if options.demo {
+            Databricks::demo()
+        } else {
+            let (profile, read_only) = (self.profile.clone(), read_only.is_some());
+            let guarded = settings.profiles.keys().filter(|name| settings.is_read_only(None, Some(name)));
+            let options = databricks::Options { profile, read_only, ..databricks::Options::from_environment() };
+            Databricks::new(options, guarded.cloned().collect())
+        };
         let place = runtime::open(&runtime::Options { read_only: read_only.is_some(), ..options })?;
-        Ok(Ops::new(place, read_only))
+        Ok(Ops::new(place, read_only).with_databricks(databricks))
     }
 
     /// Any source can turn read-only on, and none can turn it off.

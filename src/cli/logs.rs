@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Globals, failure::Result, out};
 use crate::backend::PodRun;
 use crate::model::{Object, Uid};
-use crate::ops::{LogChoice, Output};
+use crate::ops::{LogChoice, Output, databricks::run_id};
 use crate::report::text;
 
 #[derive(clap::Args)]
@@ -18,23 +18,26 @@ pub struct Args {
     reference: String,
     /// Go on printing until the work has finished
     #[arg(short, long)]
-    follow: bool,
+    pub follow: bool,
     /// Start with the last N lines of each pod
     #[arg(long, value_name = "N")]
-    tail: Option<usize>,
-    /// Only this pod, such as train-worker-0 or worker-0
+    pub tail: Option<usize>,
+    /// Only this pod, such as train-worker-0 or worker-0; in a Databricks run, this task
     #[arg(long, value_name = "P")]
-    pod: Option<String>,
+    pub pod: Option<String>,
     /// This attempt, from 1 [default: the latest]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    attempt: Option<u32>,
+    pub attempt: Option<u32>,
     /// Write the bytes as they are, with no pod names, unless the output is a terminal
     #[arg(long)]
-    raw: bool,
+    pub raw: bool,
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result {
     let ops = globals.open()?;
+    if let Some(id) = run_id(&args.reference) {
+        return super::databricks::logs(&ops, globals, id, &args);
+    }
     let (world, target) = ops.find(&args.reference.parse()?, &globals.namespaces())?;
     let row = target.row(&world)?;
     let may_have_many = match target.object(&world)? {
@@ -110,7 +113,7 @@ impl<W: Write> Printer<W> {
 }
 
 /// So that `logs --follow | head -1` ends even if the work prints nothing more.
-fn reader_has_left() -> bool {
+pub fn reader_has_left() -> bool {
     let stdout = io::stdout();
     let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
     poll(&mut watched, Some(&Timespec::default())).is_ok()

@@ -4,6 +4,7 @@
 
 mod act;
 mod console;
+mod databricks;
 mod engine;
 mod failure;
 mod get;
@@ -31,10 +32,10 @@ const AFTER_HELP: &str = "\
 With no command, batchdeck opens the console.
 
 A REF is NAME, KIND/NAME (vcjob/train, flow/nightly, queue/research), a step (flow/nightly/fetch),
-or an earlier run (flow/nightly@1).
+an earlier run (flow/nightly@1), or a Databricks run by its id (run/1234).
 
 Exit codes: 0 done, 1 the work failed or the action was refused, 2 bad usage or input, 3 read-only,
-4 no such target, 5 the store could not be reached, 124 wait ran out of time.";
+4 no such target, 5 the store or Databricks could not be reached, 124 wait ran out of time.";
 
 /// A terminal console for batch work, with a gang scheduler and a flow engine inside
 #[derive(Parser)]
@@ -98,7 +99,7 @@ fn dispatch(Cli { command, console, globals }: Cli) -> Result {
     let Some(command) = command else { return console::run(&globals, console) };
     if console != console::Args::default() {
         return Err(Failure::usage(
-            "before a command, -f, --on-host, --demo, --theme, --keymap and --ascii belong to the console; \
+            "before a command, -f, --on-host, --demo, --metrics, --theme, --keymap and --ascii belong to the console; \
              put the command first, as in `batchdeck submit -f FILE`",
         ));
     }

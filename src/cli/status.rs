@@ -2,8 +2,9 @@
 
 use super::{Globals, failure::Result, out};
 use crate::backend::Scope;
+use crate::databricks::Run;
 use crate::model::{Kind, Object, Time, World};
-use crate::ops::{Line, Namespaces, Ops, Target};
+use crate::ops::{Line, Namespaces, Ops, Target, databricks::run_id};
 use crate::report::{self, Row, text};
 
 #[derive(clap::Args)]
@@ -16,6 +17,9 @@ pub struct Args {
 pub fn run(globals: &Globals, args: Args) -> Result {
     let (ops, within) = (globals.open()?, globals.namespaces());
     let Some(reference) = args.reference else { return list(&ops, globals) };
+    if let Some(id) = run_id(&reference) {
+        return super::databricks::status(&ops, globals, id);
+    }
     let (world, target) = ops.find(&reference.parse()?, &within)?;
     let row = target.row(&world)?;
     if globals.is_json() {
@@ -65,11 +69,12 @@ fn with_jobs(world: &World, row: Row) -> Vec<Row> {
     [row.with_steps(world)].into_iter().chain(jobs.map(|job| report::row(world, job))).collect()
 }
 
-/// Prints the rows of those targets that still exist.
-pub fn print_json(ops: &Ops, targets: Vec<Target>) -> Result {
+/// Prints the rows of those targets that still exist, and then those of `runs`.
+pub fn print_json(ops: &Ops, targets: Vec<Target>, runs: &[Run]) -> Result {
     let world =
         ops.place().read(&targets.iter().fold(Scope::configuration(), |scope, target| scope.with_uid(target.uid)))?;
-    let rows: Vec<Row> = targets.iter().filter_map(|target| target.row(&world).ok()).collect();
+    let rows = targets.iter().filter_map(|target| target.row(&world).ok()).map(|row| serde_json::json!(row));
+    let rows = Vec::from_iter(rows.chain(runs.iter().map(report::databricks::row)));
     Ok(out::even_if_unread(out::json(&rows))?)
 }
 

@@ -100,7 +100,7 @@ pub fn deliver(
         return wait::until_finished(&ops, globals, &Awaited::submitted(&submitted), None);
     }
     if globals.is_json() {
-        status::print_json(&ops, submitted.workloads().map(|entry| entry.uid.into()).collect())?;
+        status::print_json(&ops, submitted.workloads().map(|entry| entry.uid.into()).collect(), &[])?;
     }
     Ok(())
 }

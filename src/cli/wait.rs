@@ -1,10 +1,14 @@
 //! `batchdeck wait`, and the `--wait` of `submit` and `run`.
 
+use std::time::Instant;
+
 use super::failure::{FAILED, Failure, Result};
 use super::{Globals, out, status, values};
 use crate::backend::Scope;
+use crate::databricks::RunId;
 use crate::model::{Span, State};
-use crate::ops::{self, Awaited, Ended, Ops, Reference};
+use crate::ops::{self, Awaited, Ended, Ops, Reference, databricks::run_id};
+use crate::report::databricks;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,22 +28,44 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     let awaited = if args.all {
         Awaited::All(within)
     } else {
-        let references: Vec<Reference> = args.references.iter().map(|text| text.parse()).collect::<ops::Result<_>>()?;
+        let references: Vec<Reference> = args
+            .references
+            .iter()
+            .filter(|text| run_id(text).is_none())
+            .map(|text| text.parse())
+            .collect::<ops::Result<_>>()?;
         let world = ops.read(Scope::configuration(), &references)?;
         Awaited::These(
             references.iter().map(|reference| reference.resolve(&world, &within)).collect::<ops::Result<_>>()?,
         )
     };
-    until_finished(&ops, globals, &awaited, args.timeout)
+    let runs = Vec::from_iter(args.references.iter().filter_map(|text| run_id(text)));
+    with_runs(&ops, globals, &awaited, &runs, args.timeout)
 }
 
 pub fn until_finished(ops: &Ops, globals: &Globals, awaited: &Awaited, timeout: Option<Span>) -> Result {
-    let ended = ops.wait(awaited, timeout, |Ended { reference, state, message, .. }| {
+    with_runs(ops, globals, awaited, &[], timeout)
+}
+
+fn with_runs(ops: &Ops, globals: &Globals, awaited: &Awaited, ids: &[RunId], timeout: Option<Span>) -> Result {
+    let tell = |reference: &str, state: State, message: &str| {
         out::note(&format!("{reference} {state}{}{message}", if message.is_empty() { "" } else { ": " }));
-    })?;
-    let have_succeeded = ended.iter().all(|ended| ended.state == State::Succeeded);
+    };
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout.duration()));
+    let ended = match awaited {
+        Awaited::These(targets) if targets.is_empty() => Vec::new(),
+        _ => ops.wait(awaited, timeout, |Ended { reference, state, message, .. }| tell(reference, *state, message))?,
+    };
+    let mut runs = Vec::new();
+    for &id in ids {
+        let run = ops.databricks().wait(id, deadline)?;
+        tell(&databricks::reference(&run), run.progress.state, &databricks::cause(&run.progress));
+        runs.push(run);
+    }
+    let have_succeeded = ended.iter().all(|ended| ended.state == State::Succeeded)
+        && runs.iter().all(|run| run.progress.state == State::Succeeded);
     if globals.is_json() {
-        status::print_json(ops, ended.into_iter().map(|ended| ended.target).collect())?;
+        status::print_json(ops, ended.into_iter().map(|ended| ended.target).collect(), &runs)?;
     }
     if have_succeeded { Ok(()) } else { Err(Failure::Told(FAILED)) }
 }

@@ -10,12 +10,13 @@ use ratatui::widgets::Widget;
 use super::bars::{self, Notice};
 use super::config::action::Action;
 use super::config::keymap::Scope;
-use super::context::{Context, Done, Reply};
+use super::context::{Context, Created, Done, Reply};
 use super::overview::Overview;
 use super::task::Task;
 use super::views::View;
 use super::views::help::Help;
 use super::views::message::Message;
+use super::views::metrics::Metrics;
 use super::views::submit::Submit;
 use super::widgets::{draw_note, padded};
 use crate::backend;
@@ -27,6 +28,7 @@ pub enum Request {
     Quit,
     Repaint,
     Shell,
+    Copy(String),
 }
 
 pub struct App {
@@ -44,8 +46,8 @@ impl App {
     /// `problems` must be read, so they open a dialog. Warnings go in the status line.
     pub fn new(cx: Context, selected: Option<Uid>, problems: Vec<String>, warnings: Vec<String>) -> App {
         let mut app = App {
+            overview: Overview::new(&cx),
             cx,
-            overview: Overview::default(),
             views: Vec::new(),
             draft: None,
             notice: None,
@@ -84,9 +86,13 @@ impl App {
             Ok(Done { message, warnings, created }) => {
                 self.notice = Some(Notice::Done(message));
                 self.warn(&warnings);
-                if created.is_some() {
-                    self.draft = None;
-                    self.overview.seek(created);
+                match created {
+                    Some(Created::Workload(uid)) => {
+                        self.draft = None;
+                        self.overview.seek(Some(uid));
+                    }
+                    Some(Created::Run(uid)) => self.overview.seek_run(uid),
+                    None => {}
                 }
             }
             Err(error) => self.views.push(Box::new(Message::new("That did not work", error.to_string()))),
@@ -134,6 +140,11 @@ impl App {
         match (reply, action) {
             (Reply::Open(view), _) => self.views.push(view),
             (Reply::Refuse(reason), _) => self.notice = Some(Notice::Failed(reason)),
+            (Reply::Copy(text), _) => {
+                self.notice = Some(Notice::Done(format!("Copied {text}")));
+                return Some(Request::Copy(text));
+            }
+            (Reply::Ignored, Action::Metrics) => self.views.push(Box::new(Metrics::default())),
             (Reply::Write(write), _) => {
                 self.writes.push(Task::spawn(&self.cx, move |ops, _| write(ops)));
                 while !self.views.is_empty() {
@@ -161,7 +172,7 @@ impl App {
     }
 
     fn close(&mut self) {
-        if let Some(form) = self.views.pop().filter(|view| view.scope() == Scope::Form) {
+        if let Some(form) = self.views.pop().filter(|view| view.is_draft()) {
             self.draft = Some(form);
         }
     }

@@ -25,6 +25,8 @@ pub struct Context {
     /// Wakes the loop when a task has finished.
     pub wake: Arc<Notify>,
     pub on_host: bool,
+    /// Says where metrics are served, if they are.
+    pub metrics: Option<String>,
 }
 
 /// One or more actions, and the word for them in a line of hints.
@@ -55,8 +57,13 @@ impl Context {
 pub struct Done {
     pub message: String,
     pub warnings: Vec<String>,
-    /// A workload that it made.
-    pub created: Option<Uid>,
+    pub created: Option<Created>,
+}
+
+/// What a write made, to be selected.
+pub enum Created {
+    Workload(Uid),
+    Run(Uid),
 }
 
 pub type Write = Arc<dyn Fn(&Ops) -> ops::Result<Done> + Send + Sync>;
@@ -70,6 +77,8 @@ pub enum Reply {
     Open(Box<dyn View>),
     /// Closes the dialogs and writes. Only a confirmation returns this.
     Write(Write),
+    /// Puts this on the clipboard.
+    Copy(String),
     /// Says why the action cannot run.
     Refuse(String),
 }

@@ -54,6 +54,8 @@ pub struct Options {
     pub submitted: Vec<Uid>,
     /// Shown when the console opens.
     pub warnings: Vec<String>,
+    /// Says where metrics are served, if they are.
+    pub metrics: Option<String>,
 }
 
 /// Runs the console until the user quits or a signal ends it. Standard input and output must be a terminal.
@@ -67,7 +69,16 @@ pub fn run(ops: Ops, options: Options) -> io::Result<()> {
         problems.into_iter().filter_map(|(what, problem)| Some(format!("{}\nThe default {what} is in use.", problem?)));
 
     let board = boards.borrow().clone();
-    let cx = Context { ops: ops.clone(), board, boards, theme, keymap, wake: Arc::default(), on_host: options.on_host };
+    let cx = Context {
+        ops: ops.clone(),
+        board,
+        boards,
+        theme,
+        keymap,
+        wake: Arc::default(),
+        on_host: options.on_host,
+        metrics: options.metrics,
+    };
     let mut app = App::new(cx, options.submitted.first().copied(), problems.collect(), options.warnings);
     let ended = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(interact(&mut app));
     let unreported = app.finish_writes();
@@ -104,6 +115,7 @@ async fn interact(app: &mut App) -> io::Result<()> {
                         Some(Input::Event(event, arrived)) => match app.handle(&event, arrived) {
                             Some(Request::Quit) => return Ok(()),
                             Some(Request::Repaint) => screen.repaint()?,
+                            Some(Request::Copy(text)) => screen.copy(&text)?,
                             Some(Request::Shell) => stop(app, &mut screen)?,
                             None => {}
                         },

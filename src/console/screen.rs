@@ -6,6 +6,7 @@
 use std::io::{self, BufWriter, Stdout};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::terminal::{
     self, BeginSynchronizedUpdate, Clear, ClearType, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
@@ -80,6 +81,11 @@ impl Screen {
         self.area = Rect::new(0, 0, width, height);
         self.shown = None;
         Ok(())
+    }
+
+    /// Asks the terminal to put `text` on the clipboard, which works over SSH too.
+    pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        execute!(self.backend, CopyToClipboard::to_clipboard_from(text))
     }
 
     /// Shows what `paint` draws. Writes nothing when that is what the terminal already shows.

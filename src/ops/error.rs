@@ -24,6 +24,9 @@ pub enum OpsError {
     /// The store could not be reached, or the outcome is unknown.
     #[error("{0}")]
     Unreachable(backend::Error),
+    /// Databricks could not be reached, or the outcome is unknown.
+    #[error("{0}")]
+    Unanswered(String),
     /// A wait ran out of time.
     #[error("{0}")]
     TimedOut(String),

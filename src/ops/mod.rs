@@ -5,6 +5,7 @@
 //! it is the one gate that read-only mode closes.
 
 mod action;
+pub mod databricks;
 mod error;
 mod forecast;
 mod logs;
@@ -56,12 +57,17 @@ impl Line {
 pub struct Ops {
     place: Arc<dyn Place>,
     read_only: Option<Arc<str>>,
+    databricks: databricks::Databricks,
 }
 
 impl Ops {
     /// `read_only` says what turned read-only on, if anything did.
     pub fn new(place: Arc<dyn Place>, read_only: Option<&str>) -> Self {
-        Self { place, read_only: read_only.map(Arc::from) }
+        Self { place, read_only: read_only.map(Arc::from), databricks: Default::default() }
+    }
+
+    pub fn with_databricks(self, databricks: databricks::Databricks) -> Self {
+        Self { databricks, ..self }
     }
 
     pub fn place(&self) -> &Arc<dyn Place> {

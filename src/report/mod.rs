@@ -3,6 +3,7 @@
 //! Everything here is a pure function of the world. It does no I/O, reads no clock and knows no
 //! screen, so the console and the commands always say the same.
 
+pub mod databricks;
 mod describe;
 mod export;
 mod graph;

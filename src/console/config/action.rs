@@ -43,6 +43,8 @@ actions! {
         Logs "logs" "logs",
         Describe "describe" "describe, with events",
         Yaml "yaml" "YAML",
+        Copy "copy" "copy a run's URL",
+        Metrics "metrics" "metrics",
     }
     Act {
         Submit "submit" "submit a file or command",
@@ -50,6 +52,7 @@ actions! {
         Retry "retry" "retry",
         Suspend "suspend" "suspend or resume",
         Delete "delete" "delete",
+        Mark "mark" "choose a task to repair",
     }
     Move {
         Up "up" "up",
@@ -70,6 +73,7 @@ actions! {
         Nodes "nodes" "nodes",
         Workloads "workloads" "workloads",
         Flow "flow" "flow",
+        Databricks "databricks" "Databricks",
         NextPane "next_pane" "next pane",
         PreviousPane "previous_pane" "previous pane",
         Zoom "zoom" "zoom",
@@ -88,6 +92,7 @@ actions! {
     }
     Console {
         Help "help" "this help",
+        Refresh "refresh" "ask Databricks again",
         Repaint "repaint" "repaint",
         Shell "shell" "back to the shell",
         Close "close" "close the view, or quit",

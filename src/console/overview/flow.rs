@@ -110,16 +110,7 @@ impl Flow {
             .or_else(|| board.rows.iter().filter(|_| world_changed).find_map(|row| flow_of(row.uid, board)));
         let is_new = wanted != current;
         if is_new || world_changed {
-            let before = self.shown.take();
-            let flow = wanted.and_then(|uid| report::graph(&board.world, uid)).filter(|flow| !flow.steps.is_empty());
-            self.shown = flow.map(|flow| {
-                let (names, after) = flow.steps.iter().map(|step| (step.name.to_string(), step.after.clone())).unzip();
-                let shape = Shape { names, after };
-                match before.filter(|before| before.graph.shape == shape) {
-                    Some(before) => Shown { flow, ..before },
-                    None => Shown { flow, graph: Graph::new(shape), node: 0, scroll: (0, 0) },
-                }
-            });
+            self.show(wanted.and_then(|uid| report::graph(&board.world, uid)), true);
         }
         let moved = self.followed.as_ref() != selected;
         self.followed = selected.cloned();
@@ -133,6 +124,22 @@ impl Flow {
             nodes.clone().find(|&node| listed.is_some_and(|name| shown.steps(node).any(|step| step.name == *name)));
         self.mirrors_list = mirrored.is_some();
         shown.node = mirrored.or_else(|| nodes.min_by_key(|&node| urgency(shown.speaker(node)))).unwrap_or(0);
+    }
+
+    /// Shows this graph. The selection moves to the most urgent step, unless it `stays`.
+    pub fn show(&mut self, flow: Option<report::Graph>, stays: bool) {
+        let before = self.shown.take();
+        self.shown = flow.filter(|flow| !flow.steps.is_empty()).map(|flow| {
+            let (names, after) = flow.steps.iter().map(|step| (step.name.to_string(), step.after.clone())).unzip();
+            let shape = Shape { names, after };
+            match before.filter(|before| before.graph.shape == shape) {
+                Some(before) => Shown { flow, ..before },
+                None => Shown { flow, graph: Graph::new(shape), node: 0, scroll: (0, 0) },
+            }
+        });
+        if let Some(shown) = self.shown.as_mut().filter(|_| !stays) {
+            shown.node = (0..shown.graph.nodes.len()).min_by_key(|&node| urgency(shown.speaker(node))).unwrap_or(0);
+        }
     }
 
     pub fn target(&self) -> Option<Target> {
@@ -175,7 +182,7 @@ impl Flow {
         true
     }
 
-    pub fn draw(&mut self, seat: Seat, buf: &mut Buffer, cx: &Context) {
+    pub fn draw_at(&mut self, now: Time, seat: Seat, buf: &mut Buffer, cx: &Context) {
         let theme = &cx.theme;
         let Some(shown) = &mut self.shown else {
             let area =
@@ -240,7 +247,7 @@ impl Flow {
         let lineage = seat.focused.then(|| shown.graph.lineage(shown.node));
         let face = |node: usize| Face {
             faded: lineage.as_ref().is_some_and(|related| !related[node]),
-            ..shown.face(node, cx.board.now, theme)
+            ..shown.face(node, now, theme)
         };
         shown.graph.draw(picture, &view, buf, face);
     }

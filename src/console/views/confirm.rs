@@ -3,6 +3,7 @@
 //! The plan names its targets by uid and is kept up to date while the dialog is open. What is
 //! applied is the plan that was last drawn.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -14,11 +15,13 @@ use super::{Dialog, Scroll, View};
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::config::theme::Role;
-use crate::console::context::{Context, Done, Hint, Reply, Write};
+use crate::console::context::{Context, Created, Done, Hint, Reply, Write};
 use crate::console::task::Live;
 use crate::console::widgets::{labelled, paragraphs};
+use crate::databricks::{Job, Run, RunId, new_token};
 use crate::model::Uid;
 use crate::ops::{self, Submission};
+use crate::report::databricks;
 use crate::report::text::{plain, some_of};
 
 #[derive(Clone)]
@@ -91,7 +94,7 @@ impl Choice {
             );
             let write: Write = Arc::new(move |ops| {
                 let submitted = ops.submit(&submission)?;
-                let created = submitted.workloads().next().map(|entry| entry.uid);
+                let created = submitted.workloads().next().map(|entry| Created::Workload(entry.uid));
                 let named = submitted.entries.iter().filter(|entry| entry.is_workload || created.is_none());
                 let names: Vec<_> = named.map(|entry| &entry.reference).collect();
                 Ok(Done {
@@ -103,6 +106,36 @@ impl Choice {
             Ok(Proposal { title: format!("Submit {name}"), lines, write })
         });
         Choice { label: String::new(), verb: "submit", proposal }
+    }
+
+    /// `action` on a Databricks run, which is read once. A repair runs `tasks` again, or else the failed ones.
+    pub fn on_run(label: String, action: ops::Action, run: RunId, tasks: Vec<String>) -> Choice {
+        let (verb, once) = (action.verb(), OnceLock::new());
+        let proposal = Live::new(move |ops, _| {
+            let plan = || ops.databricks().plan(&action, run, &tasks).map_err(|error| error.to_string());
+            let plan = once.get_or_init(plan).clone()?;
+            let (title, lines) = (plan.title.clone(), plan.lines.clone());
+            let write: Write = Arc::new(move |ops| {
+                Ok(Done { message: ops.apply_to_run(&plan)?, warnings: Vec::new(), created: None })
+            });
+            Ok(Proposal { title, lines, write })
+        });
+        Choice { label, verb, proposal }
+    }
+
+    /// Starting a Databricks job with these parameters.
+    pub fn start_job(job: Job, values: BTreeMap<String, String>) -> Choice {
+        let title = format!("Start {} in Databricks", job.name);
+        let mut lines = vec![ops::Line { label: "Job", text: format!("{}, id {}", job.name, job.id) }];
+        lines.extend(values.iter().map(|(name, value)| ops::Line { label: "With", text: format!("{name}={value}") }));
+        let token = new_token();
+        let write: Write = Arc::new(move |ops| {
+            let run = Run { id: ops.start_job(&job, &values, &token)?, ..Run::default() };
+            let message = format!("Submitted {}.", databricks::reference(&run));
+            Ok(Done { message, warnings: Vec::new(), created: Some(Created::Run(databricks::uid(&run))) })
+        });
+        let proposal = Proposal { title, lines, write };
+        Choice { label: String::new(), verb: "submit", proposal: Live::new(move |_, _| Ok(proposal.clone())) }
     }
 }
 

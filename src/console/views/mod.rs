@@ -5,6 +5,8 @@ pub mod help;
 mod log_window;
 pub mod logs;
 pub mod message;
+pub mod metrics;
+pub mod output;
 pub mod page;
 pub mod submit;
 pub mod why;
@@ -28,6 +30,11 @@ pub trait View {
 
     /// `pressed` is when the key arrived.
     fn act(&mut self, action: Action, pressed: Instant, cx: &Context) -> Reply;
+
+    /// Whether the submit key opens it again as it was left.
+    fn is_draft(&self) -> bool {
+        false
+    }
 
     /// Takes a paste, or a key that is bound to nothing.
     fn type_in(&mut self, _event: &Event) {}

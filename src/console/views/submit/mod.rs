@@ -4,6 +4,7 @@
 
 mod command;
 mod field;
+mod job;
 mod picker;
 
 use std::time::Instant;
@@ -19,6 +20,7 @@ use crate::console::config::keymap::Scope;
 use crate::console::config::theme::Role;
 use crate::console::context::{Context, Hint, Reply};
 use crate::ops::SubmitOptions;
+pub use job::JobForm;
 
 #[derive(Default)]
 pub struct Submit {
@@ -34,6 +36,10 @@ fn options(cx: &Context) -> SubmitOptions {
 impl View for Submit {
     fn scope(&self) -> Scope {
         Scope::Form
+    }
+
+    fn is_draft(&self) -> bool {
+        true
     }
 
     fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {

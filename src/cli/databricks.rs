@@ -1,0 +1,68 @@
+//! `status` and `logs` for a run of the Databricks workspace.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::thread;
+
+use serde_json::json;
+
+use super::failure::{Failure, Result};
+use super::{Globals, logs, out};
+use crate::databricks::{RunId, Task};
+use crate::ops::databricks::{LONGEST_PAUSE, now, task_of};
+use crate::ops::{Line, Ops};
+use crate::report::{databricks as report, text};
+
+pub fn status(ops: &Ops, globals: &Globals, id: RunId) -> Result {
+    let run = ops.databricks().run(id)?;
+    if globals.is_json() {
+        return Ok(out::json(&report::row(&run))?);
+    }
+    let facts = Vec::from_iter(report::facts(&run, now()).into_iter().map(|(label, text)| Line { label, text }));
+    let mut lines = out::block(&report::reference(&run), &facts);
+    let cells = |Task { key, attempt, progress, .. }: &Task| {
+        let (state, time) = (progress.state.to_string(), report::duration(progress, now()));
+        vec![key.clone(), state, attempt.saturating_add(1).to_string(), time, report::cause(progress)]
+    };
+    lines.push(String::new());
+    lines.extend(out::table(&["TASK", "STATE", "TRY", "TIME", "NOTE"], run.tasks.iter().map(cells)));
+    Ok(out::lines(lines)?)
+}
+
+/// Prints the output of the run's tasks. When following, a task is printed once it has ended.
+pub fn logs(ops: &Ops, globals: &Globals, id: RunId, args: &logs::Args) -> Result {
+    if args.attempt.is_some() {
+        return Err(Failure::usage("--attempt is not for a Databricks run, which shows each task's latest attempt"));
+    }
+    let (mut out, mut printed) = (out::stdout(), BTreeMap::new());
+    loop {
+        let run = ops.databricks().run(id)?;
+        let tasks = match &args.pod {
+            Some(key) => std::slice::from_ref(task_of(&run, key)?),
+            None => &run.tasks[..],
+        };
+        let is_last = !args.follow || run.has_ended(None);
+        for task in tasks.iter().filter(|task| is_last || task.progress.state.is_finished()) {
+            if printed.insert(task.key.clone(), task.run_id) == Some(task.run_id) {
+                continue;
+            }
+            let output = ops.databricks().output(task)?;
+            let skipped = args.tail.map_or(0, |tail| output.lines().count().saturating_sub(tail));
+            for line in output.lines().skip(skipped) {
+                if globals.is_json() {
+                    let record = json!({"pod": task.key, "attempt": task.attempt.saturating_add(1), "line": line});
+                    writeln!(out, "{}", out::escape_controls(record.to_string()))?;
+                } else if tasks.len() > 1 && !args.raw {
+                    writeln!(out, "[{}] {}", text::plain(&task.key), text::sanitize(line))?;
+                } else {
+                    writeln!(out, "{}", text::sanitize(line))?;
+                }
+            }
+        }
+        out.flush()?;
+        if is_last || logs::reader_has_left() {
+            return Ok(());
+        }
+        thread::sleep(LONGEST_PAUSE);
+    }
+}

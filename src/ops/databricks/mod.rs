@@ -1,0 +1,312 @@
+//! Any run of a Databricks workspace, by its id: read it, plan an action, apply it, wait for it.
+//!
+//! Everything here may wait for the network, except where it says otherwise.
+
+mod demo;
+mod service;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::{Map, json};
+pub use service::RunFeed;
+use service::Service;
+
+use super::{Action, Line, Ops, OpsError, Result};
+use crate::databricks::{self, Fault, Job, Rerun, Run, RunId, Task, Workspace};
+use crate::model::{State, Time, diagnostic::suggest};
+use crate::report::databricks::{name, needs_repair, reference};
+use crate::report::text::some_of;
+
+/// How long a delete waits for its run to end, and a wait for a silent workspace.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// Pauses between two reads of one run grow up to this.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+/// The chosen workspace.
+#[derive(Clone)]
+pub struct Databricks {
+    service: Arc<dyn Service>,
+    /// None in the demo.
+    workspace: Option<Workspace>,
+    read_only_profiles: Arc<BTreeSet<String>>,
+    /// The chosen profile, if it is one of those.
+    guarded: Option<String>,
+}
+
+impl Default for Databricks {
+    /// No workspace at all.
+    fn default() -> Self {
+        Self::new(databricks::Options::default(), BTreeSet::new())
+    }
+}
+
+impl Databricks {
+    /// Sends nothing.
+    pub fn new(mut options: databricks::Options, read_only_profiles: BTreeSet<String>) -> Self {
+        let chosen = || options.profile.clone().or_else(|| Workspace::new(options.clone()).connection().ok()?.profile);
+        let guarded = (!read_only_profiles.is_empty()).then(chosen).flatten();
+        let guarded = guarded.filter(|profile| read_only_profiles.contains(profile));
+        options.read_only |= guarded.is_some();
+        let workspace = Workspace::new(options);
+        let read_only_profiles = read_only_profiles.into();
+        Self { service: Arc::new(workspace.clone()), workspace: Some(workspace), read_only_profiles, guarded }
+    }
+
+    pub fn demo() -> Self {
+        Self { service: Arc::new(demo::Demo::new()), workspace: None, ..Self::default() }
+    }
+
+    /// The profile or the host. Sends nothing.
+    pub fn name(&self) -> databricks::Result<String> {
+        self.service.name()
+    }
+
+    /// Starts to poll, and returns at once.
+    pub fn watch(&self, changed: impl Fn() + Send + 'static) -> Box<dyn RunFeed> {
+        self.service.watch(Box::new(changed))
+    }
+
+    pub fn run(&self, id: RunId) -> Result<Run> {
+        self.service.run(id).map_err(|error| match error.fault {
+            Fault::Gone => OpsError::NotFound(format!("run/{id} does not exist in this Databricks workspace")),
+            _ => error.into(),
+        })
+    }
+
+    /// What a task has printed, with its error and trace.
+    pub fn output(&self, task: &Task) -> Result<String> {
+        if task.progress.started.is_none() && task.progress.state != State::Failed {
+            return Ok(String::new());
+        }
+        match self.service.output(task.run_id) {
+            Ok(output) => Ok(output.text()),
+            // Some kinds of task have none, which must not hide that of the others.
+            Err(error) if error.is_final() => Ok(format!("(no output: {error})\n")),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn jobs(&self) -> Result<Vec<Job>> {
+        Ok(self.service.jobs()?)
+    }
+
+    /// A job with its parameters.
+    pub fn job(&self, job: &Job) -> Result<Job> {
+        Ok(self.service.job(job.id)?)
+    }
+
+    /// Reads a run until `is_enough`, and gives `None` at the deadline. After a first answer, it outlasts a short outage.
+    fn poll(&self, id: RunId, deadline: Option<Instant>, is_enough: impl Fn(&Run) -> bool) -> Result<Option<Run>> {
+        let (mut pause, mut answered) = (FIRST_PAUSE, None::<Instant>);
+        loop {
+            // On a thread, so that a request that hangs cannot outlast the deadline by much.
+            let ((sender, answer), this) = (mpsc::channel(), self.clone());
+            thread::spawn(move || sender.send(this.run(id)));
+            let left = || deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            match answer.recv_timeout(if answered.is_some() { left() } else { left().max(LONGEST_PAUSE) }) {
+                Ok(Ok(run)) if is_enough(&run) => return Ok(Some(run)),
+                Ok(Ok(_)) => answered = Some(Instant::now()),
+                Ok(Err(OpsError::Unanswered(_))) if answered.is_some_and(|at| at.elapsed() < PATIENCE) => {}
+                Ok(Err(error)) => return Err(error),
+                Err(_) => return Ok(None),
+            }
+            thread::sleep(pause.min(left()));
+            if left().is_zero() {
+                return Ok(None);
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Waits until a run has ended.
+    pub fn wait(&self, id: RunId, deadline: Option<Instant>) -> Result<Run> {
+        self.poll(id, deadline, |run| run.has_ended(None))?
+            .ok_or_else(|| OpsError::TimedOut(format!("ran out of time while waiting for run/{id}")))
+    }
+
+    /// Plans an action. For a retry, `tasks` are run again with what follows them, in place of the failed ones.
+    pub fn plan(&self, action: &Action, id: RunId, tasks: &[String]) -> Result<RunPlan> {
+        let run = self.run(id)?;
+        let (reference, state) = (reference(&run), run.progress.state);
+        let keys = |wanted: &dyn Fn(&Task) -> bool| -> String {
+            some_of(&Vec::from_iter(run.tasks.iter().filter(|task| wanted(task)).map(|task| &task.key)), 12)
+        };
+        let owner = if run.creator.is_empty() { String::new() } else { format!(", owner {}", run.creator) };
+        let mut lines = vec![Line::new("Target", format!("{}, {state}{owner}", name(&run)))];
+        let stops = Line::new("Stops", keys(&|task| !task.progress.state.is_finished()));
+        let rerun = Rerun { tasks: tasks.to_vec(), dependents: true };
+        let refused = |why: &str| Err(OpsError::Refused(format!("{reference} {why}")));
+        let word = match action {
+            Action::Cancel if state.is_finished() => return refused(&format!("has already finished: {state}")),
+            Action::Cancel => {
+                lines.extend([stops, Line::new("Undo", "None. A retry repairs the run.")]);
+                "Cancel"
+            }
+            Action::Delete => {
+                lines.extend([stops, Line::new("Removes", "the run and its output, for everyone")]);
+                lines.push(Line::new("Undo", "None."));
+                "Delete"
+            }
+            Action::Retry { .. } if !state.is_finished() => {
+                return refused(&format!("is {state}; Databricks repairs only a run that has ended"));
+            }
+            Action::Retry { .. } => {
+                tasks.iter().try_for_each(|key| task_of(&run, key).map(drop))?;
+                let again = reruns(&run, &rerun);
+                if again.is_empty() {
+                    return refused("has no failed task; choose the tasks to run again");
+                }
+                lines.push(Line::new("Runs", keys(&|task| again.contains(&task.key))));
+                lines.push(Line::new("Keeps", keys(&|task| !again.contains(&task.key))));
+                lines.push(Line::new("Uses", "the run's parameters, and the job's settings as they are now"));
+                "Repair"
+            }
+            _ => return refused(&format!("is a Databricks run, which has no {}", action.verb())),
+        };
+        lines.retain(|line| !line.text.is_empty());
+        let title = format!("{word} {reference} in {}", self.name()?);
+        Ok(RunPlan { action: action.clone(), id, reference, title, lines, rerun, latest_repair: run.latest_repair() })
+    }
+
+    pub(super) fn workspace(&self) -> Option<&Workspace> {
+        self.workspace.as_ref()
+    }
+
+    /// Refuses if the settings make this profile read-only.
+    pub(super) fn permit_profile(&self, verb: &'static str, profile: Option<&str>) -> Result<()> {
+        match profile.filter(|profile| self.read_only_profiles.contains(*profile)) {
+            Some(profile) => Err(OpsError::ReadOnly { verb, origin: format!("set for the profile {profile}") }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// An action on a run: both its preview and what is applied.
+#[derive(Clone, Debug)]
+pub struct RunPlan {
+    pub action: Action,
+    pub id: RunId,
+    pub reference: String,
+    pub title: String,
+    pub lines: Vec<Line>,
+    rerun: Rerun,
+    latest_repair: Option<i64>,
+}
+
+impl Ops {
+    pub fn databricks(&self) -> &Databricks {
+        &self.databricks
+    }
+
+    /// Refuses when everything, or the chosen profile, is read-only. Sends nothing.
+    pub fn permit_databricks(&self, verb: &'static str) -> Result<()> {
+        self.permit(verb)?;
+        self.databricks.permit_profile(verb, self.databricks.guarded.as_deref())
+    }
+
+    /// Starts a job. The same `token` leads to the same run.
+    pub fn start_job(&self, job: &Job, values: &BTreeMap<String, String>, token: &str) -> Result<RunId> {
+        self.permit_databricks("submit")?;
+        let fields = Map::from_iter((!values.is_empty()).then(|| (job.parameters().0.to_owned(), json!(values))));
+        self.databricks.service.run_now(job.id, &fields, token).map_err(unknown_outcome)
+    }
+
+    /// Returns one line that says what was done.
+    pub fn apply_to_run(&self, plan: &RunPlan) -> Result<String> {
+        self.permit_databricks(plan.action.verb())?;
+        let (RunPlan { id, reference, .. }, databricks) = (plan, &self.databricks);
+        let (id, service) = (*id, &databricks.service);
+        match plan.action {
+            Action::Cancel => {
+                service.cancel(id).map_err(unknown_outcome)?;
+                Ok(format!("{reference} cancelled"))
+            }
+            Action::Delete => {
+                let ended = databricks.run(id).and_then(|run| {
+                    if !run.has_ended(None) {
+                        service.cancel(id)?;
+                        databricks.wait(id, Some(Instant::now() + PATIENCE))?;
+                    }
+                    Ok(())
+                });
+                match ended {
+                    Ok(()) | Err(OpsError::NotFound(_)) => service.delete(id).map_err(unknown_outcome)?,
+                    Err(OpsError::TimedOut(_)) => {
+                        let text = format!("{reference} was cancelled but has not ended; delete it again when it has");
+                        return Err(OpsError::Unanswered(text));
+                    }
+                    Err(error) => return Err(error),
+                }
+                Ok(format!("{reference} deleted"))
+            }
+            _ => {
+                let run = databricks.run(id)?;
+                if run.latest_repair() != plan.latest_repair {
+                    let text = format!("{reference} was repaired since this was planned; nothing was changed");
+                    return Err(OpsError::Refused(text));
+                }
+                let repair = service.repair_after(id, plan.latest_repair, &plan.rerun).map_err(unknown_outcome)?;
+                // For a moment a read still shows the earlier end, which a `wait` would take for this one's.
+                let shows = |run: &Run| !run.has_ended(None) || run.has_ended(Some(repair));
+                let _ = databricks.poll(id, Some(Instant::now() + 2 * LONGEST_PAUSE), shows);
+                Ok(format!("{reference} retried: {}", some_of(&reruns(&run, &plan.rerun), 6)))
+            }
+        }
+    }
+}
+
+/// The id in `run/ID`. Any other reference gives `None`.
+pub fn run_id(reference: &str) -> Option<RunId> {
+    let (kind, id) = reference.split_once('/')?;
+    let kind = kind.to_ascii_lowercase();
+    let is_run = ["run", "runs"].contains(&kind.trim_end_matches(".databricks.microsoft.com"));
+    id.parse().ok().filter(|_| is_run && id.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+pub fn task_of<'a>(run: &'a Run, key: &str) -> Result<&'a Task> {
+    run.tasks.iter().find(|task| task.key == key).ok_or_else(|| {
+        let keys = Vec::from_iter(run.tasks.iter().map(|task| task.key.as_str()));
+        OpsError::NotFound(format!("{} has no task `{key}`; {}", reference(run), suggest(key, &keys)))
+    })
+}
+
+/// A workspace keeps real time, whatever the place does.
+pub fn now() -> Time {
+    jiff::Timestamp::now().into()
+}
+
+/// The keys of the tasks that a repair runs again, in the run's order.
+fn reruns(run: &Run, rerun: &Rerun) -> Vec<String> {
+    let is_chosen =
+        |task: &Task| if rerun.tasks.is_empty() { needs_repair(task) } else { rerun.tasks.contains(&task.key) };
+    let mut again = BTreeSet::new();
+    while let Some(task) = run.tasks.iter().find(|task| {
+        !again.contains(&task.key) && (is_chosen(task) || task.depends_on.iter().any(|key| again.contains(key)))
+    }) {
+        again.insert(&task.key);
+    }
+    run.tasks.iter().map(|task| &task.key).filter(|key| again.contains(key)).cloned().collect()
+}
+
+fn unknown_outcome(error: databricks::Error) -> OpsError {
+    match error.fault {
+        Fault::Unknown => OpsError::Unanswered(format!("{error}. It may have taken effect: look before you try again")),
+        _ => error.into(),
+    }
+}
+
+impl From<databricks::Error> for OpsError {
+    fn from(databricks::Error { fault, message }: databricks::Error) -> Self {
+        match fault {
+            Fault::NotConfigured | Fault::Misconfigured => Self::Usage(message),
+            Fault::ReadOnly => Self::ReadOnly { verb: "this", origin: "set for Databricks".into() },
+            Fault::Refused => Self::Refused(message),
+            Fault::Gone => Self::NotFound(message),
+            Fault::SignIn | Fault::Throttled | Fault::Unreachable | Fault::Unknown => Self::Unanswered(message),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What `ops` needs of a workspace, so that the demo can stand in for a real one.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::databricks::{Job, JobId, Output, Rerun, Result, Run, RunId, Snapshot, Watch, Workspace};
+
+pub trait Service: Send + Sync {
+    /// The profile, or else the host. Sends nothing.
+    fn name(&self) -> Result<String>;
+    fn watch(&self, changed: Box<dyn Fn() + Send>) -> Box<dyn RunFeed>;
+    fn run(&self, run: RunId) -> Result<Run>;
+    fn output(&self, task: RunId) -> Result<Output>;
+    fn jobs(&self) -> Result<Vec<Job>>;
+    fn job(&self, job: JobId) -> Result<Job>;
+    fn run_now(&self, job: JobId, parameters: &Map<String, Value>, token: &str) -> Result<RunId>;
+    fn cancel(&self, run: RunId) -> Result<()>;
+    fn repair_after(&self, run: RunId, latest: Option<i64>, rerun: &Rerun) -> Result<i64>;
+    fn delete(&self, run: RunId) -> Result<()>;
+}
+
+/// The workspace's runs, kept fresh until this is dropped. No method waits for the network.
+pub trait RunFeed {
+    fn snapshot(&self) -> Arc<Snapshot>;
+    /// Keeps this run's tasks in the snapshot.
+    fn select(&mut self, run: Option<RunId>);
+    fn refresh(&self) {}
+}
+
+impl Service for Workspace {
+    fn name(&self) -> Result<String> {
+        let connection = self.connection()?;
+        Ok(connection.profile.unwrap_or_else(|| connection.host.rsplit('/').next().unwrap_or_default().into()))
+    }
+
+    fn watch(&self, changed: Box<dyn Fn() + Send>) -> Box<dyn RunFeed> {
+        Box::new(Workspace::watch(self, changed))
+    }
+
+    fn run(&self, run: RunId) -> Result<Run> {
+        Workspace::run(self, run)
+    }
+
+    fn output(&self, task: RunId) -> Result<Output> {
+        Workspace::output(self, task)
+    }
+
+    fn jobs(&self) -> Result<Vec<Job>> {
+        Workspace::jobs(self)
+    }
+
+    fn job(&self, job: JobId) -> Result<Job> {
+        Workspace::job(self, job)
+    }
+
+    fn run_now(&self, job: JobId, parameters: &Map<String, Value>, token: &str) -> Result<RunId> {
+        Workspace::run_now(self, job, parameters, token)
+    }
+
+    fn cancel(&self, run: RunId) -> Result<()> {
+        Workspace::cancel(self, run)
+    }
+
+    fn repair_after(&self, run: RunId, latest: Option<i64>, rerun: &Rerun) -> Result<i64> {
+        Workspace::repair_after(self, run, latest, rerun)
+    }
+
+    fn delete(&self, run: RunId) -> Result<()> {
+        self.delete_run(run)
+    }
+}
+
+impl RunFeed for Watch {
+    fn snapshot(&self) -> Arc<Snapshot> {
+        Watch::snapshot(self)
+    }
+
+    fn select(&mut self, run: Option<RunId>) {
+        Watch::select(self, run);
+    }
+
+    fn refresh(&self) {
+        Watch::refresh(self);
+    }
+}
