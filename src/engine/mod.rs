@@ -30,6 +30,13 @@ impl Engine {
         Self { controllers, scheduler: Scheduler::new(config) }
     }
 
+    /// An engine with no workspace behind it, whose Runs follow their annotations.
+    pub fn simulated(world: &World, config: &SchedulerConfig) -> Self {
+        let mut engine = Self::new(world, config);
+        engine.controllers.pretend();
+        engine
+    }
+
     /// Notes that an object changed. The world already shows it, and lacks it if it was removed.
     pub fn observe(&mut self, world: &World, object: &Object) {
         self.controllers.observe(world, object);

@@ -117,7 +117,7 @@ impl Rehearsal {
         let newest = Kind::ALL.iter().filter_map(|&kind| world.of_kind(kind).next_back()).map(Object::uid).max();
         let due = world.all::<Pod>().filter(|pod| is_due(pod)).map(Pod::uid).collect();
         let ledger = Ledger { last_uid: newest.unwrap_or_default().0.as_u128(), due, ..Ledger::default() };
-        Self { world: world.clone(), engine: Engine::new(world, config), ledger, now }
+        Self { world: world.clone(), engine: Engine::simulated(world, config), ledger, now }
     }
 
     fn apply(&mut self, effects: Vec<Effect>) {

@@ -8,14 +8,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{config::ConfigFile, hooks, survey::Survey};
+use super::{
+    config::ConfigFile,
+    hooks,
+    remote::{Remote, Reply},
+    survey::Survey,
+};
 use crate::{
     backend::{
         Error, Result, Scope,
         local::{self, Pace, Session, StateFolder, Wake},
     },
-    engine::{Engine, SchedulerConfig},
-    model::{Job, Object, Span, World, job},
+    engine::{Effect, Engine, SchedulerConfig, Store, controllers::databricks},
+    metrics::Metrics,
+    model::{Job, Object, Queue, Span, Time, World, job, pod::StopCause},
     settings::Folders,
 };
 
@@ -40,6 +46,7 @@ pub(super) struct Driver {
     /// None before the first turn and after a failed one.
     running: Option<Running>,
     survey: Survey,
+    remote: Remote,
     explain_after: Instant,
     /// The last turn left something for the next.
     has_more: bool,
@@ -82,6 +89,7 @@ impl Driver {
             config,
             running: None,
             survey: Survey::new(folder)?,
+            remote: Remote::new(folder)?,
             explain_after: Instant::now(),
             has_more: false,
             idle_since: None,
@@ -116,7 +124,8 @@ impl Driver {
             if leave_in == Some(Duration::ZERO) && next_turn != Some(Duration::ZERO) {
                 return self.session.tidy();
             }
-            self.wake.wait(next_turn.into_iter().chain(leave_in).chain(self.next_survey()).min());
+            let next_call = self.remote.due().map(until);
+            self.wake.wait([next_turn, leave_in, self.next_survey(), next_call].into_iter().flatten().min());
         }
     }
 
@@ -151,16 +160,22 @@ impl Driver {
         };
         let has_news = self.session.catch_up(&mut |world, object| running.observe(world, object))?;
         let has_survey = self.survey.refresh(has_news || self.idle_since.is_none());
-        if is_due || has_news || has_survey || new_config.is_some() {
-            self.settle(&mut running, new_config.as_ref())?;
+        let replies = self.remote.take_replies();
+        if is_due || has_news || has_survey || new_config.is_some() || !replies.is_empty() {
+            self.settle(&mut running, new_config.as_ref(), replies)?;
             let is_idle = !self.session.has_work()?;
             self.idle_since = is_idle.then(|| self.idle_since.filter(|_| !has_news).unwrap_or_else(Instant::now));
         }
         self.running = Some(running);
-        Ok(())
+        self.remote.dispatch(&self.session)
     }
 
-    fn settle(&mut self, running: &mut Running, new_config: Option<&SchedulerConfig>) -> Result<()> {
+    fn settle(
+        &mut self,
+        running: &mut Running,
+        new_config: Option<&SchedulerConfig>,
+        replies: Vec<Reply>,
+    ) -> Result<()> {
         let may_explain_many = running.engine.owes_explanations() && self.explain_after <= Instant::now();
         let mut transaction = self.session.begin(&mut |world, object| running.observe(world, object))?;
         transaction.seed(&mut |world, object| running.observe(world, object));
@@ -174,12 +189,16 @@ impl Driver {
         let (world, journal) = (&mut *transaction.world, &mut transaction.journal);
         engine.apply(self.survey.machine_effects(world), world, now, journal);
         engine.apply(self.survey.gpu_effects(world), world, now, journal);
-        engine.settle(world, now, journal);
+        for (asked, call, answer) in replies {
+            engine.apply(databricks::answered(world, &asked, call, answer, now), world, now, journal);
+        }
+        measured_settle(engine, world, now, journal);
         if engine.owes_explanations() && (may_explain_many || engine.waiting() <= FEW_WAITING) {
             let start = Instant::now();
             let effects = engine.explain(world, now);
             engine.apply(effects, world, now, journal);
             engine.settle(world, now, journal);
+            Metrics::global().set_waiting(waiting_by_queue(world));
             if may_explain_many {
                 self.explain_after = Instant::now() + EXPLANATION_GAP.max(start.elapsed() * 10);
             }
@@ -191,6 +210,25 @@ impl Driver {
         hooks::run(&self.folders, self.session.folder(), &endings);
         Ok(())
     }
+}
+
+/// Settles the engine, as one cycle of its metrics.
+fn measured_settle(engine: &mut Engine, world: &mut World, now: Time, store: &mut impl Store) {
+    let (start, mut binds, mut evictions) = (Instant::now(), 0, 0);
+    while let Some(effects) = Some(engine.step(world, now)).filter(|effects| !effects.is_empty()) {
+        for effect in &effects {
+            binds += u64::from(matches!(effect, Effect::Bind { .. }));
+            evictions += u64::from(matches!(effect, Effect::Stop { cause: StopCause::Evicted, .. }));
+        }
+        engine.apply(effects, world, now, store);
+    }
+    Metrics::global().cycle(start.elapsed(), binds, evictions);
+}
+
+fn waiting_by_queue(world: &World) -> impl Iterator<Item = (String, usize)> {
+    world
+        .all::<Queue>()
+        .map(|queue| (queue.meta.name.to_string(), (queue.status.pending + queue.status.inqueue) as usize))
 }
 
 fn until(instant: Instant) -> Duration {

@@ -4,8 +4,11 @@ mod client;
 mod credentials;
 mod double;
 mod faults;
+mod objects;
 mod poller;
 mod sdk;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::{sync::Arc, time::Duration};
 

@@ -116,7 +116,7 @@ impl Session {
     }
 
     /// Waits until all that was committed is on disk. Other writers go on meanwhile.
-    pub(super) fn sync(&self) -> Result<()> {
+    pub fn sync(&self) -> Result<()> {
         // A checkpoint syncs whatever it moves out of the log, so the log is all that is left.
         let log = self.folder.write_ahead_log();
         File::open(&log).and_then(|file| file.sync_data()).map_err(Error::io("write", &log))

@@ -66,7 +66,7 @@ impl<O: Observer> Simulator<O> {
     pub fn new(config: &SchedulerConfig, start: Time, observer: O) -> Self {
         let world = World::default();
         let store = Memory { now: start, uids: 0, objects: 0, pods: Pods::default(), observer };
-        let mut simulator = Self { engine: Engine::new(&world, config), world, store };
+        let mut simulator = Self { engine: Engine::simulated(&world, config), world, store };
         simulator.admit(Queue::new(Meta::named("", DEFAULT), QueueSpec::default()).into());
         simulator
     }

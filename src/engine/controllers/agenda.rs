@@ -13,15 +13,15 @@ use crate::model::{
 /// never write one object from the same picture of the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
-    /// Flows and schedules.
+    /// Flows, schedules and Djobs.
     Owners,
-    /// Jobs and bare pods.
+    /// Jobs, Runs and bare pods.
     Jobs,
 }
 
 impl Turn {
     fn of(kind: Kind) -> Self {
-        if matches!(kind, Kind::Job | Kind::Pod) { Self::Jobs } else { Self::Owners }
+        if matches!(kind, Kind::Job | Kind::Pod | Kind::Run) { Self::Jobs } else { Self::Owners }
     }
 }
 

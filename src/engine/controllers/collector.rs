@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Pass;
 use crate::engine::Effect;
-use crate::model::{Job, Kind, Object, Pod, Uid, World, pod::StopCause};
+use crate::model::{Job, Kind, Object, Uid, World, pod::StopCause};
 
 #[derive(Default)]
 pub struct Collector {
-    /// Each object that is being deleted, with its pods that were alive at the last look.
+    /// Each object that is being deleted, with its pods, Runs and Djobs that were alive at the last look.
     marked: BTreeMap<Uid, Vec<Uid>>,
 }
 
@@ -24,7 +24,7 @@ impl Collector {
     pub fn collect(&mut self, pass: &mut Pass<'_>) {
         let world = pass.world;
         self.marked.retain(|&uid, alive| {
-            while alive.pop_if(|pod| !world.get::<Pod>(*pod).is_some_and(Pod::is_alive)).is_some() {}
+            while alive.pop_if(|pod| !world.object(*pod).is_some_and(is_alive)).is_some() {}
             if alive.is_empty() {
                 *alive = stop_or_remove(pass, uid);
             }
@@ -33,7 +33,7 @@ impl Collector {
     }
 }
 
-/// Returns the pods that must end first.
+/// Returns the members that must end first.
 fn stop_or_remove(pass: &mut Pass<'_>, uid: Uid) -> Vec<Uid> {
     let family = pass.world.family(uid);
     let alive: Vec<Uid> = family.iter().filter(|member| is_alive(member)).map(|pod| pod.uid()).collect();
@@ -48,7 +48,9 @@ fn stop_or_remove(pass: &mut Pass<'_>, uid: Uid) -> Vec<Uid> {
                 pass.effects.push(Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled });
             }
             // Marking them keeps their controllers from starting anything meanwhile.
-            Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) if member.meta().deleting.is_none() => {
+            Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::Run(_)
+                if member.meta().deleting.is_none() =>
+            {
                 pass.effects.push(Effect::Terminate(member.uid()));
             }
             _ => {}
@@ -58,7 +60,7 @@ fn stop_or_remove(pass: &mut Pass<'_>, uid: Uid) -> Vec<Uid> {
 }
 
 fn is_alive(object: &Object) -> bool {
-    matches!(object, Object::Pod(pod) if pod.is_alive())
+    matches!(object, Object::Pod(pod) if pod.is_alive()) || object.intent().is_some()
 }
 
 /// The job must first note that such a pod succeeded, or apply its `PodEvicted` policy.

@@ -9,6 +9,7 @@ mod bare_pod;
 mod collector;
 mod command;
 pub mod cron;
+pub mod databricks;
 mod flow;
 mod job;
 pub mod job_plugins;
@@ -16,7 +17,7 @@ pub mod job_plugins;
 use std::collections::BTreeSet;
 
 use super::Effect;
-use crate::model::{Kind, Object, Time, Uid, World};
+use crate::model::{Kind, Object, Run, Time, Uid, World};
 use agenda::{Agenda, Turn};
 
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct Controllers {
     collector: collector::Collector,
     flows: flow::Flows,
     jobs: job::Jobs,
+    /// Whether the calls of Runs and Djobs are answered here, as there is no workspace.
+    pretends: bool,
 }
 
 /// One round of reconciling: what it reads, and where its decisions go.
@@ -37,6 +40,10 @@ struct Pass<'a> {
 }
 
 impl Controllers {
+    pub fn pretend(&mut self) {
+        self.pretends = true;
+    }
+
     /// Notes that an object changed. The world already shows it, and lacks it if it was removed.
     pub fn observe(&mut self, world: &World, object: &Object) {
         let (kind, meta) = (object.kind(), object.meta());
@@ -46,7 +53,7 @@ impl Controllers {
         }
         match object {
             Object::Pod(_) | Object::PodGroup(_) => self.jobs.observe_part(world, object),
-            Object::Job(_) | Object::Step(_) => self.flows.observe_part(world, object),
+            Object::Job(_) | Object::Run(_) | Object::Step(_) => self.flows.observe_part(world, object),
             Object::JobTemplate(_) => self.flows.observe_template(&mut self.agenda),
             Object::Command(_) => {
                 self.commands.insert(meta.uid);
@@ -54,7 +61,9 @@ impl Controllers {
             _ => {}
         }
         let is_bare_pod = kind == Kind::Pod && meta.owner.is_none();
-        if is_bare_pod || matches!(kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob) {
+        if is_bare_pod
+            || matches!(kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob | Kind::Run | Kind::Djob)
+        {
             self.agenda.wake(kind, meta.uid);
         }
         if let Some(owner) = &meta.owner {
@@ -74,6 +83,16 @@ impl Controllers {
                 break;
             }
             for uid in pass.agenda.take(turn, now) {
+                if let Some(remote @ (Object::Run(_) | Object::Djob(_))) = world.object(uid) {
+                    let before = pass.effects.len();
+                    if let Some(run) = world.get::<Run>(uid).filter(|run| run.meta.deleting.is_none()) {
+                        databricks::run::reconcile(&mut pass, run);
+                    }
+                    if self.pretends && pass.effects.len() == before {
+                        databricks::pretend(&mut pass, remote);
+                    }
+                    continue;
+                }
                 match world.object(uid).filter(|object| object.meta().deleting.is_none()) {
                     Some(Object::Job(job)) => self.jobs.reconcile(&mut pass, job),
                     Some(Object::Pod(pod)) => bare_pod::reconcile(&mut pass, pod),

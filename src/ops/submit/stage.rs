@@ -11,8 +11,8 @@ use crate::engine::{Effect, controllers::actions};
 use crate::model::job::{AFTER, JobPhase, REPLACES, after_annotation};
 use crate::model::meta::{OWNER, USUAL_DURATION};
 use crate::model::{
-    Change, Kind, Name, Object, Span, State, Status, Step, Time, Uid, World, manifest::Document, node::NodeStatus,
-    pod::GROUP_NAME, queue::or_default, validate,
+    Change, Kind, Name, Object, Owner, Span, State, Status, Step, Time, Uid, World, manifest::Document,
+    node::NodeStatus, pod::GROUP_NAME, queue::or_default, validate,
 };
 use crate::ops::{Namespaces, OpsError, Result, Target};
 use crate::report;
@@ -71,7 +71,7 @@ pub(super) fn stage(
         return Err(found.into());
     }
     let mut latest_runs = FxHashMap::default();
-    for object in world.objects().filter(|object| object.meta().owner.is_none()) {
+    for object in world.objects().filter(|object| maker(object).is_none()) {
         if let Some(run) = object.meta().name.split_once('@').and_then(|(_, run)| run.parse::<u32>().ok()) {
             latest_runs.entry(key_of(object)).and_modify(|latest: &mut u32| *latest = run.max(*latest)).or_insert(run);
         }
@@ -186,7 +186,7 @@ impl<'a> Stager<'a> {
     fn meet(&mut self, old: &'a Object, mut new: Object) -> Result<Fate, String> {
         let reference = old.reference();
         let is_leaving = old.meta().deleting.is_some();
-        if let Some(owner) = &old.meta().owner {
+        if let Some(owner) = maker(old) {
             return Err(format!(
                 "{reference} exists, and belongs to {}/{}; choose another name",
                 owner.kind, owner.name
@@ -289,7 +289,7 @@ impl<'a> Stager<'a> {
             let mut member = member.clone();
             let meta = member.meta_mut();
             meta.name = format_smolstr!("{}@{run}", meta.name);
-            if let Some(owner) = &mut meta.owner {
+            if let Some(owner) = meta.owner.as_mut().filter(|owner| owner.kind != Kind::Djob) {
                 owner.name = format_smolstr!("{}@{run}", owner.name);
             }
             if let Some(group) = meta.annotations.get(GROUP_NAME).cloned()
@@ -306,6 +306,11 @@ impl<'a> Stager<'a> {
         }
         effects
     }
+}
+
+/// The owner that made an object. A Djob only adopts the Runs that users submit.
+fn maker(object: &Object) -> Option<&Owner> {
+    object.meta().owner.as_ref().filter(|owner| owner.kind != Kind::Djob)
 }
 
 fn in_place_of(old: &Object, mut new: Object) -> Object {

@@ -5,10 +5,13 @@ use std::ops::Range;
 use super::{Outcome, Refusal, Retry, job, refuse};
 use crate::engine::{
     Effect,
-    controllers::flow::{record, summary},
+    controllers::{
+        databricks::run,
+        flow::{record, summary},
+    },
 };
 use crate::model::{
-    Job, Name, Object, Pod, State, Step, Time, World,
+    Job, Name, Object, Pod, Run, State, Step, Time, World,
     dag::Dag,
     flow::{FlowStatus, Hold, StepStatus, When},
 };
@@ -18,6 +21,7 @@ pub fn cancel(world: &World, flow: &Object, now: Time) -> Vec<Effect> {
         return Vec::new();
     }
     let mut effects: Vec<_> = jobs_of(world, flow).flat_map(|job| job::cancel(world, job, now)).collect();
+    effects.extend(world.owned::<Run>(flow.uid()).filter_map(|remote| run::cancel(remote, now)));
     effects.push(hold(flow, Some(Hold::Cancelled), State::Stopping));
     effects
 }
@@ -54,7 +58,7 @@ pub fn cancel_step(world: &World, flow: &Object, step: &str, now: Time) -> Outco
     let mut effects = Vec::new();
     for unit in unfinished {
         match steps.running_job(unit) {
-            Some(job) => effects.extend(job::cancel(world, job, now)),
+            Some(job) => effects.extend(stop(world, job, now)),
             None => effects.push(steps.rewrite(unit, |old| record::ended(old, State::Cancelled, "", now))),
         }
     }
@@ -85,7 +89,7 @@ pub fn retry(world: &World, flow: &Object, step: Option<&str>, now: Time) -> Res
             continue;
         }
         retry.reruns.push(name);
-        retry.effects.extend(steps.running_job(unit).into_iter().flat_map(|job| job::cancel(world, job, now)));
+        retry.effects.extend(steps.running_job(unit).into_iter().flat_map(|job| stop(world, job, now)));
         retry.effects.extend(steps.records[unit].map(|_| steps.rewrite(unit, record::reset)));
         let counts = &mut status.steps;
         match state {
@@ -127,12 +131,16 @@ impl<'a> Steps<'a> {
     /// A job can be ahead of its record, as when it was cancelled and no engine has looked since.
     fn state(&self, unit: usize) -> State {
         let recorded = self.records[unit].map_or(State::Waiting, |record| record.status.state);
-        self.running_job(unit).map_or(recorded, Job::state)
+        match self.running_job(unit) {
+            Some(Object::Job(job)) => job.state(),
+            Some(Object::Run(run)) => run.status.state,
+            _ => recorded,
+        }
     }
 
-    fn running_job(&self, unit: usize) -> Option<&'a Job> {
+    fn running_job(&self, unit: usize) -> Option<&'a Object> {
         let status = &self.records[unit]?.status;
-        self.world.get(status.job.filter(|_| status.launched && !status.state.is_finished())?)
+        self.world.object(status.job.filter(|_| status.launched && !status.state.is_finished())?)
     }
 
     fn rewrite(&self, unit: usize, change: impl FnOnce(&StepStatus) -> StepStatus) -> Effect {
@@ -172,6 +180,15 @@ impl<'a> Steps<'a> {
         }
         let downstream = self.dag.downstream([step]);
         Ok(self.dag.units.iter().enumerate().map(|(unit, of)| chosen.contains(&unit) || downstream[of.step]).collect())
+    }
+}
+
+/// Cancels the job or the Run of a step.
+fn stop(world: &World, work: &Object, now: Time) -> Vec<Effect> {
+    match work {
+        Object::Job(job) => job::cancel(world, job, now),
+        Object::Run(remote) => run::cancel(remote, now).into_iter().collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -14,7 +14,7 @@ pub use flow::cancel_step;
 pub(super) use job::{complete, restart};
 pub use set::{Setting, set};
 
-use crate::engine::Effect;
+use crate::engine::{Effect, controllers::databricks::run};
 use crate::model::{Name, Node, Object, Pod, PodGroup, State, Time, World, flow::STEP, pod::StopCause, queue::ROOT};
 
 /// Why an action does not apply, as a sentence for the user.
@@ -49,11 +49,12 @@ pub fn cancel(world: &World, object: &Object, now: Time) -> Outcome {
             refuse(object, "is a schedule: suspend or delete it, or cancel one of its runs")
         }
         Object::Job(job) => Ok(job::cancel(world, job, now)),
+        Object::Run(remote) => Ok(run::cancel(remote, now).into_iter().collect()),
         Object::Flow(_) | Object::JobFlow(_) => Ok(flow::cancel(world, object, now)),
         Object::Step(step) => cancel_step(world, flow_of(world, object)?, &step.spec.name, now),
         Object::Pod(pod) => Ok(vec![Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled }]),
         Object::PodGroup(group) if group.meta.owner.is_none() => Ok(cancel_members(world, group)),
-        _ => refuse(object, "cannot be cancelled: only jobs, flows, steps and pods can"),
+        _ => refuse(object, "cannot be cancelled: only jobs, flows, steps, runs and pods can"),
     }
 }
 
@@ -72,10 +73,19 @@ pub fn retry(world: &World, object: &Object, step: Option<&str>, now: Time) -> R
         (Object::Job(job), _) if matches!(job.outcome(), None | Some(State::Succeeded)) => {
             refuse(object, &format!("is {}: only what has failed or was cancelled can be retried", job.state()))
         }
-        (Object::Job(_), _) if own_step.is_some() => retry(world, flow_of(world, object)?, own_step, now),
+        (Object::Run(remote), _) if matches!(object.outcome(), None | Some(State::Succeeded)) => {
+            refuse(object, &format!("is {}: only what has failed or was cancelled can be retried", remote.status.state))
+        }
+        (Object::Job(_) | Object::Run(_), _) if own_step.is_some() => {
+            retry(world, flow_of(world, object)?, own_step, now)
+        }
         (Object::Job(job), _) => Ok(Retry { effects: job::retry(world, job, now), ..Retry::default() }),
+        (Object::Run(remote), _) => {
+            let effects = run::write(remote, run::again(&remote.status), now).into_iter().collect();
+            Ok(Retry { effects, ..Retry::default() })
+        }
         (Object::Pod(_), _) => refuse(object, "runs only once: retry its job or, if it has none, submit it again"),
-        _ => refuse(object, "cannot be retried: only jobs, flows and steps can"),
+        _ => refuse(object, "cannot be retried: only jobs, flows, steps and runs can"),
     }
 }
 

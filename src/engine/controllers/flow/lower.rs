@@ -1,12 +1,12 @@
-//! Turns one unit of a Flow or a JobFlow into its Volcano job.
+//! Turns one unit of a Flow or a JobFlow into its Volcano job, or its Run.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use smol_str::{ToSmolStr, format_smolstr};
 
 use super::progress::Outputs;
 use crate::model::{
-    Job, JobTemplate, Labels, Meta, Name, Object, Owner, World,
+    self, Job, JobTemplate, Labels, Meta, Name, Object, Owner, World,
     dag::Dag,
     flow::{
         CREATED_BY_FLOW, CREATED_BY_TEMPLATE, CommandJob, FlowSpec, FlowStep, JobFlowStep, Run, STEP, command_job,
@@ -55,6 +55,53 @@ pub fn job_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Out
     Ok(Job::new(draft.meta, spec))
 }
 
+/// The Run of a unit whose step has `databricks`. `$(NAME)` in a parameter is one of the step's variables.
+pub fn run_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Outputs) -> Option<model::Run> {
+    let Object::Flow(written) = flow else { return None };
+    let step = &written.spec.steps[dag.units[unit].step];
+    let mut spec = step.databricks.as_deref()?.clone();
+    let outputs = inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()));
+    let variables = variables(&written.spec, step, dag.units[unit].item, outputs);
+    spec.parameters_mut().for_each(|value| *value = expand(value, &variables));
+    if let Some(timeout) = step.timeout {
+        spec.timeout_seconds = timeout.as_seconds().ceil() as u32;
+    }
+    let named = Meta::named(written.meta.namespace.clone(), dag.job_name(&written.meta, unit));
+    let mut draft = Draft { world, meta: Meta { owner: Some(owner_of(flow)), ..named } };
+    draft.inherit(&written.meta.annotations);
+    draft.annotate(&step.annotations);
+    if step.retries > 0 {
+        draft.meta.annotations.set(RETRIES, step.retries.to_smolstr());
+    }
+    draft.meta.annotations.set(Name::new_static(STEP), dag.units[unit].name.clone());
+    Some(model::Run::new(draft.meta, spec))
+}
+
+/// A name that is no variable stays as it is, and a value is not expanded again.
+fn expand(text: &str, variables: &BTreeMap<Name, String>) -> String {
+    let mut pieces = text.split("$(");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |done, piece| {
+        match piece.split_once(')').and_then(|(name, rest)| Some((variables.get(name)?, rest))) {
+            Some((value, rest)) => done + value + rest,
+            None => done + "$(" + piece,
+        }
+    })
+}
+
+/// Of variables with one name, `ITEM` wins, then the step's `env`, then an output, then a parameter.
+fn variables(
+    flow: &FlowSpec,
+    step: &FlowStep,
+    item: Option<usize>,
+    outputs: impl Iterator<Item = (Name, String)>,
+) -> BTreeMap<Name, String> {
+    let mut env = flow.params.clone();
+    env.extend(outputs.chain(step.env.clone()));
+    env.extend(item.zip(step.each.as_ref()).map(|(item, items)| ("ITEM".into(), items[item].clone())));
+    env
+}
+
 struct Draft<'a> {
     world: &'a World,
     meta: Meta,
@@ -71,7 +118,6 @@ impl Draft<'_> {
         runnable(spec)
     }
 
-    /// Of variables with one name, `ITEM` wins, then the step's `env`, then an output, then a parameter.
     fn flow_step(
         &mut self,
         flow: &FlowSpec,
@@ -79,9 +125,7 @@ impl Draft<'_> {
         item: Option<usize>,
         outputs: impl Iterator<Item = (Name, String)>,
     ) -> Result<Arc<JobSpec>, Obstacle> {
-        let mut env = flow.params.clone();
-        env.extend(outputs.chain(step.env.clone()));
-        env.extend(item.zip(step.each.as_ref()).map(|(item, items)| ("ITEM".into(), items[item].clone())));
+        let env = variables(flow, step, item, outputs);
         let either = |own: &Name, default: &Name| if own.is_empty() { default.clone() } else { own.clone() };
         let command = CommandJob {
             argv: match &step.run {

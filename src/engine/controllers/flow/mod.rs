@@ -16,10 +16,10 @@ use std::{
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Pass, agenda::Agenda, job::Transition};
+use super::{Pass, agenda::Agenda, databricks, job::Transition};
 use crate::engine::Effect;
 use crate::model::{
-    Event, Job, Kind, Name, Object, Reason, State, Step, Uid, World,
+    self, Event, Job, Kind, Name, Object, Reason, State, Step, Uid, World,
     dag::Dag,
     flow::{FlowSpec, FlowStatus, Hold, JobFlowSpec, Probe, RetainPolicy, STEP, StepStatus, TaskProbe},
     pod::PodPhase,
@@ -225,6 +225,10 @@ impl<'p> Sync<'_, 'p> {
         if !self.run.progress.is_active(unit) {
             return;
         }
+        if let Some(run) = self.remote(unit) {
+            self.status.started = self.status.started.into_iter().chain(run.status.started).min();
+            return self.write(unit, record::mirror_run(run));
+        }
         let old = self.status_of(unit);
         match self.job(unit) {
             Some(job) => {
@@ -239,6 +243,9 @@ impl<'p> Sync<'_, 'p> {
 
     fn launch(&mut self, unit: usize) {
         let (world, progress) = (self.pass.world, &self.run.progress);
+        if let Some(run) = lower::run_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
+            return self.launch_run(unit, run);
+        }
         let (old, earlier) = (self.status_of(unit), self.job(unit));
         if earlier.is_some_and(|job| job.meta.deleting.is_some() || job.outcome().is_none()) {
             self.run.blocked.insert(unit);
@@ -276,6 +283,34 @@ impl<'p> Sync<'_, 'p> {
             let name = &self.run.progress.dag.units[unit].name;
             let message = format!("step {name} waited for its targets to complete: network probes are not supported");
             self.event(true, "ProbeUnsupported", message);
+        }
+        self.write(unit, status);
+    }
+
+    fn launch_run(&mut self, unit: usize, mut run: model::Run) {
+        let (world, old) = (self.pass.world, self.status_of(unit));
+        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
+        if let Some(earlier) = self.remote(unit) {
+            if earlier.meta.deleting.is_some() || !earlier.status.state.is_finished() {
+                self.run.blocked.insert(unit);
+                return;
+            }
+            let mut next = databricks::run::again(&earlier.status);
+            // A repair keeps the run's parameters, so new ones need a new run.
+            if run.spec != earlier.spec {
+                next = model::databricks::RunStatus { retries: next.retries, ..Default::default() };
+            }
+            (run.meta.uid, run.meta.created) = (earlier.uid(), earlier.meta.created);
+            self.pass.effects.push(Effect::Update(run.into()));
+            self.pass.effects.extend(databricks::run::write(earlier, next, self.pass.now));
+        } else if let Some(holder) = world.named(Kind::Run, &run.meta.namespace, &run.meta.name) {
+            let whose = world.root(holder).reference();
+            return self
+                .refuse(unit, format!("the name of its run, {}, is taken by {whose}; rename one", run.meta.name));
+        } else {
+            (run.status.retries, status.job) = (old.attempt, None);
+            self.pass.effects.push(Effect::Create(run.into()));
+            self.run.touched.insert(unit);
         }
         self.write(unit, status);
     }
@@ -352,6 +387,10 @@ impl<'p> Sync<'_, 'p> {
     }
 
     fn job(&self, unit: usize) -> Option<&'p Job> {
+        self.pass.world.get(self.run.jobs[unit]?)
+    }
+
+    fn remote(&self, unit: usize) -> Option<&'p model::Run> {
         self.pass.world.get(self.run.jobs[unit]?)
     }
 

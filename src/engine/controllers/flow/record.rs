@@ -3,7 +3,7 @@
 use super::lower::owner_of;
 use crate::engine::Effect;
 use crate::model::{
-    Job, Meta, Name, Object, State, Step, Time,
+    Job, Meta, Name, Object, Reason, Run, State, Step, Time,
     flow::{PhaseSpan, StepSpec, StepStatus},
     job::JobPhase,
 };
@@ -58,6 +58,25 @@ pub fn mirror(old: &StepStatus, job: &Job) -> StepStatus {
         record.outputs = status.outputs.clone();
     }
     record
+}
+
+pub fn mirror_run(run: &Run) -> StepStatus {
+    let status = &run.status;
+    StepStatus {
+        state: status.state,
+        // A flow shows the message of a step that has a reason.
+        reason: status
+            .reason
+            .or((status.state == State::Waiting && status.stale.is_some()).then_some(Reason::Dependency)),
+        message: status.explanation().clone(),
+        launched: true,
+        job: Some(run.uid()),
+        attempt: status.attempt(),
+        exit_code: status.exit_code,
+        started: status.started,
+        finished: status.finished,
+        ..StepStatus::default()
+    }
 }
 
 fn extend_history(history: &mut Vec<PhaseSpan>, state: JobPhase, since: Time) {

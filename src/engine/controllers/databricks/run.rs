@@ -1,0 +1,158 @@
+//! The life of a Run.
+
+use smol_str::format_smolstr;
+
+use super::{Answer, Call, Sighting};
+use crate::engine::{
+    Effect,
+    controllers::{Pass, agenda::Topic},
+};
+use crate::model::{
+    Event, Kind, Name, Reason, Run, State, Time, World,
+    databricks::{Cancel, Destination, Repair, RunStatus},
+    job::RETRIES,
+};
+
+/// Gives a Run to its Djob, and says what it waits for until it can be sent.
+pub fn reconcile(pass: &mut Pass<'_>, run: &Run) {
+    if run.status.intent.is_some() || run.status.state.is_finished() {
+        return;
+    }
+    if !run.spec.job_name.is_empty() {
+        pass.agenda.watch(Kind::Run, run.uid(), Topic::AnyOf(Kind::Djob));
+    }
+    if let Some(job) = run.djob(pass.world).filter(|job| run.meta.owner.is_none() && job.meta.deleting.is_none()) {
+        let mut owned = run.clone();
+        owned.meta.owner = Some(job.as_owner());
+        pass.effects.push(Effect::Update(owned.into()));
+    }
+    let (reason, message) = obstacle(pass.world, run).unzip();
+    let status = RunStatus { reason, message: message.unwrap_or_default(), ..run.status.clone() };
+    pass.effects.extend(write(run, status, pass.now));
+}
+
+fn obstacle(world: &World, run: &Run) -> Option<(Reason, Name)> {
+    let name = Some(&run.spec.job_name).filter(|name| !name.is_empty())?;
+    let Some(job) = run.djob(world) else {
+        return Some((Reason::MissingReference, format_smolstr!("djob/{name} does not exist")));
+    };
+    if job.ready_job().is_none() {
+        let why = job.status.stale.as_ref().or(job.status.failure.as_ref());
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+        return Some((Reason::Dependency, format_smolstr!("djob/{name} is not in the workspace yet{why}")));
+    }
+    let (ours, theirs) =
+        (Destination::of(world, &run.meta).host?, job.status.intent.as_ref()?.destination.host.as_ref()?);
+    (ours != *theirs).then(|| (Reason::MissingReference, format_smolstr!("djob/{name} is in {theirs}, not in {ours}")))
+}
+
+pub(super) fn next_call(world: &World, run: &Run) -> Option<Call> {
+    let (status, deleting) = (&run.status, run.meta.deleting.is_some());
+    let has_ended = status.state.is_finished();
+    if status.intent.is_none() {
+        return (!deleting && !has_ended && obstacle(world, run).is_none()).then_some(Call::Prepare);
+    }
+    match status.cancel.or(deleting.then_some(Cancel::Wanted)) {
+        _ if has_ended => deleting.then_some(Call::Delete),
+        // Even to cancel it: the call may have been made, and only its answer names the run.
+        _ if status.run_id.is_none() => Some(Call::Send),
+        _ if status.repair == Some(Repair::Wanted) => Some(Call::Repair),
+        Some(Cancel::Wanted) => Some(Call::Cancel),
+        _ => Some(Call::Read),
+    }
+}
+
+pub(super) fn answered(run: &Run, call: Call, answer: Answer, now: Time) -> Vec<Effect> {
+    let mut status = RunStatus { stale: None, ..run.status.clone() };
+    let mut event = None;
+    let going = if status.cancel.is_some() { State::Stopping } else { State::Queued };
+    match (call, answer) {
+        (_, Answer::Trouble(why)) => status.stale = Some(why),
+        (_, Answer::Prepared(intent)) => (status.intent, status.state, status.reason) = (Some(intent), going, None),
+        (Call::Repair, Answer::Made(id)) => {
+            event = Some(Event::normal(run.uid(), now, "Repaired", format!("started repair {id}")));
+            status.repair = Some(Repair::Sent(id));
+        }
+        (_, Answer::Made(id)) => {
+            event = Some(Event::normal(run.uid(), now, "Submitted", format!("started run {id}")));
+            (status.run_id, status.phase) = (Some(id), Name::new_static("PENDING"));
+        }
+        (Call::Cancel, Answer::Done) => (status.cancel, status.state) = (Some(Cancel::Sent), State::Stopping),
+        (Call::Delete, Answer::Done | Answer::Gone(_)) => status.intent = None,
+        // Someone has repaired it since it ended, so it must be cancelled first.
+        (Call::Delete, Answer::Run(_)) => (status.state, status.finished) = (State::Stopping, None),
+        (_, Answer::Run(seen)) => status = sighted(run, status, seen, now),
+        (Call::Prepare | Call::Send, Answer::Refused(why) | Answer::Gone(why)) => {
+            status = failed(RunStatus { intent: None, ..status }, why, now);
+        }
+        (Call::Repair, Answer::Refused(why)) => {
+            let why = format_smolstr!("the repair was refused, so another retry starts a new run: {why}");
+            status = failed(status, why, now);
+        }
+        (_, Answer::Gone(_)) => status = failed(status, Name::new_static("the run no longer exists"), now),
+        (_, Answer::Refused(why)) => status.stale = Some(why),
+        (_, Answer::Done | Answer::Runs(_)) => {}
+    }
+    write(run, status, now).into_iter().chain(event.map(Effect::Record)).collect()
+}
+
+fn sighted(run: &Run, old: RunStatus, seen: Sighting, now: Time) -> RunStatus {
+    let Sighting { state, phase, message, url, started, latest_repair, exit_code, tasks, output } = seen;
+    let started = old.started.or(started);
+    let status = RunStatus { state, phase, message, url, started, latest_repair, tasks, output, ..old };
+    if !state.is_finished() {
+        return RunStatus { state: if status.cancel.is_some() { State::Stopping } else { state }, ..status };
+    }
+    let allowed = run.meta.annotations.value(RETRIES).and_then(|count| count.parse().ok()).unwrap_or(0);
+    if state == State::Failed && status.cancel.is_none() && status.retries_spent < allowed {
+        return RunStatus { retries_spent: status.retries_spent + 1, ..again(&status) };
+    }
+    let exit_code = exit_code.or((state == State::Succeeded).then_some(0));
+    RunStatus { exit_code, ..ended(status, state, now) }
+}
+
+fn failed(status: RunStatus, message: Name, now: Time) -> RunStatus {
+    let state = if status.cancel.is_some() { State::Cancelled } else { State::Failed };
+    RunStatus { message, phase: Name::default(), beyond_repair: true, ..ended(status, state, now) }
+}
+
+fn ended(status: RunStatus, state: State, now: Time) -> RunStatus {
+    RunStatus { state, reason: None, stale: None, cancel: None, repair: None, finished: Some(now), ..status }
+}
+
+/// The next attempt of a run that has ended: a repair where there is something to repair, else a new run.
+pub fn again(old: &RunStatus) -> RunStatus {
+    let fresh = RunStatus { retries: old.retries + 1, ..RunStatus::default() };
+    if old.run_id.is_none() || old.beyond_repair || !matches!(old.state, State::Failed | State::Cancelled) {
+        return fresh;
+    }
+    RunStatus {
+        state: State::Queued,
+        repair: Some(Repair::Wanted),
+        intent: old.intent.clone(),
+        run_id: old.run_id,
+        url: old.url.clone(),
+        latest_repair: old.latest_repair,
+        started: old.started,
+        ..fresh
+    }
+}
+
+/// One that was never sent ends at once.
+pub fn cancel(run: &Run, now: Time) -> Option<Effect> {
+    let old = run.status.clone();
+    let status = match old.intent {
+        _ if old.state.is_finished() || old.cancel.is_some() => return None,
+        None => ended(RunStatus { message: Name::default(), ..old }, State::Cancelled, now),
+        Some(_) => RunStatus { state: State::Stopping, cancel: Some(Cancel::Wanted), ..old },
+    };
+    write(run, status, now)
+}
+
+/// None if nothing has changed.
+pub fn write(run: &Run, mut status: RunStatus, now: Time) -> Option<Effect> {
+    if status.state != run.status.state {
+        status.since = now;
+    }
+    (status != run.status).then(|| Effect::status(run, status))
+}
