@@ -12,13 +12,21 @@ pub mod what_if;
 pub use effect::{Effect, Store, Touch};
 pub use scheduler::config::SchedulerConfig;
 
-use crate::model::{Object, Time, World};
+use crate::model::{Object, Time, World, pod::StopCause};
 use controllers::Controllers;
 use scheduler::Scheduler;
 
 pub struct Engine {
     controllers: Controllers,
     scheduler: Scheduler,
+    tally: Tally,
+}
+
+/// How many pods the scheduler has bound and evicted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub binds: u64,
+    pub evictions: u64,
 }
 
 impl Engine {
@@ -27,7 +35,7 @@ impl Engine {
         for object in world.objects() {
             controllers.observe(world, object);
         }
-        Self { controllers, scheduler: Scheduler::new(config) }
+        Self { controllers, scheduler: Scheduler::new(config), tally: Tally::default() }
     }
 
     /// An engine with no workspace behind it, whose Runs follow their annotations.
@@ -49,7 +57,20 @@ impl Engine {
     /// The scheduler runs only once the controllers have settled.
     pub fn step(&mut self, world: &World, now: Time) -> Vec<Effect> {
         let effects = self.controllers.reconcile(world, now);
-        if effects.is_empty() { self.scheduler.cycle(world, now) } else { effects }
+        if !effects.is_empty() {
+            return effects;
+        }
+        let effects = self.scheduler.cycle(world, now);
+        for effect in &effects {
+            self.tally.binds += u64::from(matches!(effect, Effect::Bind { .. }));
+            self.tally.evictions += u64::from(matches!(effect, Effect::Stop { cause: StopCause::Evicted, .. }));
+        }
+        effects
+    }
+
+    /// What was done since the last call.
+    pub fn take_tally(&mut self) -> Tally {
+        std::mem::take(&mut self.tally)
     }
 
     /// Steps until nothing is left to do at this time, on a world that is its own store.

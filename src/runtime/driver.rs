@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     config::ConfigFile,
-    hooks,
+    hooks, measure,
     remote::{Remote, Reply},
     survey::Survey,
 };
@@ -19,9 +19,8 @@ use crate::{
         Error, Result, Scope,
         local::{self, Pace, Session, StateFolder, Wake},
     },
-    engine::{Effect, Engine, SchedulerConfig, Store, controllers::databricks},
-    metrics::Metrics,
-    model::{Job, Object, Queue, Span, Time, World, job, pod::StopCause},
+    engine::{Engine, SchedulerConfig, controllers::databricks},
+    model::{Job, Object, Span, World, job},
     settings::Folders,
 };
 
@@ -192,13 +191,15 @@ impl Driver {
         for (asked, call, answer) in replies {
             engine.apply(databricks::answered(world, &asked, call, answer, now), world, now, journal);
         }
-        measured_settle(engine, world, now, journal);
+        let start = Instant::now();
+        engine.settle(world, now, journal);
+        measure::cycle(start, engine.take_tally());
         if engine.owes_explanations() && (may_explain_many || engine.waiting() <= FEW_WAITING) {
             let start = Instant::now();
             let effects = engine.explain(world, now);
             engine.apply(effects, world, now, journal);
             engine.settle(world, now, journal);
-            Metrics::global().set_waiting(waiting_by_queue(world));
+            measure::waiting(world);
             if may_explain_many {
                 self.explain_after = Instant::now() + EXPLANATION_GAP.max(start.elapsed() * 10);
             }
@@ -210,25 +211,6 @@ impl Driver {
         hooks::run(&self.folders, self.session.folder(), &endings);
         Ok(())
     }
-}
-
-/// Settles the engine, as one cycle of its metrics.
-fn measured_settle(engine: &mut Engine, world: &mut World, now: Time, store: &mut impl Store) {
-    let (start, mut binds, mut evictions) = (Instant::now(), 0, 0);
-    while let Some(effects) = Some(engine.step(world, now)).filter(|effects| !effects.is_empty()) {
-        for effect in &effects {
-            binds += u64::from(matches!(effect, Effect::Bind { .. }));
-            evictions += u64::from(matches!(effect, Effect::Stop { cause: StopCause::Evicted, .. }));
-        }
-        engine.apply(effects, world, now, store);
-    }
-    Metrics::global().cycle(start.elapsed(), binds, evictions);
-}
-
-fn waiting_by_queue(world: &World) -> impl Iterator<Item = (String, usize)> {
-    world
-        .all::<Queue>()
-        .map(|queue| (queue.meta.name.to_string(), (queue.status.pending + queue.status.inqueue) as usize))
 }
 
 fn until(instant: Instant) -> Duration {

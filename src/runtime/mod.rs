@@ -5,6 +5,7 @@ mod demo;
 mod driver;
 mod hooks;
 mod hosts;
+mod measure;
 mod remote;
 pub mod simulation;
 mod survey;

@@ -1,6 +1,6 @@
 //! Runs, Djobs and `databricks` steps, through the binary.
 
-use std::fs;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
@@ -67,13 +67,13 @@ fn a_run_waits_for_its_djob_and_goes_with_it() {
     assert_ne!(run_id(&sandbox, "run/r"), id);
     assert_eq!(double.requests("reset")[0].fields["new_settings"]["tasks"][0]["max_retries"], 2);
 
-    sandbox.ok(&["delete", "djob/j", "--yes"]);
-    wait_until("the job to go", || {
-        let mut world = double.world();
-        world.advance(1);
-        world.jobs.is_empty()
+    thread::scope(|scope| {
+        scope.spawn(|| sandbox.ok(&["delete", "djob/j", "--yes"]));
+        wait_for_calls(&double, "runs/cancel", 1);
+        assert!(double.requests("delete").is_empty());
+        double.world().advance(1);
     });
-    wait_until("the Run to go", || sandbox.status("run/r").is_null());
+    assert!(sandbox.status("run/r").is_null() && double.world().jobs.is_empty());
     assert_eq!((double.requests("create").len(), double.requests("runs/cancel").len()), (1, 1));
     assert!(double.world().runs.is_empty());
 }
@@ -105,7 +105,8 @@ fn one_submit_is_one_run_whatever_is_lost() {
     double.spoil("runs/submit", Trouble::FailAfter(503));
     sandbox.submit(&manifest("Run", "lost", TASK));
     run_id(&sandbox, "run/lost");
-    assert_eq!((double.world().started, double.requests("runs/submit").len()), (1, 3));
+    assert_eq!(double.requests("runs/submit").len(), 3);
+    assert_eq!(double.world().started, 1);
 
     double.spoil("runs/submit", Trouble::Stall);
     sandbox.submit(&manifest("Run", "killed", TASK));

@@ -7,7 +7,7 @@ mod pods;
 pub mod script;
 
 use crate::{
-    engine::{Effect, Engine, SchedulerConfig, Store, Touch},
+    engine::{Effect, Engine, SchedulerConfig, Store, Tally, Touch},
     model::{Event, Meta, Object, Pod, Queue, Time, Uid, World, meta::DEFAULT, queue::QueueSpec},
 };
 use pods::Pods;
@@ -77,6 +77,10 @@ impl<O: Observer> Simulator<O> {
 
     pub fn now(&self) -> Time {
         self.store.now
+    }
+
+    pub fn take_tally(&mut self) -> Tally {
+        self.engine.take_tally()
     }
 
     pub fn observer(&self) -> &O {

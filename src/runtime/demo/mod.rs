@@ -15,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::measure;
 use crate::{
     backend::{
         Decide, Error, Feed, Place, PodRun, Result, Scope, Submitter, Usage,
@@ -94,12 +95,20 @@ impl Shared {
             let State { cluster, traffic } = &mut *state;
             cluster.advance(next);
             traffic.arrive(cluster);
-            cluster.settle()?;
-            cluster.explain()?;
+            settle(cluster)?;
         }
         state.cluster.advance(now);
         Ok(state)
     }
+}
+
+fn settle(cluster: &mut Simulator<Journal>) -> Result<()> {
+    let start = Instant::now();
+    cluster.settle()?;
+    measure::cycle(start, cluster.take_tally());
+    cluster.explain()?;
+    measure::waiting(cluster.world());
+    Ok(())
 }
 
 impl State {
@@ -145,8 +154,7 @@ impl Place for Demo {
             created.extend(cluster.apply_one(effect).filter(|_| creates));
         }
         self.shared.written.notify_all();
-        cluster.settle()?;
-        cluster.explain()?;
+        settle(cluster)?;
         Ok(created)
     }
 
