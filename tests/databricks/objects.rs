@@ -112,7 +112,8 @@ fn one_submit_is_one_run_whatever_is_lost() {
     sandbox.submit(&manifest("Run", "killed", TASK));
     wait_for_calls(&double, "runs/submit", 4);
     sandbox.kill_all();
-    sandbox.ok(&["status"]);
+    // Any write starts the next engine.
+    sandbox.submit("{apiVersion: v1, kind: ConfigMap, metadata: {name: any}}");
     let id = run_id(&sandbox, "run/killed");
     assert_eq!(double.requests("runs/submit").len(), 5);
     let world = double.world();
