@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::thread;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::failure::{Failure, Result};
 use super::{Globals, logs, out};
+use crate::backend::Scope;
 use crate::databricks::{RunId, Task};
-use crate::ops::databricks::{LONGEST_PAUSE, now, task_of};
-use crate::ops::{Line, Ops};
+use crate::ops::databricks::{Databricks, LONGEST_PAUSE, now, run_of, task_of, whereabouts};
+use crate::ops::{Line, Ops, Target};
 use crate::report::{databricks as report, text};
 
 pub fn status(ops: &Ops, globals: &Globals, id: RunId) -> Result {
@@ -29,14 +31,30 @@ pub fn status(ops: &Ops, globals: &Globals, id: RunId) -> Result {
     Ok(out::lines(lines)?)
 }
 
+/// `logs` for a Run that was submitted here, or a step that has made one.
+pub fn logs_of(ops: &Ops, globals: &Globals, target: &Target, args: &logs::Args) -> Result {
+    loop {
+        let world = ops.place().read(&Scope::configuration().with_uid(target.uid))?;
+        if let Some((destination, id)) = run_of(&world, target).and_then(whereabouts) {
+            return logs(&ops.databricks().reaching(&destination)?, globals, id, args);
+        }
+        let row = target.row(&world)?;
+        if !args.follow || row.state.is_finished() || logs::reader_has_left() {
+            out::note(&format!("{} is {}, and has no run in Databricks", row.reference, row.state));
+            return Ok(());
+        }
+        thread::sleep(Duration::from_secs(1));
+    }
+}
+
 /// Prints the output of the run's tasks. When following, a task is printed once it has ended.
-pub fn logs(ops: &Ops, globals: &Globals, id: RunId, args: &logs::Args) -> Result {
+pub fn logs(workspace: &Databricks, globals: &Globals, id: RunId, args: &logs::Args) -> Result {
     if args.attempt.is_some() {
         return Err(Failure::usage("--attempt is not for a Databricks run, which shows each task's latest attempt"));
     }
     let (mut out, mut printed) = (out::stdout(), BTreeMap::new());
     loop {
-        let run = ops.databricks().run(id)?;
+        let run = workspace.run(id)?;
         let tasks = match &args.pod {
             Some(key) => std::slice::from_ref(task_of(&run, key)?),
             None => &run.tasks[..],
@@ -46,7 +64,7 @@ pub fn logs(ops: &Ops, globals: &Globals, id: RunId, args: &logs::Args) -> Resul
             if printed.insert(task.key.clone(), task.run_id) == Some(task.run_id) {
                 continue;
             }
-            let output = ops.databricks().output(task)?;
+            let output = workspace.output(task)?;
             let skipped = args.tail.map_or(0, |tail| output.lines().count().saturating_sub(tail));
             for line in output.lines().skip(skipped) {
                 if globals.is_json() {

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{Globals, failure::Result, out};
 use crate::backend::PodRun;
-use crate::model::{Object, Uid};
-use crate::ops::{LogChoice, Output, databricks::run_id};
+use crate::model::{Flow, Object, Uid};
+use crate::ops::{LogChoice, Output, databricks::run_id, databricks::run_of};
 use crate::report::text;
 
 #[derive(clap::Args)]
@@ -36,10 +36,19 @@ pub struct Args {
 pub fn run(globals: &Globals, args: Args) -> Result {
     let ops = globals.open()?;
     if let Some(id) = run_id(&args.reference) {
-        return super::databricks::logs(&ops, globals, id, &args);
+        return super::databricks::logs(ops.databricks(), globals, id, &args);
     }
     let (world, target) = ops.find(&args.reference.parse()?, &globals.namespaces())?;
     let row = target.row(&world)?;
+    let is_remote_step = |flow: &Flow| {
+        flow.spec
+            .steps
+            .iter()
+            .any(|step| step.databricks.is_some() && step.each.is_none() && Some(&step.name) == target.step.as_ref())
+    };
+    if run_of(&world, &target).is_some() || world.get(target.uid).is_some_and(is_remote_step) {
+        return super::databricks::logs_of(&ops, globals, &target, &args);
+    }
     let may_have_many = match target.object(&world)? {
         _ if args.pod.is_some() => false,
         _ if target.step.is_some() => args.follow && row.parts.total > 1,

@@ -216,7 +216,8 @@ impl Ops {
         let scope = if is_whole { Scope::configuration() } else { Scope::unfinished() };
         let mut result = Ok(String::new());
         self.place.write(&scope.with_uid(plan.target).named(plan.name.clone()), None, &mut |world, now| {
-            let decided = plan.decide_again(world, now);
+            let permitted = self.databricks.permit_on(plan.action.verb(), world, plan.target);
+            let decided = permitted.and_then(|()| plan.decide_again(world, now));
             let mut effects = Vec::new();
             result = decided.map(|decision| {
                 effects = decision.effects;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Line, Result, Snapshot, Target, forecast};
+use super::{Action, Line, Result, Snapshot, Target, databricks::run_of, forecast};
 use crate::engine::{controllers::actions::Retry, what_if::Outcome};
-use crate::model::{Kind, Object, Pod, Resources, Span, State, Uid, World, flow::STEP, meta::DEFAULT};
+use crate::model::{Kind, Object, Pod, Resources, Run, Span, State, Uid, World, flow::STEP, meta::DEFAULT};
 use crate::report::{self, Row, text};
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
@@ -27,6 +27,9 @@ pub(super) fn lines(at: Snapshot<'_>, action: &Action, target: &Target, decision
     match (action, &row) {
         (Action::Retry { .. }, Some(row)) => {
             let runs = match reruns.len() {
+                0 if matches!(object, Object::Run(run) if run.status.run_id.is_some() && !run.status.beyond_repair) => {
+                    "a repair of its failed tasks in Databricks".to_owned()
+                }
                 0 => format!("attempt {}, under the same name", row.attempt + 1),
                 count => format!("{}: {}", text::count(count, "step"), text::some_of(&reruns, 8)),
             };
@@ -74,6 +77,7 @@ impl Preview<'_> {
             return self.add("Stops", "new runs until it is resumed; those that have begun go on");
         }
         self.stopping(|_| true);
+        self.remote_runs(action);
         let steps_in = |states: &[State]| -> Vec<&str> {
             row.steps.iter().filter(|step| states.contains(&step.state)).map(|step| step.name.as_str()).collect()
         };
@@ -95,6 +99,24 @@ impl Preview<'_> {
                 self.add("Keeps", kept);
                 self.add("Undo", "None. Retry starts it again.");
             }
+        }
+    }
+
+    /// The runs in Databricks that a cancel or a delete reaches.
+    fn remote_runs(&mut self, action: &Action) {
+        let world = self.at.world;
+        let runs: Vec<&Run> = match self.target.step {
+            Some(_) => run_of(world, self.target).into_iter().collect(),
+            None => world.family(self.target.uid).iter().filter_map(|member| world.get(member.uid())).collect(),
+        };
+        let is_hit =
+            |run: &&Run| *action == Action::Delete || *action == Action::Cancel && !run.status.state.is_finished();
+        let ids = Vec::from_iter(
+            runs.into_iter().filter(is_hit).filter_map(|run| Some(format!("run/{}", run.status.run_id?))),
+        );
+        if !ids.is_empty() {
+            let label = if *action == Action::Delete { "Deletes" } else { "Stops" };
+            self.add(label, format!("{} in Databricks", text::some_of(&ids, 4)));
         }
     }
 
@@ -163,9 +185,11 @@ impl Preview<'_> {
             (Action::Suspend, _) => "It takes no new pods. Those that it has go on.",
             (Action::Resume, Kind::Queue) => "It takes new jobs again.",
             (Action::Resume, _) => "It takes new pods again.",
+            (_, Kind::Djob) => "Its job is deleted in Databricks, with the Runs that it owns.",
             _ => "Work that names it will wait until it exists again.",
         };
         self.add("Effect", text);
+        self.remote_runs(action);
         if *action == Action::Delete {
             self.add("Undo", "Submit its manifest again.");
         }

@@ -148,8 +148,8 @@ impl Watch {
     /// Awaits an object if `--all` means it. The pods of a group stand for the group.
     fn adopt(&mut self, world: &World, object: &Object, within: &Namespaces) -> Result<()> {
         let meta = object.meta();
-        let is_work =
-            matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod) && meta.owner.is_none();
+        let is_work = matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod | Kind::Run)
+            && meta.owner.as_ref().is_none_or(|owner| owner.kind == Kind::Djob);
         let is_new = meta.base_name() == meta.name && !self.ended.contains_key(&(meta.uid, None));
         if is_work && is_new && within.contains(object) && !report::is_schedule(object) {
             self.add(world, meta.uid.into())?;

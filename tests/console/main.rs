@@ -1,7 +1,10 @@
 //! The console, driven by key in a pseudo-terminal, over real processes and a real store.
 
 mod actions;
+mod databricks;
 mod demo;
+#[path = "../databricks/double/mod.rs"]
+mod double;
 mod looks;
 mod panes;
 mod session;

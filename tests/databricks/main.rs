@@ -1,6 +1,7 @@
 //! The Databricks client and poller, against a strict double.
 
 mod client;
+mod commands;
 mod credentials;
 mod double;
 mod faults;

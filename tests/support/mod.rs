@@ -100,11 +100,12 @@ impl Sandbox {
     /// The whole environment of a command. For a pseudo-terminal, clear its own and set these.
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
         let root = self.folder.path();
-        let theirs = ["BATCHDECK_", "DATABRICKS_", "AZURE_", "ARM_", "KUBECONFIG", "NO_COLOR"];
+        let theirs = ["BATCHDECK_", "DATABRICKS_", "AZURE_", "ARM_", "GOOGLE_CREDENTIALS", "KUBECONFIG", "NO_COLOR"];
         let ours = [
             ("BATCHDECK_STATE_DIR", self.state()),
             ("XDG_CONFIG_HOME", root.join("config")),
             ("TMPDIR", root.join("tmp")),
+            ("DATABRICKS_CONFIG_FILE", root.join("databrickscfg")),
             (MARK, root.to_owned()),
             // A test that wants containers or GPUs calls `set_env`.
             ("BATCHDECK_CONTAINER_RUNTIME", "none".into()),

@@ -138,6 +138,12 @@ impl Overview {
             Action::Open if self.focus == Pane::Databricks => self.focus = Pane::Flow,
             Action::Open if self.on_run => return self.runs.act(Action::Logs, true, cx),
             Action::Back | Action::Close if self.on_run && self.focus == Pane::Flow => self.focus = Pane::Databricks,
+            Action::Open if let Some(run) = self.target(cx).and_then(|target| target.run(&cx.board)) => {
+                if !self.runs.select(run.status.run_id) {
+                    return Reply::Refuse("It is not among the runs that the Databricks pane lists.".into());
+                }
+                (self.focus, self.on_run) = (Pane::Flow, true);
+            }
             Action::Open => self.open(cx),
             Action::Back | Action::Close if self.focus == Pane::Workloads && !self.openers.is_empty() => {
                 self.workloads.leave(&cx.board);

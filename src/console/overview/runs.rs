@@ -88,6 +88,12 @@ impl Runs {
         self.sought = Some(run);
     }
 
+    /// Selects a run if it is listed, and says whether it is.
+    pub fn select(&mut self, id: Option<databricks::RunId>) -> bool {
+        self.sought = self.snapshot.runs.iter().find(|run| Some(run.id) == id).map(|run| report::uid(run));
+        self.sought.is_some()
+    }
+
     /// `in_use` says whether the selected run's tasks are wanted, and `in_graph` whether they have the focus.
     pub fn refresh(&mut self, in_use: bool, in_graph: bool, cx: &Context) {
         if let Some(found) = self.search.take() {

@@ -122,6 +122,11 @@ impl Selection {
     pub fn draw_tail(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         self.tail_shown = true;
         let is_work = |&uid: &Uid| cx.board.world.object(uid).is_some_and(|object| !object.kind().is_configuration());
+        if self.target.as_ref().is_some_and(|target| target.run(&cx.board).is_some()) {
+            let inner = Border { title: "Logs".into(), ..Border::default() }.draw(area, buf, &cx.theme);
+            let note = format!("Its output is in Databricks, and {} reads it.", cx.key(Action::Logs));
+            return draw_note(&note, inner, buf, &cx.theme);
+        }
         if let Some(uid) = self.seen().filter(is_work).filter(|_| self.tail.is_none()) {
             self.tail.insert(Logs::new(uid, cx)).poll(cx);
         }

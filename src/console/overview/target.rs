@@ -5,11 +5,12 @@ use crate::console::config::action::Action;
 use crate::console::context::{Context, Hint, Reply};
 use crate::console::views::confirm::{Choice, Confirm};
 use crate::console::views::logs::Logs;
+use crate::console::views::output::Output;
 use crate::console::views::page::Page;
 use crate::console::views::why::Why;
 use crate::model::queue::QueueState;
-use crate::model::{Name, Object, State, Step, Uid};
-use crate::ops;
+use crate::model::{Name, Object, Run, State, Step, Uid};
+use crate::ops::{self, databricks::run_of, databricks::whereabouts};
 use crate::report::{self, GraphStep};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +49,11 @@ impl Target {
         self.step.as_ref().map_or(Some(self.uid), |step| step.record)
     }
 
+    /// The Run that it is or, for a step, has made.
+    pub fn run<'a>(&self, board: &'a Board) -> Option<&'a Run> {
+        run_of(&board.world, &self.seen()?.into())
+    }
+
     fn is_paused(&self, board: &Board) -> bool {
         match board.world.object(self.uid) {
             Some(Object::Queue(queue)) => queue.status.state != QueueState::Open,
@@ -74,6 +80,15 @@ impl Target {
     pub fn act(&self, action: Action, cx: &Context) -> Reply {
         let ask = |action| Confirm::ask(vec![Choice::action("", action, vec![self.uid])], cx);
         let is_work = cx.board.world.object(self.uid).is_some_and(|object| !object.kind().is_configuration());
+        if let Some(run) = self.run(&cx.board).filter(|_| matches!(action, Action::Logs | Action::Copy)) {
+            return match whereabouts(run) {
+                Some((destination, id)) if action == Action::Logs => {
+                    Reply::open(Output::new(id, None).in_workspace(destination))
+                }
+                Some(_) if !run.status.url.is_empty() => Reply::Copy(report::text::plain(&run.status.url).into_owned()),
+                _ => Reply::Refuse("It has no run in Databricks yet.".into()),
+            };
+        }
         match (action, self.seen(), &self.step) {
             (Action::Cancel, ..) => ask(ops::Action::Cancel),
             (Action::Delete, ..) => ask(ops::Action::Delete),
@@ -120,12 +135,15 @@ impl Target {
                 if state.is_finished() {
                     hints.push((&[Action::Delete], "delete"));
                 } else {
-                    hints.extend([(&[Action::Cancel][..], "cancel"), pause(["suspend", "resume"])]);
+                    hints.push((&[Action::Cancel], "cancel"));
+                    hints.extend((!matches!(object, Object::Run(_))).then(|| pause(["suspend", "resume"])));
                 }
                 let has_steps = self.step.is_none() && object.flow_status().is_some();
                 hints.push((
                     &[Action::Open],
-                    if report::is_schedule(object) {
+                    if self.run(board).is_some() {
+                        "tasks"
+                    } else if report::is_schedule(object) {
                         "runs"
                     } else if has_steps {
                         "steps"

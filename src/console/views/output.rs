@@ -17,8 +17,8 @@ use crate::console::task::Task;
 use crate::console::text::wrap;
 use crate::console::widgets::{Border, draw_lines, draw_note, padded, paragraphs};
 use crate::databricks::{self, Run, RunId};
-use crate::model::State;
-use crate::ops::{self, Ops, databricks::LONGEST_PAUSE};
+use crate::model::{State, databricks::Destination};
+use crate::ops::{self, databricks::Databricks, databricks::LONGEST_PAUSE};
 use crate::report::text::plain;
 
 /// A longer line is shown as several, so that a frame never has to wrap megabytes.
@@ -31,6 +31,8 @@ struct Read {
 }
 
 pub struct Output {
+    /// The default is the chosen workspace.
+    destination: Destination,
     id: RunId,
     /// The run, if its owner keeps it fresh.
     known: Option<Arc<Run>>,
@@ -42,11 +44,11 @@ pub struct Output {
     scroll: Scroll,
 }
 
-fn read(ops: &Ops, id: RunId, known: Option<Arc<Run>>, key: Option<&str>) -> ops::Result<Read> {
-    let run = known.map_or_else(|| ops.databricks().run(id).map(Arc::new), Ok)?;
+fn read(workspace: &Databricks, id: RunId, known: Option<Arc<Run>>, key: Option<&str>) -> ops::Result<Read> {
+    let run = known.map_or_else(|| workspace.run(id).map(Arc::new), Ok)?;
     let is_meant = |task: &&databricks::Task| key.map_or(task.progress.state == State::Failed, |key| task.key == key);
     let task = run.tasks.iter().find(is_meant).or(run.tasks.iter().rev().max_by_key(|task| task.progress.started));
-    let text = task.map(|task| ops.databricks().output(task)).transpose()?.unwrap_or_default();
+    let text = task.map(|task| workspace.output(task)).transpose()?.unwrap_or_default();
     let mut lines = Vec::new();
     for line in text.lines() {
         // A carriage return rewrites its line.
@@ -59,7 +61,20 @@ fn read(ops: &Ops, id: RunId, known: Option<Arc<Run>>, key: Option<&str>) -> ops
 impl Output {
     pub fn new(id: RunId, key: Option<String>) -> Output {
         let scroll = Scroll { top: usize::MAX, ..Scroll::default() };
-        Output { id, known: None, key, reading: Task::default(), read: None, error: None, scroll }
+        Output {
+            destination: Destination::default(),
+            id,
+            known: None,
+            key,
+            reading: Task::default(),
+            read: None,
+            error: None,
+            scroll,
+        }
+    }
+
+    pub fn in_workspace(self, destination: Destination) -> Output {
+        Output { destination, ..self }
     }
 
     pub fn of_known(run: Arc<Run>, key: Option<String>) -> Output {
@@ -113,7 +128,8 @@ impl View for Output {
             (Action::Follow, _) => self.scroll.act(Action::Last),
             (Action::NextMember | Action::PreviousMember, Some(at)) => {
                 let by = if action == Action::NextMember { 1 } else { tasks.len() - 1 };
-                *self = Output::new(self.id, Some(tasks[(at + by) % tasks.len()].key.clone()));
+                *self = Output::new(self.id, Some(tasks[(at + by) % tasks.len()].key.clone()))
+                    .in_workspace(self.destination.clone());
                 Reply::Handled
             }
             _ => self.scroll.act(action),
@@ -134,9 +150,10 @@ impl View for Output {
         if self.reading.is_idle() && !is_whole {
             let pause = if self.read.is_none() && self.error.is_none() { Duration::ZERO } else { LONGEST_PAUSE };
             let (id, known, key) = (self.id, self.known.clone(), self.key.clone());
+            let destination = self.destination.clone();
             self.reading = Task::spawn(cx, move |ops, is_wanted| {
                 thread::sleep(pause);
-                is_wanted().then(|| read(ops, id, known, key.as_deref()))
+                is_wanted().then(|| read(&ops.databricks().reaching(&destination)?, id, known, key.as_deref()))
             });
         }
     }

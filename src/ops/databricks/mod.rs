@@ -3,6 +3,7 @@
 //! Everything here may wait for the network, except where it says otherwise.
 
 mod demo;
+mod objects;
 mod service;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use objects::{run_of, whereabouts};
 use serde_json::{Map, json};
 pub use service::RunFeed;
 use service::Service;
@@ -31,7 +33,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 pub struct Databricks {
     service: Arc<dyn Service>,
     /// None in the demo.
-    workspace: Option<Workspace>,
+    options: Option<Arc<databricks::Options>>,
     read_only_profiles: Arc<BTreeSet<String>>,
     /// The chosen profile, if it is one of those.
     guarded: Option<String>,
@@ -51,13 +53,13 @@ impl Databricks {
         let guarded = (!read_only_profiles.is_empty()).then(chosen).flatten();
         let guarded = guarded.filter(|profile| read_only_profiles.contains(profile));
         options.read_only |= guarded.is_some();
-        let workspace = Workspace::new(options);
+        let workspace = Workspace::new(options.clone());
         let read_only_profiles = read_only_profiles.into();
-        Self { service: Arc::new(workspace.clone()), workspace: Some(workspace), read_only_profiles, guarded }
+        Self { service: Arc::new(workspace.clone()), options: Some(options.into()), read_only_profiles, guarded }
     }
 
     pub fn demo() -> Self {
-        Self { service: Arc::new(demo::Demo::new()), workspace: None, ..Self::default() }
+        Self { service: Arc::new(demo::Demo::new()), options: None, ..Self::default() }
     }
 
     /// The profile or the host. Sends nothing.
@@ -172,12 +174,8 @@ impl Databricks {
         Ok(RunPlan { action: action.clone(), id, reference, title, lines, rerun, latest_repair: run.latest_repair() })
     }
 
-    pub(super) fn workspace(&self) -> Option<&Workspace> {
-        self.workspace.as_ref()
-    }
-
     /// Refuses if the settings make this profile read-only.
-    pub(super) fn permit_profile(&self, verb: &'static str, profile: Option<&str>) -> Result<()> {
+    fn permit_profile(&self, verb: &'static str, profile: Option<&str>) -> Result<()> {
         match profile.filter(|profile| self.read_only_profiles.contains(*profile)) {
             Some(profile) => Err(OpsError::ReadOnly { verb, origin: format!("set for the profile {profile}") }),
             None => Ok(()),

@@ -145,13 +145,16 @@ impl Ops {
     /// Writes all of a submission, or nothing.
     pub fn submit(&self, submission: &Submission) -> Result<Submitted> {
         self.permit("submit")?;
+        let (addressed, no_workspace) = self.databricks.address(submission)?;
+        let submission = &*addressed;
         let (submitter, left_out) = Submitter::current(submission.options.on_host)?;
         let can_run_images = submission.options.on_host || self.place.can_run_images();
         let mut submitted = names::with_fresh_names(&submission.documents, |named| {
             let mut result = Ok(None);
             let scope = submission.scope(named, Scope::configuration());
             let created = self.place.write(&scope, Some(&submitter), &mut |world, now| {
-                result = stage::stage(submission, named, world, now, can_run_images);
+                let permitted = self.databricks.permit_submission(world, submission);
+                result = permitted.and_then(|()| stage::stage(submission, named, world, now, can_run_images));
                 let staged = result.as_mut().ok().and_then(Option::as_mut);
                 staged.map(|staged| std::mem::take(&mut staged.effects)).unwrap_or_default()
             })?;
@@ -160,12 +163,13 @@ impl Ops {
         if submitted.workloads().next().is_some() {
             submitted.warnings.extend(left_out);
         }
-        submitted.warnings.extend(self.place.warnings());
+        submitted.warnings.extend(no_workspace.into_iter().chain(self.place.warnings()));
         Ok(submitted)
     }
 
     /// Changes nothing, and fails where [`Self::submit`] would, read-only apart.
     pub fn preview(&self, submission: &Submission) -> Result<Preview> {
+        let submission = &*self.databricks.address(submission)?.0;
         let can_run_images = submission.options.on_host || self.place.can_run_images();
         names::with_fresh_names(&submission.documents, |named| {
             let world = self.place.read(&submission.scope(named, Scope::unfinished()))?;

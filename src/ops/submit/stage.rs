@@ -151,8 +151,10 @@ fn awaitable(world: &World, target: &Target) -> Result<Uid> {
             || format!("{reference} has not begun, or has several items; run after {flow}, or add a step to it");
         return record.map(Step::uid).ok_or_else(|| OpsError::Usage(refusal()));
     }
-    if !matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod) || report::is_schedule(object) {
-        return Err(OpsError::Usage(format!("nothing can run after {reference}; name a job, a flow or a pod")));
+    if !matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod | Kind::Run)
+        || report::is_schedule(object)
+    {
+        return Err(OpsError::Usage(format!("nothing can run after {reference}; name a job, a flow, a Run or a pod")));
     }
     Ok(target.uid)
 }
@@ -164,6 +166,7 @@ fn needs(object: &Object) -> Vec<Key> {
     let mut named: Vec<(Kind, Name)> = Vec::new();
     match object {
         Object::Job(job) => named.extend(placed(&job.spec.queue, &job.spec.priority_class_name)),
+        Object::Run(run) => named.push((Kind::Djob, run.spec.job_name.clone())),
         Object::JobFlow(flow) => {
             named.extend(flow.spec.flows.iter().map(|step| (Kind::JobTemplate, step.name.clone())))
         }

@@ -3,7 +3,7 @@
 use super::Why;
 use crate::backend::PodRun;
 use crate::model::{Pod, State, World};
-use crate::ops::{LogChoice, Ops, Result, Snapshot, Target, logs::RunSource};
+use crate::ops::{LogChoice, Ops, Result, Snapshot, Target, databricks::run_of, logs::RunSource};
 use crate::report;
 
 const LAST_LINES: usize = 5;
@@ -11,6 +11,11 @@ const LAST_LINES: usize = 5;
 const MOST_STEPS: usize = 3;
 
 pub(super) fn explain(ops: &Ops, at: Snapshot<'_>, target: &Target, why: &mut Why) -> Result<()> {
+    if let Some(run) = run_of(at.world, target) {
+        why.add_some("Error", run.status.output.error.lines().map(String::from));
+        why.add_some("URL", run.status.url.lines().map(String::from));
+        return Ok(());
+    }
     let runs = RunSource::of(at.world, target).read(&**ops.place())?;
     let latest = LogChoice::default().pick(&runs);
     if target.step.is_some() || target.object(at.world)?.flow_status().is_none() {
