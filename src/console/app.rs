@@ -1,6 +1,6 @@
 //! The console's state: the overview, the stack of views over it, and the writes in flight.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyEventKind};
 use ratatui::buffer::Buffer;
@@ -22,6 +22,9 @@ use super::widgets::{draw_note, padded};
 use crate::backend;
 use crate::model::Uid;
 use crate::ops;
+
+/// How long leaving waits for a write. One to Databricks can take minutes.
+const LONGEST_WRITE: Duration = Duration::from_secs(20);
 
 /// What only the loop can do.
 pub enum Request {
@@ -107,12 +110,21 @@ impl App {
 
     /// Waits for confirmed writes, which hold the store's lock while they run.
     pub fn await_writes(&mut self) {
-        std::mem::take(&mut self.writes).into_iter().filter_map(Task::finish).for_each(|result| self.report(result));
+        self.finished_writes().into_iter().for_each(|result| self.report(result));
     }
 
     /// Waits for confirmed writes at the end, and returns a failure that there is no screen for.
-    pub fn finish_writes(self) -> Option<String> {
-        self.writes.into_iter().filter_map(Task::finish).filter_map(Result::err).last().map(|error| error.to_string())
+    pub fn finish_writes(mut self) -> Option<String> {
+        let failure = self.finished_writes().into_iter().rev().find_map(Result::err).map(|error| error.to_string());
+        let unfinished = "an action had not finished when the console closed; look whether it took effect";
+        failure.or((!self.writes.is_empty()).then(|| unfinished.into()))
+    }
+
+    fn finished_writes(&mut self) -> Vec<ops::Result<Done>> {
+        let deadline = Instant::now() + LONGEST_WRITE;
+        let results = self.writes.iter_mut().filter_map(|write| write.finish(deadline)).collect();
+        self.writes.retain(|write| !write.is_idle());
+        results
     }
 
     pub fn handle(&mut self, event: &Event, arrived: Instant) -> Option<Request> {

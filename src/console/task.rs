@@ -50,9 +50,15 @@ impl<T: Send + 'static> Task<T> {
         Some(result)
     }
 
-    /// Blocks until the work is done. Not for use inside the loop.
-    pub fn finish(self) -> Option<T> {
-        self.0?.blocking_recv().ok()
+    /// Blocks until the work is done, but not past `deadline`. Not for use while the screen is up.
+    pub fn finish(&mut self, deadline: Instant) -> Option<T> {
+        while !self.is_idle() && Instant::now() < deadline {
+            match self.take() {
+                None => thread::sleep(Duration::from_millis(10)),
+                result => return result,
+            }
+        }
+        self.take()
     }
 }
 

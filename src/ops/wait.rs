@@ -10,6 +10,8 @@ use crate::report::{self, text};
 
 /// How often to make sure that an engine runs, in case it and its standby were both killed.
 const CHECK_ENGINE_EVERY: Duration = Duration::from_secs(5);
+/// How long a delete waits while Databricks does not answer.
+const OUTAGE: Duration = Duration::from_secs(20);
 
 pub enum Awaited {
     These(Vec<Target>),
@@ -95,8 +97,21 @@ impl Ops {
     pub fn wait_until_gone(&self, uids: &[Uid]) -> Result<()> {
         let scope = uids.iter().fold(Scope::configuration(), |scope, uid| scope.with_uid(*uid));
         let (mut world, mut feed) = self.place.follow(&scope)?;
+        let mut stuck_since = None;
         while uids.iter().any(|uid| world.object(*uid).is_some()) {
-            for change in self.next_changes(&mut *feed, None)?.unwrap_or_default() {
+            let members = uids.iter().flat_map(|uid| world.family(*uid));
+            let fault = members.into_iter().find_map(|member| match member {
+                Object::Run(run) => Some((member, run.status.stale.as_ref()?)),
+                Object::Djob(job) => Some((member, job.status.stale.as_ref()?)),
+                _ => None,
+            });
+            stuck_since = fault.map(|_| stuck_since.unwrap_or_else(Instant::now));
+            let deadline = stuck_since.map(|since| since + OUTAGE);
+            if let Some((member, fault)) = fault.filter(|_| deadline <= Some(Instant::now())) {
+                let reference = member.reference();
+                return Err(OpsError::Unanswered(format!("{reference} will go once Databricks answers: {fault}")));
+            }
+            for change in self.next_changes(&mut *feed, deadline)?.unwrap_or_default() {
                 world.apply(change);
             }
         }

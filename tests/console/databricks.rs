@@ -33,7 +33,7 @@ fn keys_submit_cancel_repair_and_delete_a_run() {
     assert_eq!(double.requests("run-now")[0].fields["job_parameters"], json!({"day": "monday"}));
     let id = *double.world().runs.keys().next().unwrap();
 
-    console.press("r").sees("only a run that has ended").press(ESC);
+    console.press("r").sees("is Running; Databricks repairs only").press(ESC);
     console.press("x").sees(&format!("Cancel run/{id}")).press("y").sees("Stopping");
     double.world().advance(60);
     console.sees_line(&["nightly", "Cancelled"]).press("r").sees("Repair run/").press("y").sees("retried");
@@ -112,4 +112,22 @@ fn the_demo_has_runs_that_can_be_repaired_and_sends_nothing() {
     console.sees("Databricks: demo").press("5j").sees("✗ convert").sees("KeyError");
     console.press("r").sees("Repair run/").press("y").sees_line(&["revenue-report", "Running"]);
     assert!(double.requests("").is_empty());
+}
+
+#[test]
+fn a_step_leads_to_the_output_and_the_tasks_of_its_run() {
+    let (double, sandbox) = connect();
+    sandbox.submit(
+        "{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {name: etl}, \
+         spec: {steps: [{name: publish, databricks: {job: nightly}}]}}",
+    );
+    let id = eventually("the run", || double.world().runs.keys().next().copied());
+    double.world().run(id).tasks[0].output = Some(json!({"error": "no table"}));
+    double.world().finish_task(id, "extract", "FAILED");
+    sandbox.wait_for_state("flow/etl", "Failed");
+    assert_eq!(sandbox.ok(&["logs", "flow/etl/publish"]), "[extract] no table");
+    assert!(sandbox.ok(&["why", "flow/etl/publish"]).contains("no table"));
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("✗ publish").sees_line(&["nightly", "Failed"]).press("4l").sees("Output: run/").sees("no table");
+    console.press(ESC).press("\r").sees("✗ extract");
 }

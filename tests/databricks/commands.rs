@@ -37,8 +37,8 @@ fn a_run_is_read_repaired_and_deleted_by_its_id() {
     let row = sandbox.json(&["status", &run]);
     assert_eq!((&row["ref"], &row["state"], &row["attempt"]), (&json!(run), &json!("Failed"), &json!(1)));
     assert_eq!((&row["steps"][1]["name"], &row["steps"][1]["state"]), (&json!("load"), &json!("Failed")));
-    assert!(sandbox.ok(&["logs", &run]).contains("[load] no table\n[load] at load\n"));
-    assert_eq!(sandbox.ok(&["logs", &run, "--pod", "load", "--tail", "1"]), "at load\n");
+    assert!(sandbox.ok(&["logs", &run]).contains("[load] no table\n[load] at load"));
+    assert_eq!(sandbox.ok(&["logs", &run, "--pod", "load", "--tail", "1"]), "at load");
 
     assert_eq!(code(&sandbox, &["retry", &run, "--step", "laod"]), 4);
     assert!(sandbox.ok(&["retry", &run, "--dry-run"]).contains("load, report"));
@@ -56,7 +56,7 @@ fn a_run_is_read_repaired_and_deleted_by_its_id() {
             eventually("the cancel", || double.requests("runs/cancel").pop());
             double.world().advance(60);
         });
-        assert_eq!(sandbox.ok(&["delete", &run]), format!("{run} deleted\n"));
+        assert_eq!(sandbox.ok(&["delete", &run]), format!("{run} deleted"));
     });
     assert_eq!(code(&sandbox, &["status", &run]), 4);
     assert!(!sandbox.state().exists());
@@ -81,10 +81,11 @@ fn faults_have_their_exit_codes() {
 #[test]
 fn a_submitted_run_remembers_its_profile_and_a_read_only_profile_sends_no_write() {
     let (double, sandbox, _, run) = start();
+    double.world().clusters.push(("shared".into(), "c1".into()));
     sandbox.write(
         "run.yaml",
         "{apiVersion: databricks.microsoft.com/v1alpha1, kind: Run, metadata: {name: once}, \
-         spec: {notebook_task: {notebook_path: /once}}}",
+         spec: {existing_cluster_id: c1, notebook_task: {notebook_path: /once}}}",
     );
     assert_eq!(code(&sandbox, &["submit", "-f", "run.yaml"]), 0);
     sandbox.wait_for_state("run/once", "Running");
@@ -92,7 +93,7 @@ fn a_submitted_run_remembers_its_profile_and_a_read_only_profile_sends_no_write(
     double.world().run(id).tasks[0].output = Some(json!({"logs": "hello"}));
     double.world().finish(id, "FAILED");
     assert_eq!(sandbox.run(&["wait", "--all"]).code, Some(1));
-    assert_eq!(sandbox.ok(&["logs", "run/once"]), "hello\n");
+    assert_eq!(sandbox.ok(&["logs", "run/once"]), "hello");
     assert!(sandbox.ok(&["delete", "run/once", "--dry-run"]).contains(&format!("run/{id} in Databricks")));
     wait_until("the engine has left", || sandbox.engine().is_none());
 
@@ -107,4 +108,8 @@ fn a_submitted_run_remembers_its_profile_and_a_read_only_profile_sends_no_write(
     assert_eq!(code(&sandbox, &["status", &run]), 0);
     assert_eq!(code(&sandbox, &["run", "--wait", "--", "true"]), 0);
     assert_eq!(double.writes().len(), writes);
+
+    std::fs::remove_file(sandbox.config().join("config.toml")).unwrap();
+    double.world().outage = Some(Trouble::LoginPage);
+    assert_eq!(code(&sandbox, &["delete", "run/once"]), 5);
 }

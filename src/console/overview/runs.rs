@@ -308,11 +308,12 @@ impl Runs {
         }
         let runs = &snapshot.runs;
         let names = runs.iter().map(|run| run.name.width()).max().unwrap_or(0);
+        let triggers = runs.iter().map(|run| run.trigger.len()).max().unwrap_or(0);
         let columns = vec![
             Some(Column::left("JOB", names.clamp(8, usize::from(area.width / 4).max(8)))),
             Some(Column::left("STATE", 11)),
-            Some(Column::right("TIME", 6).optional(5)),
-            Some(Column::left("TRIGGER", 12).optional(4)),
+            Some(Column::right("TIME", 5).optional(5)),
+            Some(Column::left("TRIGGER", triggers.clamp(8, 14)).optional(4)),
             Some(Column::left("START", 12).optional(3)),
             seat.zoomed.then(|| Column::left("RUN", 16).optional(2)),
             seat.zoomed.then(|| Column::left("OWNER", 20).optional(1)),

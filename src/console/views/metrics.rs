@@ -53,7 +53,7 @@ impl View for Metrics {
             ("Waiting", if waiting.is_empty() { "no jobs".into() } else { waiting }),
         ];
         let mut lines = match reading.cycles.count {
-            0 => vec![theme.span(Role::Dim, "No engine has run in this process.").into()],
+            0 => vec![theme.span(Role::Dim, "This machine's engine has not run in this process.").into()],
             _ => labelled(engine.iter().map(|(label, value)| (*label, value.as_str())), width, theme),
         };
         let names = [Column::left("OBJECT", 9), Column::left("ACTION", 14), Column::left("OUTCOME", 7)];
