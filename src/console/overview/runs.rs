@@ -113,6 +113,9 @@ impl Runs {
         }
         let detail = feed.snapshot().selected.clone().filter(|run| Some(report::uid(run)) == wanted);
         if detail != self.detail {
+            if detail.as_ref().is_none_or(|run| !run.has_ended(None)) {
+                self.marked.clear();
+            }
             self.tasks.show(detail.as_deref().map(report::graph), in_graph && self.detail.is_some());
             (self.detail, self.tail) = (detail, None);
         }
