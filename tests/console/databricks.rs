@@ -58,7 +58,8 @@ fn keys_submit_cancel_repair_and_delete_a_run() {
     eventually("the second cancel", || double.requests("runs/cancel").get(1).cloned());
     double.world().advance(60);
     console.sees("deleted").sees("No runs");
-    assert_eq!((double.world().started, double.requests("runs/delete").len()), (1, 1));
+    assert_eq!(double.world().started, 1);
+    assert_eq!(double.requests("runs/delete").len(), 1);
 }
 
 #[test]
