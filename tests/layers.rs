@@ -7,7 +7,7 @@ use std::{
 
 /// From the top. `cli` opens the console, so it stands above it.
 const LAYERS: [&str; 11] =
-    ["cli", "console", "ops", "report", "runtime", "backend", "databricks", "metrics", "settings", "engine", "model"];
+    ["cli", "console", "ops", "runtime", "report", "backend", "databricks", "metrics", "settings", "engine", "model"];
 
 fn files(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() {
