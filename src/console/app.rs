@@ -1,6 +1,6 @@
 //! The console's state: the overview, the stack of views over it, and the writes in flight.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyEventKind};
 use ratatui::buffer::Buffer;
@@ -10,23 +10,28 @@ use ratatui::widgets::Widget;
 use super::bars::{self, Notice};
 use super::config::action::Action;
 use super::config::keymap::Scope;
-use super::context::{Context, Done, Reply};
+use super::context::{Context, Created, Done, Reply};
 use super::overview::Overview;
 use super::task::Task;
 use super::views::View;
 use super::views::help::Help;
 use super::views::message::Message;
+use super::views::metrics::Metrics;
 use super::views::submit::Submit;
 use super::widgets::{draw_note, padded};
 use crate::backend;
 use crate::model::Uid;
 use crate::ops;
 
+/// How long leaving waits for a write. One to Databricks can take minutes.
+const LONGEST_WRITE: Duration = Duration::from_secs(20);
+
 /// What only the loop can do.
 pub enum Request {
     Quit,
     Repaint,
     Shell,
+    Copy(String),
 }
 
 pub struct App {
@@ -44,8 +49,8 @@ impl App {
     /// `problems` must be read, so they open a dialog. Warnings go in the status line.
     pub fn new(cx: Context, selected: Option<Uid>, problems: Vec<String>, warnings: Vec<String>) -> App {
         let mut app = App {
+            overview: Overview::new(&cx),
             cx,
-            overview: Overview::default(),
             views: Vec::new(),
             draft: None,
             notice: None,
@@ -84,9 +89,13 @@ impl App {
             Ok(Done { message, warnings, created }) => {
                 self.notice = Some(Notice::Done(message));
                 self.warn(&warnings);
-                if created.is_some() {
-                    self.draft = None;
-                    self.overview.seek(created);
+                match created {
+                    Some(Created::Workload(uid)) => {
+                        self.draft = None;
+                        self.overview.seek(Some(uid));
+                    }
+                    Some(Created::Run(uid)) => self.overview.seek_run(uid),
+                    None => {}
                 }
             }
             Err(error) => self.views.push(Box::new(Message::new("That did not work", error.to_string()))),
@@ -101,12 +110,21 @@ impl App {
 
     /// Waits for confirmed writes, which hold the store's lock while they run.
     pub fn await_writes(&mut self) {
-        std::mem::take(&mut self.writes).into_iter().filter_map(Task::finish).for_each(|result| self.report(result));
+        self.finished_writes().into_iter().for_each(|result| self.report(result));
     }
 
     /// Waits for confirmed writes at the end, and returns a failure that there is no screen for.
-    pub fn finish_writes(self) -> Option<String> {
-        self.writes.into_iter().filter_map(Task::finish).filter_map(Result::err).last().map(|error| error.to_string())
+    pub fn finish_writes(mut self) -> Option<String> {
+        let failure = self.finished_writes().into_iter().rev().find_map(Result::err).map(|error| error.to_string());
+        let unfinished = "an action had not finished when the console closed; look whether it took effect";
+        failure.or((!self.writes.is_empty()).then(|| unfinished.into()))
+    }
+
+    fn finished_writes(&mut self) -> Vec<ops::Result<Done>> {
+        let deadline = Instant::now() + LONGEST_WRITE;
+        let results = self.writes.iter_mut().filter_map(|write| write.finish(deadline)).collect();
+        self.writes.retain(|write| !write.is_idle());
+        results
     }
 
     pub fn handle(&mut self, event: &Event, arrived: Instant) -> Option<Request> {
@@ -134,6 +152,11 @@ impl App {
         match (reply, action) {
             (Reply::Open(view), _) => self.views.push(view),
             (Reply::Refuse(reason), _) => self.notice = Some(Notice::Failed(reason)),
+            (Reply::Copy(text), _) => {
+                self.notice = Some(Notice::Done(format!("Copied {text}")));
+                return Some(Request::Copy(text));
+            }
+            (Reply::Ignored, Action::Metrics) => self.views.push(Box::new(Metrics::default())),
             (Reply::Write(write), _) => {
                 self.writes.push(Task::spawn(&self.cx, move |ops, _| write(ops)));
                 while !self.views.is_empty() {
@@ -161,7 +184,7 @@ impl App {
     }
 
     fn close(&mut self) {
-        if let Some(form) = self.views.pop().filter(|view| view.scope() == Scope::Form) {
+        if let Some(form) = self.views.pop().filter(|view| view.is_draft()) {
             self.draft = Some(form);
         }
     }

@@ -7,7 +7,7 @@ mod pods;
 pub mod script;
 
 use crate::{
-    engine::{Effect, Engine, SchedulerConfig, Store, Touch},
+    engine::{Effect, Engine, SchedulerConfig, Store, Tally, Touch},
     model::{Event, Meta, Object, Pod, Queue, Time, Uid, World, meta::DEFAULT, queue::QueueSpec},
 };
 use pods::Pods;
@@ -66,7 +66,7 @@ impl<O: Observer> Simulator<O> {
     pub fn new(config: &SchedulerConfig, start: Time, observer: O) -> Self {
         let world = World::default();
         let store = Memory { now: start, uids: 0, objects: 0, pods: Pods::default(), observer };
-        let mut simulator = Self { engine: Engine::new(&world, config), world, store };
+        let mut simulator = Self { engine: Engine::simulated(&world, config), world, store };
         simulator.admit(Queue::new(Meta::named("", DEFAULT), QueueSpec::default()).into());
         simulator
     }
@@ -77,6 +77,10 @@ impl<O: Observer> Simulator<O> {
 
     pub fn now(&self) -> Time {
         self.store.now
+    }
+
+    pub fn take_tally(&mut self) -> Tally {
+        self.engine.take_tally()
     }
 
     pub fn observer(&self) -> &O {
