@@ -127,6 +127,19 @@ fn one_submit_is_one_run_whatever_is_lost() {
 }
 
 #[test]
+fn a_retry_finds_the_run_that_a_refused_submit_had_already_started() {
+    let (double, sandbox) = start();
+    double.spoil("runs/submit", Trouble::LoseReply);
+    double.spoil("runs/submit", Trouble::Answer(400, r#"{"error_code":"INVALID_STATE","message":"not now"}"#.into()));
+    sandbox.submit(&manifest("Run", "r", TASK));
+    sandbox.wait_for_state("run/r", "Failed");
+    sandbox.ok(&["retry", "run/r"]);
+    let id = run_id(&sandbox, "run/r");
+    let world = double.world();
+    assert_eq!((world.started, world.runs.keys().last()), (1, Some(&id)));
+}
+
+#[test]
 fn an_outage_fails_nothing_and_an_unchanged_run_is_not_written() {
     let (double, sandbox) = start();
     sandbox.submit(&manifest("Run", "r", TASK));

@@ -68,6 +68,10 @@ pub struct RunStatus {
     pub latest_repair: Option<i64>,
     /// The workspace has no run that it would repair, so a retry starts a new one.
     pub beyond_repair: bool,
+    /// The idempotency token of a submit that was refused. An earlier try whose answer was lost
+    /// may have started a run all the same, so a retry sends this token again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refused_key: Option<String>,
     /// Attempts after the first.
     pub retries: u32,
     /// Those of them that a step's `retries` paid for.

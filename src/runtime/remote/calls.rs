@@ -42,7 +42,8 @@ impl Errand {
     }
 
     fn prepare(&self, workspace: &Workspace, destination: Destination, spec: &Spec) -> Result<Answer> {
-        let key = self.object.intent().map_or_else(new_token, |intent| intent.key.clone());
+        let refused = if let Object::Run(run) = &self.object { run.status.refused_key.clone() } else { None };
+        let key = self.object.intent().map(|intent| intent.key.clone()).or(refused).unwrap_or_else(new_token);
         let mut intent = Intent { key, destination, job_id: self.job_id.or(spec.job.parse().ok()), cluster_id: None };
         if !spec.job.is_empty() && intent.job_id.is_none() {
             intent.job_id = Some(workspace.find_job(&spec.job)?.id);

@@ -75,7 +75,7 @@ pub(super) fn answered(run: &Run, call: Call, answer: Answer, now: Time) -> Vec<
         }
         (_, Answer::Made(id)) => {
             event = Some(Event::normal(run.uid(), now, "Submitted", format!("started run {id}")));
-            (status.run_id, status.phase) = (Some(id), Name::new_static("PENDING"));
+            (status.run_id, status.phase, status.refused_key) = (Some(id), Name::new_static("PENDING"), None);
         }
         (Call::Cancel, Answer::Done) => (status.cancel, status.state) = (Some(Cancel::Sent), State::Stopping),
         (Call::Delete, Answer::Done | Answer::Gone(_)) => status.intent = None,
@@ -83,7 +83,8 @@ pub(super) fn answered(run: &Run, call: Call, answer: Answer, now: Time) -> Vec<
         (Call::Delete, Answer::Run(_)) => (status.state, status.finished) = (State::Stopping, None),
         (_, Answer::Run(seen)) => status = sighted(run, status, seen, now),
         (Call::Prepare | Call::Send, Answer::Refused(why) | Answer::Gone(why)) => {
-            status = failed(RunStatus { intent: None, ..status }, why, now);
+            let refused_key = status.intent.take().map(|intent| intent.key).or(status.refused_key.take());
+            status = failed(RunStatus { refused_key, ..status }, why, now);
         }
         (Call::Repair, Answer::Refused(why)) => {
             let why = format_smolstr!("the repair was refused, so another retry starts a new run: {why}");
@@ -122,7 +123,7 @@ fn ended(status: RunStatus, state: State, now: Time) -> RunStatus {
 
 /// The next attempt of a run that has ended: a repair where there is something to repair, else a new run.
 pub fn again(old: &RunStatus) -> RunStatus {
-    let fresh = RunStatus { retries: old.retries + 1, ..RunStatus::default() };
+    let fresh = RunStatus { retries: old.retries + 1, refused_key: old.refused_key.clone(), ..RunStatus::default() };
     if old.run_id.is_none() || old.beyond_repair || !matches!(old.state, State::Failed | State::Cancelled) {
         return fresh;
     }
