@@ -108,7 +108,7 @@ impl Databricks {
         loop {
             // On a thread, so that a request that hangs cannot outlast the deadline by much.
             let ((sender, answer), this) = (mpsc::channel(), self.clone());
-            thread::spawn(move || sender.send(this.run(id)));
+            thread::spawn(move || drop(sender.send(this.run(id))));
             let left = || deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
             match answer.recv_timeout(if answered.is_some() { left() } else { left().max(LONGEST_PAUSE) }) {
                 Ok(Ok(run)) if is_enough(&run) => return Ok(Some(run)),
