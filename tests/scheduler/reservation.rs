@@ -44,3 +44,30 @@ fn who_holds_room() {
         ("spare pods hold nothing", vec![one(), job("a", 2, "cpu: 3").min(1), small()], "small starts 20"),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_hold_covers_host_ports() {
+    let port = |name: &str, replicas| job(name, replicas, "cpu: 1").container("ports: [{containerPort: 80, hostPort: 80}]");
+    let docs = || vec![
+        node("n1", "cpu: 4"), node("n2", "cpu: 4"), port("a", 1).lasts(10), port("b", 1).lasts(20),
+        port("gang", 2).at(1).lasts(5), port("rival", 1).at(2).lasts(100), job("other", 1, "cpu: 1").at(3),
+    ];
+    check(None, &[
+        ("a later pod does not take the port that came free", docs(), "gang starts 20"),
+        ("it goes next", docs(), "rival starts 25"),
+        ("a pod with no port is not held up", docs(), "other starts 3"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_pod_may_use_held_room_once_its_own_gang_has_an_expected_end() {
+    let docs = vec![
+        node("n1", "cpu: 4"),
+        job("first", 1, "cpu: 4").lasts(10),
+        job("elastic", 4, "cpu: 1").min(3).spec("runningEstimate: 10s").lasts(10),
+        job("big", 1, "cpu: 4").at(1),
+    ];
+    check(None, &[("the spare pod ends with the others", docs, "elastic runs 4 at 10")]);
+}

@@ -90,6 +90,7 @@ impl Scheduler {
         if !session.dispatch(true) {
             return session.effects;
         }
+        session.again = false;
         session.cache.file_stale();
         session.last_holder = session.reservation.reopen(session.cache);
         plugins.open(session.cache);

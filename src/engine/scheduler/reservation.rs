@@ -23,6 +23,7 @@ use crate::model::{Time, Uid};
 
 /// Where a blocked gang is expected to run.
 pub struct Plan {
+    members: Vec<(RoleId, NodeId)>,
     /// What it needs on each node.
     pub demand: BTreeMap<NodeId, Vector>,
     /// When all that will be free, if every pod in the way has an estimate.
@@ -31,7 +32,29 @@ pub struct Plan {
 
 impl Plan {
     /// None if the gang would not fit even with the pods of all other groups gone.
-    pub fn new(cache: &Cache, group: GroupId, need: &Need, avoid: &BTreeSet<NodeId>) -> Option<Self> {
+    fn new(cache: &Cache, group: GroupId, need: &Need, avoid: &BTreeSet<NodeId>) -> Option<Self> {
+        Self::beside(cache, group, need, Company::Present, avoid).or_else(|| {
+            // Pods that have its ports or repel it will end, but those that it must be near may never come.
+            let own = &cache.groups[group];
+            let rules = |&(role, _): &(RoleId, u32)| cache.shapes.rules(own.roles[role].shape);
+            let can_wait = own.tasks.is_empty()
+                && need
+                    .iter()
+                    .map(rules)
+                    .all(|rules| rules.neighbours.together.is_empty() && !rules.has_unbound_volumes());
+            let plan = Self::beside(cache, group, need, Company::Nobody, avoid).filter(|_| can_wait)?;
+            Some(Self { start: None, ..plan })
+        })
+    }
+
+    /// A plan that keeps to the gang's rules about that company.
+    pub fn beside(
+        cache: &Cache,
+        group: GroupId,
+        need: &Need,
+        company: Company,
+        avoid: &BTreeSet<NodeId>,
+    ) -> Option<Self> {
         let own = &cache.groups[group];
         let mut staying = BTreeMap::<NodeId, Vector>::new();
         for task in own.tasks.iter().map(|&task| &cache.tasks[task]).filter(|task| task.state != TaskState::Releasing) {
@@ -41,14 +64,14 @@ impl Plan {
             let usable = &cache.nodes[node].usable;
             staying.get(&node).map_or_else(|| usable.clone(), |staying| usable.beyond(staying))
         };
-        let members = soonest(cache, group, need, avoid, &staying)
-            .or_else(|| packing::pack(cache, group, need, Company::Present, capacity))?;
+        let members = soonest(cache, group, need, company, avoid, &staying)
+            .or_else(|| packing::pack(cache, group, need, company, capacity))?;
         let mut demand = BTreeMap::<NodeId, Vector>::new();
-        for (role, node) in members {
+        for &(role, node) in &members {
             demand.entry(node).or_default().add(&cache.shapes[own.roles[role].shape].request, 1);
         }
         let start = demand.iter().map(|(&node, demand)| free_at(cache, &cache.nodes[node], demand)).max();
-        Some(Self { demand, start: start.filter(|&start| start != UNKNOWN) })
+        Some(Self { members, demand, start: start.filter(|&start| start != UNKNOWN) })
     }
 
     /// What the planned nodes lack now.
@@ -104,6 +127,7 @@ fn soonest(
     cache: &Cache,
     group: GroupId,
     need: &Need,
+    company: Company,
     avoid: &BTreeSet<NodeId>,
     staying: &BTreeMap<NodeId, Vector>,
 ) -> Option<Vec<(RoleId, NodeId)>> {
@@ -136,7 +160,7 @@ fn soonest(
         }
         let mut nodes: BinaryHeap<_> = best.into_iter().map(Reverse).collect();
         for _ in 0..count {
-            let survey = picky.then(|| Survey::new(cache, group, role, Company::Present, &members));
+            let survey = picky.then(|| Survey::new(cache, group, role, company, &members));
             let mut passed = Vec::new();
             let node = loop {
                 let entry = nodes.pop()?;
@@ -280,6 +304,8 @@ impl Reservation {
     fn set_force(&mut self, cache: &mut Cache, in_force: bool) {
         if let Some(hold) = self.hold.as_mut().filter(|hold| hold.in_force != in_force) {
             hold.in_force = in_force;
+            cache.held =
+                self.holder.as_ref().filter(|_| in_force).map(|(holder, _)| (*holder, hold.plan.members.clone()));
             hold.room
                 .iter()
                 .for_each(|(node, room)| cache.nodes.change(*node).free.add(room, if in_force { -1 } else { 1 }));

@@ -154,6 +154,8 @@ impl Session<'_> {
                 self.effects.push(Effect::Bind { pod, node: self.cache.nodes[node].name().clone() });
             }
         }
+        // These pods now have an expected end, which may let a job use held room.
+        self.again |= self.reservation.holder().is_some();
         self.cache.rephase.insert(group);
         self.cache.restate.insert(group);
     }

@@ -87,7 +87,7 @@ fn pipelined(cache: &Cache, group: GroupId) -> Finding {
 
 fn no_room(cache: &Cache, group: GroupId, need: &Need) -> Finding {
     let own = &cache.groups[group];
-    let Some(plan) = Plan::new(cache, group, need, &BTreeSet::new()) else {
+    let Some(plan) = Plan::beside(cache, group, need, Company::Present, &BTreeSet::new()) else {
         return blocked_otherwise(cache, group, need);
     };
     let in_the_way = plan.demand.iter().flat_map(|(&node, demand)| {

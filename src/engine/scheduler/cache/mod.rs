@@ -33,6 +33,8 @@ pub struct Cache {
     pub shapes: Shapes,
     pub groups: Slab<Group>,
     pub tasks: Slab<Task>,
+    /// While a hold is in force, the holder and where its pods are planned.
+    pub held: Option<(GroupId, Vec<(RoleId, NodeId)>)>,
     /// The groups that have claims.
     pub claiming: BTreeSet<GroupId>,
     /// The groups that stand in a line or have an obstacle.
@@ -68,6 +70,7 @@ impl Cache {
             shapes: Shapes::default(),
             groups: Slab::new(),
             tasks: Slab::new(),
+            held: None,
             claiming: BTreeSet::new(),
             waiting: BTreeSet::new(),
             stale: BTreeSet::new(),

@@ -65,6 +65,14 @@ impl<'a> Survey<'a> {
             survey.count((own, role), (own, other_role), nodes);
         }
 
+        if let Some((holder, planned)) = cache.held.as_ref().filter(|_| company == Company::Present) {
+            // Pods that are only planned keep others out, but are nobody's company yet.
+            for other_role in 0..cache.groups[*holder].roles.len() {
+                let nodes = planned.iter().filter(|member| member.0 == other_role).map(|member| member.1);
+                survey.bar((own, role), (&cache.groups[*holder], other_role), nodes);
+            }
+        }
+
         let names_itself = |term: &Term| term.names(&own.namespace, own.labels(role));
         if survey.together.iter().all(Counts::is_empty)
             && (company == Company::Nobody || neighbours.together.iter().all(names_itself))
@@ -99,7 +107,6 @@ impl<'a> Survey<'a> {
         nodes: impl Iterator<Item = NodeId> + Clone,
     ) {
         let (cache, rules) = (self.cache, &self.rules.neighbours);
-        let theirs = &cache.shapes.rules(other.roles[role].shape).neighbours;
         let named = |term: &Term| term.names(&other.namespace, other.labels(role));
         let domains = |term: &'a Term| {
             nodes.clone().filter_map(move |node| Some((node, cache.nodes[node].label(&term.topology)?)))
@@ -120,12 +127,26 @@ impl<'a> Survey<'a> {
                 .filter(|&(node, _)| rule.counted[node])
                 .for_each(|(_, domain)| *counts.entry(domain).or_default() += 1);
         }
+        self.bar((own, own_role), (other, role), nodes);
+    }
+
+    /// Rules out what the pods of one role, on these nodes, take or repel.
+    fn bar(
+        &mut self,
+        (own, own_role): (&Group, RoleId),
+        (other, role): (&Group, RoleId),
+        nodes: impl Iterator<Item = NodeId> + Clone,
+    ) {
+        let (cache, rules) = (self.cache, &self.rules.neighbours);
+        let theirs = &cache.shapes.rules(other.roles[role].shape).neighbours;
+        let named = |term: &Term| term.names(&other.namespace, other.labels(role));
         let repelled = theirs.apart.iter().filter(|term| term.names(&own.namespace, own.labels(own_role)));
         for term in rules.apart.iter().filter(|term| named(term)).chain(repelled) {
-            self.barred.entry(&term.topology).or_default().extend(domains(term).map(|(_, domain)| domain));
+            let domains = nodes.clone().filter_map(|node| cache.nodes[node].label(&term.topology));
+            self.barred.entry(&term.topology).or_default().extend(domains);
         }
         if rules.ports.iter().any(|port| theirs.ports.iter().any(|taken| port.clashes(taken))) {
-            self.port_in_use.extend(nodes.clone());
+            self.port_in_use.extend(nodes);
         }
     }
 
