@@ -8,6 +8,12 @@ use super::{Name, Pod, Time, is_default, k8s, meta::TemplateMeta};
 
 /// Annotation: the PodGroup that a pod belongs to.
 pub const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
+/// Label and annotation: the job that made a pod.
+pub const JOB_NAME: &str = "volcano.sh/job-name";
+/// Label: the namespace of that job.
+pub const JOB_NAMESPACE: &str = "volcano.sh/job-namespace";
+/// Label and annotation: the queue of that job.
+pub const QUEUE_NAME: &str = "volcano.sh/queue-name";
 /// Label and annotation: the task of the job that a pod belongs to.
 pub const TASK_SPEC: &str = "volcano.sh/task-spec";
 /// Label and annotation, on export: [`PodDef::index`].

@@ -12,13 +12,10 @@ use crate::model::{
     Job, Labels, Meta, Name, Pod, PodGroup,
     job::{JobStatus, TaskSpec},
     k8s,
-    pod::{GROUP_NAME, PREEMPTABLE, PodDef, TASK_SPEC},
+    pod::{GROUP_NAME, JOB_NAME, JOB_NAMESPACE, PREEMPTABLE, PodDef, QUEUE_NAME, TASK_SPEC},
     queue::or_default,
 };
 
-const JOB_NAME: &str = "volcano.sh/job-name";
-const JOB_NAMESPACE: &str = "volcano.sh/job-namespace";
-const QUEUE_NAME: &str = "volcano.sh/queue-name";
 const JOB_VERSION: &str = "volcano.sh/job-version";
 const RETRY_COUNT: &str = "volcano.sh/job-retry-count";
 const TEMPLATE_UID: &str = "volcano.sh/template-uid";

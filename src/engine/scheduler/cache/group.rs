@@ -11,7 +11,12 @@ use super::{
 };
 use crate::{
     engine::scheduler::vector::Vector,
-    model::{Labels, Name, Reason, Span, Time, Uid, job::JobSpec, k8s, queue::PodGroupSpec},
+    model::{
+        Labels, Name, Reason, Span, Time, Uid,
+        job::JobSpec,
+        k8s, pod,
+        queue::{PodGroupSpec, or_default},
+    },
 };
 
 pub type GroupId = usize;
@@ -230,10 +235,10 @@ impl Group {
         };
         let template = spec.tasks.iter().find(|spec| spec.name == *task);
         let mut labels = template.map(|task| task.template.metadata.labels.clone()).unwrap_or_default();
-        labels.set("volcano.sh/job-name", job.clone());
-        labels.set("volcano.sh/job-namespace", self.namespace.clone());
-        labels.set("volcano.sh/queue-name", crate::model::queue::or_default(&spec.queue));
-        labels.set(crate::model::pod::TASK_SPEC, task.clone());
+        labels.set(pod::JOB_NAME, job.clone());
+        labels.set(pod::JOB_NAMESPACE, self.namespace.clone());
+        labels.set(pod::QUEUE_NAME, or_default(&spec.queue));
+        labels.set(pod::TASK_SPEC, task.clone());
         labels
     }
 }
