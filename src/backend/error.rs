@@ -35,6 +35,9 @@ pub enum Error {
 
     #[error("the state folder {} was deleted", .0.display())]
     Gone(PathBuf),
+
+    #[error(transparent)]
+    Cluster(#[from] super::kubernetes::Error),
 }
 
 impl Error {

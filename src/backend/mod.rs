@@ -1,16 +1,19 @@
 //! The places that hold objects and run pods, behind one interface.
 
 mod error;
+pub mod kubernetes;
 pub mod local;
+mod recording;
 mod scope;
 pub mod simulated;
 mod submitter;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ops::Range, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 pub use error::{Error, Result};
+pub use recording::Recording;
 pub use scope::Scope;
 pub use submitter::Submitter;
 
@@ -51,6 +54,21 @@ pub trait Place: Send + Sync {
     fn read_log(&self, run: &PodRun, offset: u64, max: usize) -> Result<Vec<u8>>;
 
     fn log_length(&self, run: &PodRun) -> Result<u64>;
+
+    /// The bytes in the middle of a run's output that were dropped to keep it under its cap. They read as zeros.
+    fn log_gap(&self, _run: &PodRun) -> Result<Option<Range<u64>>> {
+        Ok(None)
+    }
+
+    /// The changes that the place has kept, or None if it keeps none.
+    fn recording(&self, _scope: &Scope) -> Result<Option<Recording>> {
+        Ok(None)
+    }
+
+    /// All that only a cluster has, if this is one.
+    fn cluster(&self) -> Option<&kubernetes::Cluster> {
+        None
+    }
 
     /// What running pods really use, by pod uid.
     fn usage(&self) -> Result<BTreeMap<Uid, Usage>>;

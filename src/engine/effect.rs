@@ -38,6 +38,17 @@ impl Effect {
         Self::SetStatus(object.uid(), Resource::<Spec, S>::wrap(status))
     }
 
+    /// The object that it is about, if that exists or is to be made.
+    pub fn subject<'a>(&'a self, world: &'a World) -> Option<&'a Object> {
+        match self {
+            Self::Create(object) => Some(object),
+            Self::Update(object) => world.object(object.uid()),
+            Self::SetStatus(uid, _) | Self::Terminate(uid) | Self::Remove(uid) => world.object(*uid),
+            Self::Bind { pod, .. } | Self::Stop { pod, .. } => world.object(*pod),
+            Self::Record(event) => world.object(event.about),
+        }
+    }
+
     /// Applies this to a world that is its own store: this machine's, a simulated one, or a copy.
     /// Returns the object that it touched. An effect that no longer applies does nothing.
     pub fn apply(self, world: &mut World, now: Time, store: &mut impl Store) -> Option<Object> {

@@ -5,12 +5,16 @@
 //! of the world: a new engine on the same world carries on where the last one stopped.
 
 pub mod controllers;
+mod duties;
 mod effect;
 pub mod scheduler;
+mod server;
 pub mod what_if;
 
+pub use duties::{Duties, Site};
 pub use effect::{Effect, Store, Touch};
 pub use scheduler::config::SchedulerConfig;
+pub use server::{Answer, Cause, Question, Rebuff};
 
 use crate::model::{Object, Time, World, pod::StopCause};
 use controllers::Controllers;
@@ -30,19 +34,23 @@ pub struct Tally {
 }
 
 impl Engine {
+    /// An engine for this machine.
     pub fn new(world: &World, config: &SchedulerConfig) -> Self {
-        let mut controllers = Controllers::default();
+        Self::with(world, config, Duties::default())
+    }
+
+    pub fn with(world: &World, config: &SchedulerConfig, duties: Duties) -> Self {
+        let scheduler = Scheduler::new(config).with_duties(&duties);
+        let mut controllers = Controllers::new(duties);
         for object in world.objects() {
             controllers.observe(world, object);
         }
-        Self { controllers, scheduler: Scheduler::new(config), tally: Tally::default() }
+        Self { controllers, scheduler, tally: Tally::default() }
     }
 
     /// An engine with no workspace behind it, whose Runs follow their annotations.
     pub fn simulated(world: &World, config: &SchedulerConfig) -> Self {
-        let mut engine = Self::new(world, config);
-        engine.controllers.pretend();
-        engine
+        Self::with(world, config, Duties { site: Site::Simulation, ..Duties::default() })
     }
 
     /// Notes that an object changed. The world already shows it, and lacks it if it was removed.
@@ -66,6 +74,21 @@ impl Engine {
             self.tally.evictions += u64::from(matches!(effect, Effect::Stop { cause: StopCause::Evicted, .. }));
         }
         effects
+    }
+
+    /// The look-ups that controllers wait for. There are none outside a cluster.
+    pub fn take_questions(&mut self) -> Vec<Question> {
+        self.controllers.take_questions()
+    }
+
+    pub fn answer(&mut self, world: &World, question: &Question, answer: Answer) {
+        self.controllers.answer(world, question, answer);
+    }
+
+    /// Notes that an effect was not carried out. Whoever wanted it looks again after a pause.
+    pub fn refused(&mut self, world: &World, effect: &Effect, rebuff: &Rebuff, now: Time) {
+        self.controllers.refused(world, effect, rebuff, now);
+        self.scheduler.refused(world, effect, now);
     }
 
     /// What was done since the last call.
@@ -95,22 +118,24 @@ impl Engine {
 
     /// When to step again if nothing changes before.
     pub fn next_wake(&self) -> Option<Time> {
-        self.controllers.next_wake()
+        self.controllers.next_wake().into_iter().chain(self.scheduler.next_wake()).min()
     }
 
     /// Whether [`Self::explain`] may have something new to write.
     pub fn owes_explanations(&self) -> bool {
-        self.scheduler.owes_explanations()
+        self.scheduler.owes_explanations() || self.controllers.admission.owes_explanations()
     }
 
     /// How many groups wait to be placed, which is what [`Self::explain`] costs.
     pub fn waiting(&self) -> usize {
-        self.scheduler.waiting()
+        self.scheduler.waiting() + self.controllers.admission.waiting()
     }
 
     /// The writes that may trail the work: why each group waits, and the queues' counters.
     /// Call it on a settled world, and settle again after applying its effects.
     pub fn explain(&mut self, world: &World, now: Time) -> Vec<Effect> {
-        self.scheduler.explain(world, now)
+        let mut effects = self.scheduler.explain(world, now);
+        effects.extend(self.controllers.explain(world, now));
+        effects
     }
 }

@@ -2,11 +2,13 @@
 //!
 //! The serde shape of each type is the stored format: add fields with defaults, never rename one.
 
+pub mod batch_job;
 pub mod dag;
 pub mod databricks;
 pub mod diagnostic;
 pub mod flow;
 pub mod job;
+pub mod kueue;
 pub mod manifest;
 pub mod meta;
 pub mod node;
@@ -16,9 +18,11 @@ pub mod quantity;
 pub mod queue;
 pub mod resources;
 pub mod schedule;
+pub mod spark;
 pub mod state;
 pub mod time;
 pub mod validate;
+pub mod wire;
 pub mod world;
 
 pub use k8s_openapi::api::core::v1 as k8s;

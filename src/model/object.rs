@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, Owner, Uid, databricks, flow, job, k8s, node, pod, queue, schedule};
+use super::{Meta, Owner, Uid, batch_job, databricks, flow, job, k8s, kueue, node, pod, queue, schedule, spark};
 
 /// An object: who it is, what is wanted, and what has happened.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,8 +60,8 @@ macro_rules! kinds {
         impl Kind {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
-            /// The word in a reference: `vcjob` in `vcjob/train`. It is also the stored name.
-            pub fn word(self) -> &'static str {
+            /// The name under which it is stored. No two kinds share one.
+            pub fn key(self) -> &'static str {
                 match self { $(Self::$kind => $word),* }
             }
 
@@ -125,6 +125,13 @@ macro_rules! kinds {
                 match self { $(Self::$kind(object) => serde_json::to_string(&object.status)),* }
             }
 
+            /// The spec and the status as plain data, in their stored shape.
+            pub fn spec_and_status(&self) -> serde_json::Result<(serde_json::Value, serde_json::Value)> {
+                match self {
+                    $(Self::$kind(object) => Ok((serde_json::to_value(&object.spec)?, serde_json::to_value(&object.status)?))),*
+                }
+            }
+
             pub fn from_json(kind: Kind, head: &str, status: &str) -> serde_json::Result<Self> {
                 match kind {
                     $(Kind::$kind => {
@@ -173,22 +180,54 @@ kinds! {
     Secret(node::SecretSpec, ()) = "secret", "v1", "Secret", true;
     Volume(k8s::PersistentVolumeSpec, ()) = "persistentvolume", "v1", "PersistentVolume", false;
     Claim(k8s::PersistentVolumeClaimSpec, node::ClaimStatus) = "persistentvolumeclaim", "v1", "PersistentVolumeClaim", true;
+    Service(k8s::ServiceSpec, ()) = "service", "v1", "Service", true;
+    ResourceFlavor(kueue::ResourceFlavorSpec, ()) = "resourceflavor", "kueue.x-k8s.io/v1beta2", "ResourceFlavor", false;
+    WorkloadPriorityClass(kueue::WorkloadPriorityClassSpec, ()) = "workloadpriorityclass", "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", false;
+    AdmissionCheck(kueue::AdmissionCheckSpec, kueue::AdmissionCheckStatus) = "admissioncheck", "kueue.x-k8s.io/v1beta2", "AdmissionCheck", false;
+    Cohort(kueue::CohortSpec, kueue::CohortStatus) = "cohort", "kueue.x-k8s.io/v1beta2", "Cohort", false;
+    ClusterQueue(kueue::ClusterQueueSpec, kueue::ClusterQueueStatus) = "clusterqueue", "kueue.x-k8s.io/v1beta2", "ClusterQueue", false;
+    LocalQueue(kueue::LocalQueueSpec, kueue::LocalQueueStatus) = "localqueue", "kueue.x-k8s.io/v1beta2", "LocalQueue", true;
     JobTemplate(job::JobSpec, job::JobTemplateStatus) = "jobtemplate", "flow.volcano.sh/v1alpha1", "JobTemplate", true;
     Djob(databricks::Spec, databricks::DjobStatus) = "djob", "databricks.microsoft.com/v1alpha1", "Djob", true;
     CronJob(schedule::CronJobSpec, schedule::ScheduleStatus) = "cronvcjob", "batch.volcano.sh/v1alpha1", "CronJob", true;
+    ScheduledSparkApp(spark::ScheduledSpec, spark::ScheduledStatus) = "scheduledsparkapp", "sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication", true;
     Flow(flow::FlowSpec, flow::FlowStatus) = "flow", "batchdeck.io/v1alpha1", "Flow", true;
     JobFlow(flow::JobFlowSpec, flow::FlowStatus) = "jobflow", "flow.volcano.sh/v1alpha1", "JobFlow", true;
     Step(flow::StepSpec, flow::StepStatus) = "step", "batchdeck.io/v1alpha1", "Step", true;
     Job(job::JobSpec, job::JobStatus) = "vcjob", "batch.volcano.sh/v1alpha1", "Job", true;
+    BatchJob(batch_job::BatchJobSpec, batch_job::BatchJobStatus) = "job", "batch/v1", "Job", true;
+    SparkApp(spark::KubeflowSpec, spark::KubeflowStatus) = "sparkapp", "sparkoperator.k8s.io/v1beta2", "SparkApplication", true;
+    ApacheSparkApp(spark::ApacheSpec, spark::ApacheStatus) = "apachesparkapp", "spark.apache.org/v1", "SparkApplication", true;
     Run(databricks::Spec, databricks::RunStatus) = "run", "databricks.microsoft.com/v1alpha1", "Run", true;
+    Workload(kueue::WorkloadSpec, kueue::WorkloadStatus) = "workload", "kueue.x-k8s.io/v1beta2", "Workload", true;
     PodGroup(queue::PodGroupSpec, queue::PodGroupStatus) = "podgroup", "scheduling.volcano.sh/v1beta1", "PodGroup", true;
     Pod(pod::PodDef, pod::PodStatus) = "pod", "v1", "Pod", true;
     Command(job::CommandSpec, ()) = "command", "bus.volcano.sh/v1alpha1", "Command", true;
 }
 
 impl Kind {
+    /// The word in a reference: `vcjob` in `vcjob/train`. Spark's two dialects share one.
+    pub fn word(self) -> &'static str {
+        if self == Self::ApacheSparkApp { Self::SparkApp.key() } else { self.key() }
+    }
+
+    /// The kind with this [`Self::key`].
     pub fn from_word(word: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|kind| kind.word() == word)
+        Self::ALL.iter().copied().find(|kind| kind.key() == word)
+    }
+
+    /// Its API group, which is empty for Kubernetes' core kinds.
+    pub fn group(self) -> &'static str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// An application of either dialect, or a schedule of them.
+    pub fn is_spark(self) -> bool {
+        matches!(self, Self::SparkApp | Self::ApacheSparkApp | Self::ScheduledSparkApp)
+    }
+
+    pub fn is_kueue(self) -> bool {
+        self.group() == Self::Workload.group()
     }
 
     /// Whether submitting it again updates it, as opposed to running something.
@@ -200,7 +239,12 @@ impl Kind {
                 | Self::JobFlow
                 | Self::Step
                 | Self::Job
+                | Self::BatchJob
+                | Self::SparkApp
+                | Self::ApacheSparkApp
+                | Self::ScheduledSparkApp
                 | Self::Run
+                | Self::Workload
                 | Self::PodGroup
                 | Self::Pod
                 | Self::Command

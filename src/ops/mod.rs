@@ -14,6 +14,7 @@ mod reference;
 mod submit;
 mod target;
 mod wait;
+pub mod what_if;
 mod why;
 
 use std::sync::Arc;

@@ -41,6 +41,21 @@ pub fn export(world: &World, object: &Object) -> Value {
             let kind = if secret.spec.type_.is_empty() { "Opaque" } else { &secret.spec.type_ };
             json!({"type": kind, "immutable": secret.spec.immutable.then_some(true), "data": data})
         }
+        Object::WorkloadPriorityClass(class) => json!(class.spec),
+        Object::Service(_)
+        | Object::ResourceFlavor(_)
+        | Object::AdmissionCheck(_)
+        | Object::Cohort(_)
+        | Object::ClusterQueue(_)
+        | Object::LocalQueue(_)
+        | Object::Workload(_)
+        | Object::BatchJob(_)
+        | Object::SparkApp(_)
+        | Object::ApacheSparkApp(_)
+        | Object::ScheduledSparkApp(_) => {
+            let (spec, status) = object.spec_and_status().unwrap_or_default();
+            json!({"spec": spec, "status": status})
+        }
         Object::Namespace(namespace) => parts(&namespace.spec, json!({"phase": "Active"})),
         Object::Volume(volume) => json!({"spec": volume.spec}),
         Object::Claim(claim) => {

@@ -3,15 +3,22 @@
 //! Everything here is a pure function of the world. It does no I/O, reads no clock and knows no
 //! screen, so the console and the commands always say the same.
 
+pub mod batch_job;
 pub mod databricks;
 mod describe;
 mod export;
-mod graph;
-mod nodes;
+pub mod filter;
+pub mod graph;
+pub mod kueue;
+pub mod nodes;
 mod note;
-mod queues;
+pub mod problems;
+pub mod queues;
+pub mod spark;
 mod standing;
 pub mod text;
+pub mod timeline;
+pub mod trends;
 mod workloads;
 
 pub use describe::describe;

@@ -1,5 +1,6 @@
 //! The loop around the engine, and the choice of a place to run it in.
 
+pub mod cluster;
 mod config;
 mod demo;
 mod driver;
@@ -17,9 +18,10 @@ use std::{
 
 use crate::{
     backend::{
-        Error, Place, Result,
+        Error, Place, Result, kubernetes,
         local::{Local, PodStore, StateFolder, supervisor},
     },
+    model::Name,
     settings::Folders,
 };
 use config::ConfigFile;
@@ -34,6 +36,10 @@ pub struct Options {
     pub demo: bool,
     /// Run the engine in this process: see [`Place::host_engine`].
     pub host_engine: bool,
+    /// A cluster, in place of this machine.
+    pub kube: Option<kubernetes::Choice>,
+    /// The names, beside `batchdeck`, that the engine's scheduler answers to on a cluster.
+    pub scheduler_names: Vec<Name>,
 }
 
 impl Options {
@@ -56,6 +62,9 @@ pub fn open(options: &Options) -> Result<Arc<dyn Place>> {
     if options.demo {
         return Ok(Arc::new(demo::Demo::open(options.read_only)?));
     }
+    if let Some(choice) = &options.kube {
+        return cluster::open(options, choice);
+    }
     let (folder, folders) = options.folders()?;
     let host = Box::new(hosts::InProcess::new(folder.clone(), folders));
     let place = Local::new(folder, options.read_only, host);
@@ -67,6 +76,13 @@ pub fn open(options: &Options) -> Result<Arc<dyn Place>> {
 
 /// `batchdeck engine`. `scheduler_config` replaces `scheduler.yaml`.
 pub fn run_engine(options: &Options, mode: EngineMode, scheduler_config: Option<&Path>) -> Result<()> {
+    if let Some(choice) = &options.kube {
+        return if options.read_only {
+            Err(Error::ReadOnly)
+        } else {
+            cluster::run_engine(options, choice, scheduler_config)
+        };
+    }
     let (folder, folders) = options.folders()?;
     let config = ConfigFile::new(&folders, scheduler_config);
     match mode {

@@ -33,7 +33,7 @@ impl FromSql for Time {
 
 impl ToSql for Kind {
     fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
-        self.word().to_sql(to)
+        self.key().to_sql(to)
     }
 }
 

@@ -17,13 +17,16 @@ const BATCH: usize = 64;
 pub enum Turn {
     /// Flows, schedules and Djobs.
     Owners,
-    /// Jobs, Runs and bare pods.
+    /// Jobs, Spark applications, Runs and bare pods.
     Jobs,
 }
 
 impl Turn {
     fn of(kind: Kind) -> Self {
-        if matches!(kind, Kind::Job | Kind::Pod | Kind::Run) { Self::Jobs } else { Self::Owners }
+        match kind {
+            Kind::Job | Kind::BatchJob | Kind::SparkApp | Kind::ApacheSparkApp | Kind::Pod | Kind::Run => Self::Jobs,
+            _ => Self::Owners,
+        }
     }
 }
 

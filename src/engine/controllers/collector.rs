@@ -48,7 +48,13 @@ fn stop_or_remove(pass: &mut Pass<'_>, uid: Uid) -> Vec<Uid> {
                 pass.effects.push(Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled });
             }
             // Marking them keeps their controllers from starting anything meanwhile.
-            Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::Run(_)
+            Object::Job(_)
+            | Object::BatchJob(_)
+            | Object::SparkApp(_)
+            | Object::ApacheSparkApp(_)
+            | Object::Flow(_)
+            | Object::JobFlow(_)
+            | Object::Run(_)
                 if member.meta().deleting.is_none() =>
             {
                 pass.effects.push(Effect::Terminate(member.uid()));

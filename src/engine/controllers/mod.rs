@@ -4,8 +4,10 @@
 //! is an index that makes a change cost its own size, and a new engine builds it again.
 
 pub mod actions;
+pub mod admission;
 mod agenda;
 mod bare_pod;
+pub mod batch_job;
 mod collector;
 mod command;
 pub mod cron;
@@ -13,35 +15,48 @@ pub mod databricks;
 mod flow;
 mod job;
 pub mod job_plugins;
+pub mod spark;
 
 use std::collections::BTreeSet;
 
-use super::Effect;
-use crate::model::{Kind, Object, Run, Time, Uid, World};
+use super::{Answer, Duties, Effect, Question, Rebuff, Site};
+use crate::model::{Kind, Object, Run, Span, Time, Uid, World};
 use agenda::{Agenda, Turn};
+
+/// How long a controller rests after one of its writes has failed.
+const REST: Span = Span::seconds(1);
 
 #[derive(Default)]
 pub struct Controllers {
+    duties: Duties,
     agenda: Agenda,
     commands: BTreeSet<Uid>,
     collector: collector::Collector,
+    kinds: ByKind,
+    pub(super) admission: admission::Admitter,
+}
+
+/// What the controllers of single objects remember.
+#[derive(Default)]
+struct ByKind {
     flows: flow::Flows,
     jobs: job::Jobs,
-    /// Whether the calls of Runs and Djobs are answered here, as there is no workspace.
-    pretends: bool,
+    batch_jobs: batch_job::BatchJobs,
+    spark: spark::Applications,
 }
 
 /// One round of reconciling: what it reads, and where its decisions go.
 struct Pass<'a> {
     world: &'a World,
     now: Time,
+    duties: &'a Duties,
     effects: Vec<Effect>,
     agenda: &'a mut Agenda,
 }
 
 impl Controllers {
-    pub fn pretend(&mut self) {
-        self.pretends = true;
+    pub fn new(duties: Duties) -> Self {
+        Self { duties, ..Self::default() }
     }
 
     /// Notes that an object changed. The world already shows it, and lacks it if it was removed.
@@ -51,18 +66,28 @@ impl Controllers {
         if meta.deleting.is_some() {
             self.collector.observe(world, object);
         }
+        let ByKind { flows, jobs, batch_jobs, spark } = &mut self.kinds;
+        self.admission.observe(world, object);
+        batch_jobs.observe(world, object);
+        spark.observe(world, object, &mut self.agenda);
         match object {
-            Object::Pod(_) | Object::PodGroup(_) => self.jobs.observe_part(world, object),
-            Object::Job(_) | Object::Run(_) | Object::Step(_) => self.flows.observe_part(world, object),
-            Object::JobTemplate(_) => self.flows.observe_template(&mut self.agenda),
-            Object::Command(_) => {
+            Object::Pod(_) | Object::PodGroup(_) => jobs.observe_part(world, object),
+            Object::Job(_) | Object::Run(_) | Object::Step(_) | Object::SparkApp(_) => {
+                flows.observe_part(world, object)
+            }
+            Object::JobTemplate(_) => flows.observe_template(&mut self.agenda),
+            Object::Command(_) if self.duties.serves(Kind::Command) => {
                 self.commands.insert(meta.uid);
             }
             _ => {}
         }
         let is_bare_pod = kind == Kind::Pod && meta.owner.is_none();
         if is_bare_pod
-            || matches!(kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob | Kind::Run | Kind::Djob)
+            || kind.is_spark()
+            || matches!(
+                kind,
+                Kind::Job | Kind::BatchJob | Kind::Flow | Kind::JobFlow | Kind::CronJob | Kind::Run | Kind::Djob
+            )
         {
             self.agenda.wake(kind, meta.uid);
         }
@@ -73,7 +98,7 @@ impl Controllers {
 
     /// Reconciles what has changed or come due. No effects means that all have settled.
     pub fn reconcile(&mut self, world: &World, now: Time) -> Vec<Effect> {
-        let mut pass = Pass { world, now, effects: Vec::new(), agenda: &mut self.agenda };
+        let mut pass = Pass { world, now, duties: &self.duties, effects: Vec::new(), agenda: &mut self.agenda };
         command::carry_out_next(&mut pass, &mut self.commands);
         if pass.effects.is_empty() {
             self.collector.collect(&mut pass);
@@ -86,38 +111,77 @@ impl Controllers {
                 }
                 for uid in batch {
                     match world.object(uid) {
-                        Some(remote @ (Object::Run(_) | Object::Djob(_))) => {
-                            pass.reconcile_remote(remote, self.pretends)
-                        }
-                        _ => pass.reconcile(uid, &mut self.jobs, &mut self.flows),
+                        // A Job that Kubernetes runs may still be ours to admit.
+                        Some(other) if !self.duties.serves(other.kind()) && other.kind() != Kind::BatchJob => {}
+                        Some(remote @ (Object::Run(_) | Object::Djob(_))) => pass.reconcile_remote(remote),
+                        _ => pass.reconcile(uid, &mut self.kinds),
                     }
                 }
             }
         }
+        if pass.effects.is_empty() && self.duties.serves(Kind::Workload) {
+            self.admission.cycle(&mut pass);
+        }
         pass.effects
     }
 
+    /// Why each Workload waits, and the counters of Kueue's queues.
+    pub fn explain(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        let mut pass = Pass { world, now, duties: &self.duties, effects: Vec::new(), agenda: &mut self.agenda };
+        self.admission.explain(&mut pass);
+        pass.effects
+    }
+
+    pub fn take_questions(&mut self) -> Vec<Question> {
+        self.kinds.spark.take_questions()
+    }
+
+    pub fn answer(&mut self, world: &World, question: &Question, answer: Answer) {
+        self.kinds.spark.answer(question, answer);
+        if let Some(asker) = world.object(question.about) {
+            self.agenda.wake(asker.kind(), asker.uid());
+        }
+    }
+
+    pub fn refused(&mut self, world: &World, effect: &Effect, rebuff: &Rebuff, now: Time) {
+        self.kinds.spark.refused(world, effect, rebuff, now);
+        let Some(object) = effect.subject(world) else { return };
+        self.admission.observe(world, object);
+        if world.object(object.uid()).is_some() {
+            self.agenda.wake_at(object.kind(), object.uid(), now + REST);
+        }
+        let mut owner = object.meta().owner.as_ref();
+        for _ in 0..2 {
+            let Some(next) = owner else { break };
+            self.agenda.wake_at(next.kind, next.uid, now + REST);
+            owner = world.object(next.uid).and_then(|owner| owner.meta().owner.as_ref());
+        }
+    }
+
     pub fn next_wake(&self) -> Option<Time> {
-        self.agenda.next_alarm()
+        let admission = self.admission.next_wake().filter(|_| self.duties.serves(Kind::Workload));
+        self.agenda.next_alarm().into_iter().chain(admission).min()
     }
 }
 
 impl Pass<'_> {
-    fn reconcile_remote(&mut self, remote: &Object, pretends: bool) {
+    fn reconcile_remote(&mut self, remote: &Object) {
         let before = self.effects.len();
         if let Some(run) = self.world.get::<Run>(remote.uid()).filter(|run| run.meta.deleting.is_none()) {
             databricks::run::reconcile(self, run);
         }
-        if pretends && self.effects.len() == before {
+        if self.duties.site == Site::Simulation && self.effects.len() == before {
             databricks::pretend(self, remote);
         }
     }
 
-    fn reconcile(&mut self, uid: Uid, jobs: &mut job::Jobs, flows: &mut flow::Flows) {
+    fn reconcile(&mut self, uid: Uid, ByKind { flows, jobs, batch_jobs, spark }: &mut ByKind) {
         let (world, now) = (self.world, self.now);
         match world.object(uid).filter(|object| object.meta().deleting.is_none()) {
             Some(Object::Job(job)) => jobs.reconcile(self, job),
+            Some(Object::BatchJob(job)) => batch_jobs.reconcile(self, job),
             Some(Object::Pod(pod)) => bare_pod::reconcile(self, pod),
+            Some(application) if application.kind().is_spark() => spark.reconcile(self, application),
             Some(schedule) if schedule.schedule().is_some() => {
                 if let Some(due) = cron::reconcile(world, schedule, now, &mut self.effects) {
                     self.agenda.wake_at(schedule.kind(), uid, due);
@@ -128,6 +192,8 @@ impl Pass<'_> {
             None => {
                 jobs.forget(uid);
                 flows.forget(uid);
+                batch_jobs.forget(uid);
+                spark.forget(uid);
             }
         }
     }

@@ -32,7 +32,7 @@ use self::{
     reservation::Reservation,
     session::Session,
 };
-use super::Effect;
+use super::{Duties, Effect};
 use crate::model::{Object, PodGroup, Time, Uid, World};
 
 pub struct Scheduler {
@@ -69,6 +69,22 @@ impl Scheduler {
             tenant: None,
             owes_explanations: true,
         }
+    }
+
+    pub fn with_duties(self, _duties: &Duties) -> Self {
+        self
+    }
+
+    pub fn refused(&mut self, world: &World, effect: &Effect, _now: Time) {
+        if let Effect::Bind { pod, .. } | Effect::Stop { pod, .. } = effect
+            && let Some(pod) = world.object(*pod)
+        {
+            self.observe(world, pod);
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        None
     }
 
     /// Also undoes a bind that failed: the pod is seen with no node, and goes back in line.

@@ -254,6 +254,9 @@ impl Object {
                 PodPhase::Failed => State::Failed,
                 PodPhase::Pending | PodPhase::Running => return None,
             },
+            Self::BatchJob(_) => return crate::model::batch_job::outcome(self),
+            Self::SparkApp(_) | Self::ApacheSparkApp(_) => return crate::model::spark::outcome(self),
+            Self::Workload(_) => return crate::model::kueue::outcome(self),
             _ => return None,
         };
         state.is_finished().then_some(state)

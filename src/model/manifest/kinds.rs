@@ -32,6 +32,8 @@ const SUPPORTING_CORE_KINDS: [&str; 7] =
 /// API groups that references can name, though nothing here runs them.
 const FOREIGN_GROUPS: [&str; 4] =
     ["databricks.microsoft.com", "kueue.x-k8s.io", "spark.apache.org", "sparkoperator.k8s.io"];
+/// Older versions that are read beside a kind's own.
+const OLDER_VERSIONS: [&str; 2] = ["kueue.x-k8s.io/v1beta1", "spark.apache.org/v1beta1"];
 
 /// The kind to load a document as, or else a warning that skips it or an error that refuses it.
 pub fn identify(node: Node<'_>, purpose: Purpose) -> Result<Kind, Diagnostic> {
@@ -41,7 +43,10 @@ pub fn identify(node: Node<'_>, purpose: Purpose) -> Result<Kind, Diagnostic> {
     }
     let text = |field| node.get(field).and_then(Node::text).ok_or_else(|| missing(node, field));
     let (name, version) = (text("kind")?, text("apiVersion")?);
-    if let Some(kind) = loadable().find(|kind| kind.manifest_kind() == name && kind.api_version() == version) {
+    let is_served = |kind: &Kind| {
+        kind.api_version() == version || OLDER_VERSIONS.contains(&version) && kind.group() == group_of(version)
+    };
+    if let Some(kind) = loadable().filter(is_served).find(|kind| kind.manifest_kind() == name) {
         return Ok(kind);
     }
 
@@ -54,17 +59,18 @@ pub fn identify(node: Node<'_>, purpose: Purpose) -> Result<Kind, Diagnostic> {
         return Err(Diagnostic::warning(format!("{title} is skipped: it has no use outside a cluster")).field("kind"));
     }
     let cannot_run = format!("{title} ({version}) is of a kind that batchdeck cannot run");
-    if FOREIGN_GROUPS.contains(&group) || (version, name) == ("batch/v1", "Job") {
+    let in_group = || loadable().filter(|kind| kind.group() == group);
+    if FOREIGN_GROUPS.contains(&group) && in_group().all(|kind| kind.manifest_kind() != name) {
         let diagnostic = match purpose {
             Purpose::Check => Diagnostic::warning(format!("{cannot_run}, so it was not checked")),
-            Purpose::Run | Purpose::Simulate => Diagnostic::error(cannot_run),
+            Purpose::Run | Purpose::Simulate | Purpose::Cluster => Diagnostic::error(cannot_run),
         };
         return Err(diagnostic.field("kind").help(REWRITE));
     }
 
-    let in_group = || loadable().filter(|kind| group_of(kind.api_version()) == group).map(Kind::manifest_kind);
-    let same_name = loadable().find(|kind| kind.manifest_kind() == name).filter(|_| version != "batch/v1");
-    Err(match (same_name, closest(name, in_group())) {
+    let same_name =
+        in_group().chain(loadable()).find(|kind| kind.manifest_kind() == name).filter(|_| version != "batch/v1");
+    Err(match (same_name, closest(name, in_group().map(Kind::manifest_kind))) {
         (Some(kind), _) => Diagnostic::error(format!("`{version}` is not the API version of a {name}"))
             .field("apiVersion")
             .help(format!("write `{}`", kind.api_version())),
@@ -77,9 +83,9 @@ pub fn identify(node: Node<'_>, purpose: Purpose) -> Result<Kind, Diagnostic> {
 
 const REWRITE: &str = "write it as a Volcano Job, a Volcano CronJob or a Flow, or take it out of this submission";
 
-/// A step is made by its flow, never written.
+/// A step is made by its flow, and a Service matters only to the controller that made it.
 fn loadable() -> impl Iterator<Item = Kind> {
-    Kind::ALL.iter().copied().filter(|&kind| kind != Kind::Step)
+    Kind::ALL.iter().copied().filter(|&kind| !matches!(kind, Kind::Step | Kind::Service))
 }
 
 fn group_of(api_version: &str) -> &str {

@@ -14,6 +14,7 @@ use std::{fmt, path::Path, sync::Arc};
 
 pub(crate) use decode::{Rules, decode};
 pub use input::read;
+pub(crate) use objects::Reader;
 pub(crate) use parse::parse;
 pub(crate) use tree::{Node, Shape};
 use tree::{NodeId, Tree};

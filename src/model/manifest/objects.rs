@@ -111,15 +111,16 @@ fn hide_key(secret: Node<'_>, problem: &mut Diagnostic) {
     *problem = secret.locate(hidden).field(field);
 }
 
-struct Reader<'a> {
-    node: Node<'a>,
-    rules: Rules,
-    found: &'a mut Diagnostics,
+/// Decodes the parts of one document.
+pub(crate) struct Reader<'a> {
+    pub node: Node<'a>,
+    pub rules: Rules,
+    pub found: &'a mut Diagnostics,
 }
 
 impl Reader<'_> {
     /// One field of the envelope.
-    fn part<T: DeserializeOwned + Default>(&mut self, field: &str) -> Option<T> {
+    pub fn part<T: DeserializeOwned + Default>(&mut self, field: &str) -> Option<T> {
         match self.node.get(field) {
             Some(part) => decode(part, &Path::Root.key(field), self.rules, self.found),
             None => Some(T::default()),
@@ -127,38 +128,59 @@ impl Reader<'_> {
     }
 
     /// All that is not the envelope.
-    fn body<T: DeserializeOwned>(&mut self) -> Option<T> {
+    pub fn body<T: DeserializeOwned>(&mut self) -> Option<T> {
         decode(self.node, &Path::Root, self.rules, self.found)
     }
 
-    fn spec<T: DeserializeOwned + Default>(&mut self) -> Option<T> {
+    pub fn spec<T: DeserializeOwned + Default>(&mut self) -> Option<T> {
         self.body().map(|body: Body<T>| body.spec)
     }
 
+    /// An object that is all in its `spec`. Its metadata comes later.
+    pub fn resource<Spec: DeserializeOwned + Default, Status: Default>(
+        &mut self,
+    ) -> Option<Arc<Resource<Spec, Status>>> {
+        self.spec().map(Self::new_resource)
+    }
+
+    pub fn new_resource<Spec, Status: Default>(spec: Spec) -> Arc<Resource<Spec, Status>> {
+        Arc::new(Resource::new(Meta::default(), spec))
+    }
+
     fn object(&mut self, kind: Kind) -> Option<Object> {
-        fn new<Spec, Status: Default>(spec: Spec) -> Arc<Resource<Spec, Status>> {
-            Arc::new(Resource::new(Meta::default(), spec))
-        }
         Some(match kind {
             Kind::Node => self.node()?.into(),
-            Kind::PriorityClass => Object::PriorityClass(new(self.body()?)),
-            Kind::Queue => Object::Queue(new(self.spec()?)),
-            Kind::Namespace => Object::Namespace(new(self.spec()?)),
-            Kind::ConfigMap => Object::ConfigMap(new(self.body()?)),
-            Kind::Secret => Object::Secret(new(self.secret()?)),
-            Kind::Volume => Object::Volume(new(self.spec()?)),
-            Kind::Claim => Object::Claim(new(self.spec()?)),
-            Kind::JobTemplate => Object::JobTemplate(new(self.spec()?)),
-            Kind::CronJob => Object::CronJob(new(self.spec()?)),
-            Kind::Flow => Object::Flow(new(self.spec()?)),
-            Kind::JobFlow => Object::JobFlow(new(self.job_flow()?)),
-            Kind::Job => Object::Job(new(self.spec()?)),
-            Kind::Run => Object::Run(new(self.spec()?)),
-            Kind::Djob => Object::Djob(new(self.spec()?)),
-            Kind::PodGroup => Object::PodGroup(new(self.spec()?)),
-            Kind::Pod => Object::Pod(new(PodDef { shared: self.spec()?, attempt: 1, ..PodDef::default() })),
-            Kind::Command => Object::Command(new(self.body()?)),
-            Kind::Step => return None,
+            Kind::PriorityClass => Object::PriorityClass(Self::new_resource(self.body()?)),
+            Kind::Queue => Object::Queue(self.resource()?),
+            Kind::Namespace => Object::Namespace(self.resource()?),
+            Kind::ConfigMap => Object::ConfigMap(Self::new_resource(self.body()?)),
+            Kind::Secret => Object::Secret(Self::new_resource(self.secret()?)),
+            Kind::Volume => Object::Volume(self.resource()?),
+            Kind::Claim => Object::Claim(self.resource()?),
+            Kind::JobTemplate => Object::JobTemplate(self.resource()?),
+            Kind::CronJob => Object::CronJob(self.resource()?),
+            Kind::Flow => Object::Flow(self.resource()?),
+            Kind::JobFlow => Object::JobFlow(Self::new_resource(self.job_flow()?)),
+            Kind::Job => Object::Job(self.resource()?),
+            Kind::Run => Object::Run(self.resource()?),
+            Kind::Djob => Object::Djob(self.resource()?),
+            Kind::PodGroup => Object::PodGroup(self.resource()?),
+            Kind::Pod => {
+                Object::Pod(Self::new_resource(PodDef { shared: self.spec()?, attempt: 1, ..PodDef::default() }))
+            }
+            Kind::Command => Object::Command(Self::new_resource(self.body()?)),
+            Kind::BatchJob => Object::BatchJob(self.resource()?),
+            Kind::SparkApp => Object::SparkApp(self.resource()?),
+            Kind::ApacheSparkApp => Object::ApacheSparkApp(self.resource()?),
+            Kind::ScheduledSparkApp => Object::ScheduledSparkApp(self.resource()?),
+            Kind::ResourceFlavor
+            | Kind::WorkloadPriorityClass
+            | Kind::AdmissionCheck
+            | Kind::Cohort
+            | Kind::ClusterQueue
+            | Kind::LocalQueue
+            | Kind::Workload => model::kueue::read(self, kind)?,
+            Kind::Step | Kind::Service => return None,
         })
     }
 

@@ -3,16 +3,19 @@
 //! A check reports a field's path. The loader turns that into a line, so the same checks serve a
 //! file and an object that was built in code.
 
+mod batch_job;
 mod cluster;
 mod databricks;
 mod defaults;
 mod flow;
 mod graph;
 mod job;
+mod kueue;
 mod names;
 mod pod;
 mod queue;
 mod schedule;
+mod spark;
 
 use rustc_hash::FxHashSet;
 
@@ -36,6 +39,8 @@ pub enum Purpose {
     Simulate,
     /// Only to check: a kind that could run elsewhere is a warning.
     Check,
+    /// To send to a Kubernetes cluster, whose kubelets run the pods.
+    Cluster,
 }
 
 /// Applies the defaults to an object and checks it. Each diagnostic has a field but no position.
@@ -70,7 +75,16 @@ pub fn admit(object: &mut Object, purpose: Purpose) -> Diagnostics {
         Object::JobFlow(flow) => check.job_flow(spec, &flow.spec, name_length),
         Object::Run(run) => check.databricks_run(spec, &run.spec, true),
         Object::Djob(job) => check.djob(spec, &job.spec),
-        Object::Namespace(_) | Object::Claim(_) | Object::Step(_) => {}
+        Object::BatchJob(job) => check.batch_job(spec, job),
+        Object::SparkApp(_) | Object::ApacheSparkApp(_) | Object::ScheduledSparkApp(_) => check.spark(spec, object),
+        Object::ResourceFlavor(_)
+        | Object::WorkloadPriorityClass(_)
+        | Object::AdmissionCheck(_)
+        | Object::Cohort(_)
+        | Object::ClusterQueue(_)
+        | Object::LocalQueue(_)
+        | Object::Workload(_) => check.kueue(spec, object),
+        Object::Namespace(_) | Object::Claim(_) | Object::Service(_) | Object::Step(_) => {}
     }
     defaults::claim_volumes(object);
     check.found
@@ -87,7 +101,7 @@ pub fn against(world: &World, documents: &[Document]) -> Diagnostics {
 pub(super) fn together(documents: &[Document], purpose: Purpose) -> Vec<Diagnostic> {
     let appears = |document: &Document| match purpose {
         Purpose::Simulate => document.object.meta().annotations.value(SUBMIT_AT).and_then(|at| at.parse().ok()),
-        Purpose::Run | Purpose::Check => None,
+        Purpose::Run | Purpose::Check | Purpose::Cluster => None,
     };
     let appears = |document: &Document| appears(document).unwrap_or(Span::ZERO);
     let mut found = Vec::new();

@@ -14,8 +14,11 @@ pub use flow::cancel_step;
 pub(super) use job::{complete, restart};
 pub use set::{Setting, set};
 
-use crate::engine::{Effect, controllers::databricks::run};
-use crate::model::{Name, Node, Object, Pod, PodGroup, State, Time, World, flow::STEP, pod::StopCause, queue::ROOT};
+use super::{admission, batch_job, databricks::run, spark};
+use crate::engine::Effect;
+use crate::model::{
+    Kind, Name, Node, Object, Pod, PodGroup, State, Time, World, flow::STEP, pod::StopCause, queue::ROOT,
+};
 
 /// Why an action does not apply, as a sentence for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,9 +43,32 @@ pub struct Retry {
     pub stays: Vec<Name>,
 }
 
+/// An action, for the controllers that define their own.
+#[derive(Clone, Copy, Debug)]
+pub enum Verb<'a> {
+    Cancel,
+    Retry,
+    Suspend,
+    Resume,
+    Delete,
+    Set(&'a [Setting]),
+}
+
+/// What the object's own controller makes of an action, if it has a rule for it.
+fn own_rule(world: &World, object: &Object, verb: Verb<'_>, now: Time) -> Option<Outcome> {
+    admission::act(world, object, verb, now).or_else(|| match object.kind() {
+        Kind::BatchJob => batch_job::act(world, object, verb, now),
+        kind if kind.is_spark() => spark::act(world, object, verb, now),
+        _ => None,
+    })
+}
+
 /// Stops a workload for good, and keeps its record.
 pub fn cancel(world: &World, object: &Object, now: Time) -> Outcome {
     unfinished(object)?;
+    if let Some(outcome) = own_rule(world, object, Verb::Cancel, now).filter(|_| object.meta().deleting.is_none()) {
+        return outcome;
+    }
     match object {
         _ if object.meta().deleting.is_some() => Ok(Vec::new()),
         _ if object.schedule().is_some() => {
@@ -63,6 +89,15 @@ pub fn cancel(world: &World, object: &Object, now: Time) -> Outcome {
 pub fn retry(world: &World, object: &Object, step: Option<&str>, now: Time) -> Result<Retry, Refusal> {
     staying(object)?;
     let own_step = object.meta().annotations.value(STEP).filter(|_| flow_of(world, object).is_ok());
+    if step.is_none()
+        && let Some(outcome) = own_rule(world, object, Verb::Retry, now)
+    {
+        let effects = outcome?;
+        if own_step.is_some() {
+            return retry(world, flow_of(world, object)?, own_step, now);
+        }
+        return Ok(Retry { effects, ..Retry::default() });
+    }
     match (object, step) {
         _ if object.schedule().is_some() => refuse(object, "is a schedule: retry one of its runs"),
         (Object::Flow(_) | Object::JobFlow(_), step) => flow::retry(world, object, step, now),
@@ -93,6 +128,9 @@ pub fn retry(world: &World, object: &Object, step: Option<&str>, now: Time) -> R
 pub fn suspend(world: &World, object: &Object, now: Time) -> Outcome {
     unfinished(object)?;
     staying(object)?;
+    if let Some(outcome) = own_rule(world, object, Verb::Suspend, now) {
+        return outcome;
+    }
     match object {
         _ if object.schedule().is_some() => Ok(pause_schedule(object, true)),
         Object::Job(job) => job::suspend(world, job, now).map_or_else(|| refuse(object, "is already ending"), Ok),
@@ -111,6 +149,9 @@ pub fn suspend(world: &World, object: &Object, now: Time) -> Outcome {
 pub fn resume(world: &World, object: &Object, now: Time) -> Outcome {
     unfinished(object)?;
     staying(object)?;
+    if let Some(outcome) = own_rule(world, object, Verb::Resume, now) {
+        return outcome;
+    }
     match object {
         _ if object.schedule().is_some() => Ok(pause_schedule(object, false)),
         Object::Job(job) => job::resume(world, job, now).map_or_else(|| refuse(object, "is not suspended"), Ok),
@@ -124,6 +165,9 @@ pub fn resume(world: &World, object: &Object, now: Time) -> Outcome {
 
 /// Marks an object. It goes, with all that it owns, once its pods have stopped.
 pub fn delete(world: &World, object: &Object) -> Outcome {
+    if let Some(outcome) = own_rule(world, object, Verb::Delete, object.meta().created) {
+        return outcome;
+    }
     let owned = object.meta().owner.as_ref();
     match (object, owned) {
         (Object::Queue(queue), _) => queue::check_unused(world, queue).or_else(|why| refuse(object, &why))?,
@@ -144,7 +188,7 @@ pub fn delete(world: &World, object: &Object) -> Outcome {
     Ok(effects)
 }
 
-fn refuse<T>(object: &Object, why: &str) -> Result<T, Refusal> {
+pub(super) fn refuse<T>(object: &Object, why: &str) -> Result<T, Refusal> {
     Err(Refusal::NotAllowed(format!("{} {why}", object.reference())))
 }
 

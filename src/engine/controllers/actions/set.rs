@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Outcome, Refusal, job_of, refuse, staying, unfinished};
+use super::{Outcome, Refusal, Verb, job_of, own_rule, refuse, staying, unfinished};
 use crate::engine::{Effect, controllers::bare_pod::QUEUE_NAME};
 use crate::model::{
     Name, Object, Pod, PodGroup, Resource, World,
@@ -34,6 +34,9 @@ pub enum Setting {
 pub fn set(world: &World, object: &Object, settings: &[Setting]) -> Outcome {
     unfinished(object)?;
     staying(object)?;
+    if let Some(outcome) = own_rule(world, object, Verb::Set(settings), object.meta().created) {
+        return outcome;
+    }
     if let Object::Step(_) = object {
         return set(world, job_of(world, object)?, settings);
     }

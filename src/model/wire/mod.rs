@@ -1,0 +1,1 @@
+//! Objects in the shape that an API server holds them.
