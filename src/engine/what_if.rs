@@ -1,10 +1,14 @@
-//! What-if: one change, run by the real engine on a copy of the world.
+//! What-if: changes, run by the real engine on a copy of the world.
+//!
+//! On the copy, a pod starts and stops the moment it is told to. A forecast then lets running work
+//! end as estimated, one end after another, and notes who starts when.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Effect, Engine, SchedulerConfig, Store, Touch};
 use crate::model::{
     Event, Job, Kind, Object, Pod, PodGroup, Span, Time, Uid, World,
+    job::TIMEOUT,
     meta::USUAL_DURATION,
     pod::{PodPhase, PodStatus, StopCause},
     queue::Verdict,
@@ -12,6 +16,8 @@ use crate::model::{
 
 /// How many ends of running work a forecast looks through before it gives up.
 const HORIZON: usize = 2_000;
+/// How many waiting groups are given a place in line. Each costs a look at those ahead of it.
+const MOST_PLACED: usize = 200;
 
 /// What would follow at once from a change. Pods that are told to stop are taken to have stopped.
 pub struct Outcome {
@@ -19,7 +25,7 @@ pub struct Outcome {
     pub world: World,
     /// The objects that the change itself created, in order.
     pub created: Vec<Uid>,
-    /// The jobs, bare pods and bare PodGroups that had pods bound.
+    /// The jobs, applications, bare pods and bare PodGroups that had pods bound.
     pub started: Vec<Uid>,
     /// Those that had pods evicted.
     pub evicted: Vec<Uid>,
@@ -27,23 +33,8 @@ pub struct Outcome {
 
 pub fn run(world: &World, config: &SchedulerConfig, now: Time, change: Vec<Effect>) -> Outcome {
     let mut copy = Rehearsal::new(world, config, now);
-    let mut created = Vec::new();
-    for effect in change {
-        let creates = matches!(effect, Effect::Create(_));
-        if let Some(object) = effect.apply(&mut copy.world, now, &mut copy.ledger) {
-            copy.engine.observe(&copy.world, &object);
-            created.extend(creates.then(|| object.uid()));
-        }
-    }
-    copy.settle();
-    copy.explain();
-    let Rehearsal { world, ledger, .. } = copy;
-    Outcome {
-        world,
-        created,
-        started: ledger.started.into_iter().collect(),
-        evicted: ledger.evicted.into_iter().collect(),
-    }
+    copy.change(change);
+    copy.finish()
 }
 
 /// Where a waiting job stands.
@@ -55,30 +46,65 @@ pub struct Outlook {
     pub position: Option<usize>,
     /// When it starts if running work ends as estimated. None if that hangs on work with no estimate.
     pub eta: Option<Time>,
+    /// When it starts if all work runs to its time limit. None if that hangs on work with no limit.
+    pub by: Option<Time>,
 }
 
 /// Explains a job, bare pod or PodGroup. None if the scheduler is not what holds it back.
 pub fn outlook(world: &World, config: &SchedulerConfig, now: Time, workload: &Object) -> Option<Outlook> {
     let workload = match workload {
         Object::PodGroup(group) => group.meta.owner_uid().unwrap_or(group.uid()),
-        Object::Pod(pod) => workload_of(world, pod),
+        Object::Pod(pod) => uid_of_workload(world, pod),
         other => other.uid(),
     };
-    let mut copy = Rehearsal::new(world, config, now);
-    copy.settle();
+    let mut copy = Rehearsal::settled(world, config, now);
     copy.explain();
     let standing = copy.engine.scheduler.standing(&copy.world, now, workload)?;
     let group = copy.world.get::<PodGroup>(workload).or_else(|| copy.world.owned(workload).next())?;
     let verdict = group.status.verdict.clone()?;
-    let eta = standing.position.and_then(|_| copy.forecast(workload));
-    Some(Outlook { verdict, holders: standing.holders, position: standing.position, eta })
+    let start = |mut copy: Rehearsal, length: Length| copy.forecast(length, Some(workload)).remove(&workload);
+    let eta = standing.position.and_then(|_| start(copy, expected_duration));
+    let by = eta.and_then(|eta| Some(start(Rehearsal::settled(world, config, now), time_limit)?.max(eta)));
+    Some(Outlook { verdict, holders: standing.holders, position: standing.position, eta, by })
 }
 
-/// The real engine on a copy of the world, with pods that start and stop the moment they are told to.
-struct Rehearsal {
+/// What lies ahead of one piece of waiting work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Prospect {
+    /// Its place in its queue's line, from 1.
+    pub position: Option<usize>,
+    /// When it starts if running work ends as estimated.
+    pub eta: Option<Time>,
+}
+
+/// The prospects of all waiting work that has any, from one forecast.
+pub fn prospects(world: &World, config: &SchedulerConfig, now: Time) -> BTreeMap<Uid, Prospect> {
+    let mut copy = Rehearsal::settled(world, config, now);
+    copy.explain();
+    let mut prospects = BTreeMap::<Uid, Prospect>::new();
+    for group in copy.world.all::<PodGroup>().filter(|group| group.status.verdict.is_some()).take(MOST_PLACED) {
+        let workload = group.meta.owner_uid().unwrap_or(group.uid());
+        if let Some(standing) = copy.engine.scheduler.standing(&copy.world, now, workload) {
+            prospects.entry(workload).or_default().position = standing.position;
+        }
+    }
+    for (workload, eta) in copy.forecast(expected_duration, None) {
+        prospects.entry(workload).or_default().eta = Some(eta);
+    }
+    // A running job that grows does not wait, and what only the copy has made has no name outside it.
+    prospects.retain(|&uid, _| {
+        let family = world.family(uid);
+        !family.is_empty() && !family.iter().any(|member| matches!(member, Object::Pod(pod) if pod.is_alive()))
+    });
+    prospects
+}
+
+/// The real engine on a copy of the world. Changes pile up unseen by it until [`Self::finish`].
+pub struct Rehearsal {
     world: World,
     engine: Engine,
     ledger: Ledger,
+    created: Vec<Uid>,
     now: Time,
 }
 
@@ -87,6 +113,8 @@ struct Ledger {
     last_uid: u128,
     /// The pods that were bound or told to stop, and have not yet done so.
     due: BTreeSet<Uid>,
+    /// The pods that were bound since a forecast last looked.
+    bound: Vec<Uid>,
     started: BTreeSet<Uid>,
     evicted: BTreeSet<Uid>,
 }
@@ -99,11 +127,14 @@ impl Store for Ledger {
 
     fn touched(&mut self, world: &World, object: &Object, touch: Touch) {
         let Object::Pod(pod) = object else { return };
-        if touch == Touch::Status && is_due(pod) {
+        if touch != Touch::Remove && is_due(pod) {
             self.due.insert(pod.uid());
             match pod.status.stopping {
-                None => drop(self.started.insert(workload_of(world, pod))),
-                Some(StopCause::Evicted) => drop(self.evicted.insert(workload_of(world, pod))),
+                None => {
+                    self.started.insert(uid_of_workload(world, pod));
+                    self.bound.push(pod.uid());
+                }
+                Some(StopCause::Evicted) => drop(self.evicted.insert(uid_of_workload(world, pod))),
                 Some(_) => {}
             }
         }
@@ -112,12 +143,44 @@ impl Store for Ledger {
     fn record(&mut self, _: &World, _: Event) {}
 }
 
+/// How long a pod runs, for a forecast.
+type Length = fn(&World, &Pod) -> Option<Span>;
+
 impl Rehearsal {
-    fn new(world: &World, config: &SchedulerConfig, now: Time) -> Self {
+    pub fn new(world: &World, config: &SchedulerConfig, now: Time) -> Self {
         let newest = Kind::ALL.iter().filter_map(|&kind| world.of_kind(kind).next_back()).map(Object::uid).max();
         let due = world.all::<Pod>().filter(|pod| is_due(pod)).map(Pod::uid).collect();
         let ledger = Ledger { last_uid: newest.unwrap_or_default().0.as_u128(), due, ..Ledger::default() };
-        Self { world: world.clone(), engine: Engine::simulated(world, config), ledger, now }
+        Self { world: world.clone(), engine: Engine::simulated(world, config), ledger, created: Vec::new(), now }
+    }
+
+    fn settled(world: &World, config: &SchedulerConfig, now: Time) -> Self {
+        let mut copy = Self::new(world, config, now);
+        copy.settle();
+        copy
+    }
+
+    /// The copy with the changes so far, from which the next one can be worked out.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub fn change(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            let creates = matches!(effect, Effect::Create(_));
+            if let Some(object) = effect.apply(&mut self.world, self.now, &mut self.ledger) {
+                self.engine.observe(&self.world, &object);
+                self.created.extend(creates.then(|| object.uid()));
+            }
+        }
+    }
+
+    /// Lets the engine answer all the changes together.
+    pub fn finish(mut self) -> Outcome {
+        self.settle();
+        self.explain();
+        let Self { world, ledger, created, .. } = self;
+        Outcome { world, created, started: Vec::from_iter(ledger.started), evicted: Vec::from_iter(ledger.evicted) }
     }
 
     fn apply(&mut self, effects: Vec<Effect>) {
@@ -129,15 +192,8 @@ impl Rehearsal {
             self.engine.settle(&mut self.world, self.now, &mut self.ledger);
             let due = std::mem::take(&mut self.ledger.due);
             let pods = due.into_iter().filter_map(|pod| self.world.get::<Pod>(pod)).filter(|pod| is_due(pod));
-            let moves: Vec<Effect> = pods
-                .map(|pod| {
-                    enter(
-                        pod,
-                        if pod.status.stopping.is_some() { PodPhase::Failed } else { PodPhase::Running },
-                        self.now,
-                    )
-                })
-                .collect();
+            let next = |pod: &Pod| if pod.status.stopping.is_some() { PodPhase::Failed } else { PodPhase::Running };
+            let moves: Vec<Effect> = pods.map(|pod| enter(pod, next(pod), self.now)).collect();
             if moves.is_empty() {
                 return;
             }
@@ -150,40 +206,33 @@ impl Rehearsal {
         self.apply(effects);
     }
 
-    /// Lets running work end as estimated, one end after another, until the workload starts.
-    fn forecast(&mut self, workload: Uid) -> Option<Time> {
+    /// When each workload first starts. It looks no further than the start of `awaited`.
+    fn forecast(&mut self, length: Length, awaited: Option<Uid>) -> BTreeMap<Uid, Time> {
         self.ledger.started.clear();
-        let (mut ends, mut seen) = (BTreeSet::<(Time, Uid)>::new(), BTreeSet::new());
-        let mut fresh: Vec<Uid> = self.world.all::<Pod>().map(Pod::uid).collect();
+        self.ledger.bound = self.world.all::<Pod>().map(Pod::uid).collect();
+        let (mut starts, mut ends) = (BTreeMap::new(), BTreeSet::<(Time, Uid)>::new());
         for _ in 0..HORIZON {
-            let running = fresh
-                .iter()
-                .filter_map(|&pod| self.world.get::<Pod>(pod))
-                .filter(|pod| pod.is_alive() && seen.insert(pod.uid()));
-            ends.extend(
-                running.filter_map(|pod| Some((pod.status.started? + expected_duration(&self.world, pod)?, pod.uid()))),
-            );
-            let &(next, _) = ends.first()?;
+            let running = self.ledger.bound.drain(..).filter_map(|pod| self.world.get::<Pod>(pod));
+            let end = |pod: &Pod| Some((pod.status.started? + length(&self.world, pod)?, pod.uid()));
+            ends.extend(running.filter(|pod| pod.is_alive()).filter_map(end));
+            let Some(&(next, _)) = ends.first() else { break };
             self.now = self.now.max(next);
             let mut moves = Vec::new();
             while let Some(&(_, pod)) = ends.first().filter(|&&(at, _)| at <= self.now) {
                 ends.pop_first();
-                moves.extend(
-                    self.world
-                        .get::<Pod>(pod)
-                        .filter(|pod| pod.is_alive())
-                        .map(|pod| enter(pod, PodPhase::Succeeded, self.now)),
-                );
+                let alive = self.world.get::<Pod>(pod).filter(|pod| pod.is_alive());
+                moves.extend(alive.map(|pod| enter(pod, PodPhase::Succeeded, self.now)));
             }
             self.apply(moves);
             self.settle();
-            if self.ledger.started.contains(&workload) {
-                return Some(self.now);
+            for workload in std::mem::take(&mut self.ledger.started) {
+                starts.entry(workload).or_insert(self.now);
             }
-            let started = std::mem::take(&mut self.ledger.started);
-            fresh = started.into_iter().flat_map(|workload| self.world.family(workload)).map(Object::uid).collect();
+            if awaited.is_some_and(|workload| starts.contains_key(&workload)) {
+                break;
+            }
         }
-        None
+        starts
     }
 }
 
@@ -193,32 +242,36 @@ fn is_due(pod: &Pod) -> bool {
 
 fn enter(pod: &Pod, phase: PodPhase, now: Time) -> Effect {
     let (started, finished) = (pod.status.started.or(Some(now)), phase.is_finished().then_some(now));
-    Effect::status(
-        pod,
-        PodStatus {
-            phase,
-            started,
-            finished,
-            exit_code: (phase == PodPhase::Succeeded).then_some(0),
-            ..pod.status.clone()
-        },
-    )
+    let exit_code = (phase == PodPhase::Succeeded).then_some(0);
+    Effect::status(pod, PodStatus { phase, started, finished, exit_code, ..pod.status.clone() })
 }
 
-/// The job that made a pod, or else the bare PodGroup that it is in, or else the pod itself.
-fn workload_of(world: &World, pod: &Pod) -> Uid {
-    let group = || world.find::<PodGroup>(&pod.meta.namespace, pod.group_name()?);
-    pod.meta
-        .owner_uid()
-        .or_else(|| group().map(|group| group.meta.owner_uid().unwrap_or(group.uid())))
-        .unwrap_or(pod.uid())
+/// What made a pod, or else the bare PodGroup that it is in, or else the pod itself.
+/// A pod that another pod made, as Spark's driver makes its executors, goes with that one.
+pub fn workload_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Object> {
+    let maker = pod.meta.owner_uid().and_then(|uid| world.get::<Pod>(uid)).unwrap_or(pod);
+    let group = || world.find::<PodGroup>(&maker.meta.namespace, maker.group_name()?);
+    let of_group = || group().map(|group| group.meta.owner_uid().unwrap_or(group.uid()));
+    world.object(maker.meta.owner_uid().or_else(of_group).unwrap_or(maker.uid()))
 }
 
-/// The shortest of what history, the job's estimate and the pod's time limit say.
+fn uid_of_workload(world: &World, pod: &Pod) -> Uid {
+    workload_of(world, pod).map_or(pod.uid(), Object::uid)
+}
+
+/// An annotation of the pod's workload, as a length of time.
+fn annotated(world: &World, pod: &Pod, key: &str) -> Option<Span> {
+    let meta = workload_of(world, pod).map_or(&pod.meta, Object::meta);
+    meta.annotations.value(key)?.parse().ok()
+}
+
+fn time_limit(world: &World, pod: &Pod) -> Option<Span> {
+    let deadline = pod.spec.shared.active_deadline_seconds.map(Span::seconds);
+    deadline.into_iter().chain(annotated(world, pod, TIMEOUT)).min()
+}
+
+/// The shortest of what history, the job's estimate and the time limit say.
 fn expected_duration(world: &World, pod: &Pod) -> Option<Span> {
-    let job = pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid));
-    let usual =
-        job.map_or(&pod.meta, |job| &job.meta).annotations.value(USUAL_DURATION).and_then(|text| text.parse().ok());
-    let limit = pod.spec.shared.active_deadline_seconds.map(Span::seconds);
-    [usual, job.and_then(|job| job.spec.running_estimate), limit].into_iter().flatten().min()
+    let estimate = pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid)?.spec.running_estimate);
+    [annotated(world, pod, USUAL_DURATION), estimate, time_limit(world, pod)].into_iter().flatten().min()
 }

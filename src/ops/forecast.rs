@@ -2,30 +2,91 @@
 
 use std::collections::BTreeSet;
 
-use super::Snapshot;
-use crate::engine::{Effect, what_if};
-use crate::model::{Object, Pod, Span, Uid, World};
+use super::what_if::Shift;
+use super::{Line, Ops, Snapshot};
+use crate::engine::Effect;
+use crate::engine::what_if::{self, Outcome};
+use crate::model::{Kind, Object, Pod, Span, Uid, World};
 use crate::report::{self, text};
 
-pub(super) fn run(at: Snapshot<'_>, change: Vec<Effect>) -> what_if::Outcome {
+/// A start that moves by less than this has not moved.
+const LEAST_SHIFT: Span = Span::seconds(60);
+/// With more pods than this, a preview does not look past the present: that takes seconds.
+const MOST_PODS_TO_LOOK_AHEAD: usize = 10_000;
+
+pub(super) fn run(at: Snapshot<'_>, change: Vec<Effect>) -> Outcome {
     what_if::run(at.world, at.config, at.now, change)
 }
 
+/// Why batchdeck's engine may not be the one that decides here.
+pub(super) fn caveat(ops: &Ops, world: &World) -> Option<String> {
+    let _ = (ops, world);
+    None
+}
+
 /// Whether the workload, or a job of it, had pods placed.
-pub(super) fn starts(outcome: &what_if::Outcome, workload: Uid) -> bool {
-    outcome.world.family(workload).iter().any(|member| outcome.started.contains(&member.uid()))
+pub(super) fn starts(outcome: &Outcome, workload: Uid) -> bool {
+    outcome.world.family(workload).iter().any(|member| outcome.started.binary_search(&member.uid()).is_ok())
+}
+
+/// The workloads on one outcome's list and not on the other's. Names are compared, because two
+/// copies give different uids to what they make.
+pub(super) fn beyond(outcome: &Outcome, other: &Outcome, list: fn(&Outcome) -> &Vec<Uid>) -> Vec<Uid> {
+    let is_on_other = |uid: Uid| {
+        let namesake = outcome.world.object(uid).and_then(|object| {
+            other.world.named(object.kind(), &object.meta().namespace, &object.meta().name).map(Object::uid)
+        });
+        list(other).binary_search(&namesake.unwrap_or(uid)).is_ok()
+    };
+    list(outcome).iter().copied().filter(|uid| !is_on_other(*uid)).collect()
+}
+
+/// The work that still waits after a change, and is then expected to start at another time.
+pub(super) fn shifts(at: Snapshot<'_>, before: &World, after: &Outcome) -> Vec<Shift> {
+    if at.world.count(Kind::Pod) > MOST_PODS_TO_LOOK_AHEAD {
+        return Vec::new();
+    }
+    let [old, new] = [before, &after.world].map(|world| what_if::prospects(world, at.config, at.now));
+    let shift = |(uid, new): (&Uid, &what_if::Prospect)| {
+        let object = at.world.object(*uid)?;
+        let runs = live_pods(before, *uid).next().is_some() && live_pods(at.world, *uid).next().is_none();
+        let before = if runs { Some(at.now) } else { old.get(uid)?.eta };
+        let is_same = match before.zip(new.eta) {
+            Some((a, b)) => a.max(b) - a.min(b) < LEAST_SHIFT,
+            None => before == new.eta,
+        };
+        (!is_same).then(|| Shift { reference: object.reference(), before, after: new.eta })
+    };
+    new.iter().filter_map(shift).collect()
+}
+
+/// Whom new work would evict, and whose start it would put off.
+pub(super) fn costs(at: Snapshot<'_>, outcome: &Outcome) -> Vec<Line> {
+    let before = run(at, Vec::new());
+    let mut lines = Vec::new();
+    let evicted = beyond(outcome, &before, |outcome| &outcome.evicted);
+    if !evicted.is_empty() {
+        let lost = evicted.iter().filter_map(|uid| at_stake(at, *uid)).max();
+        let lost = lost.map(|lost| format!("; {} of work is lost", text::short_duration(lost))).unwrap_or_default();
+        lines.push(Line::new("Evicts", format!("{}{lost}", names(at.world, evicted))));
+    }
+    let delays = shifts(at, &before.world, outcome).into_iter().filter(|shift| !shift.is_sooner());
+    lines.extend(delays.take(3).map(|shift| Line::new("Delays", shift.in_words(at.now))));
+    lines
+}
+
+/// ` on gpu-01, gpu-02`, or nothing.
+pub(super) fn on_nodes(world: &World, workload: Uid) -> String {
+    let nodes: BTreeSet<&str> = live_pods(world, workload).filter_map(|pod| pod.status.node.as_deref()).collect();
+    if nodes.is_empty() { String::new() } else { format!(" on {}", text::some_of(&Vec::from_iter(nodes), 3)) }
 }
 
 /// What becomes of a workload at once: `starts now on gpu-04`, or `waits: short 4 GPU`.
-pub(super) fn of(outcome: &what_if::Outcome, workload: Uid) -> String {
+pub(super) fn of(outcome: &Outcome, workload: Uid) -> String {
     let world = &outcome.world;
     let Some(object) = world.object(workload) else { return "is gone".into() };
     if starts(outcome, workload) {
-        let nodes: BTreeSet<&str> = live_pods(world, workload).filter_map(|pod| pod.status.node.as_deref()).collect();
-        return match nodes.len() {
-            0 => "starts now".into(),
-            _ => format!("starts now on {}", text::some_of(&Vec::from_iter(nodes), 3)),
-        };
+        return format!("starts now{}", on_nodes(world, workload));
     }
     let standing = report::standing(world, object);
     match standing.reason {

@@ -195,12 +195,19 @@ impl Preview<'_> {
         }
     }
 
-    /// What happens to other work.
+    /// What happens to other work, and would not without the action.
     fn others(&mut self) {
         let world: &World = &self.outcome.world;
         let own: Vec<Uid> = world.family(self.target.uid).iter().map(|member| member.uid()).collect();
-        let others = |uids: &[Uid]| forecast::names(world, uids.iter().copied().filter(|uid| !own.contains(uid)));
-        let (started, evicted) = (others(&self.outcome.started), others(&self.outcome.evicted));
+        if self.outcome.started.iter().chain(&self.outcome.evicted).all(|uid| own.contains(uid)) {
+            return;
+        }
+        let before = forecast::run(self.at, Vec::new());
+        let others = |list: fn(&Outcome) -> &Vec<Uid>| {
+            let uids = forecast::beyond(&self.outcome, &before, list);
+            forecast::names(world, uids.into_iter().filter(|uid| !own.contains(uid)))
+        };
+        let (started, evicted) = (others(|outcome| &outcome.started), others(|outcome| &outcome.evicted));
         if !started.is_empty() {
             self.add("Starts", format!("{started} would start now"));
         }
