@@ -55,6 +55,12 @@ pub struct Task {
     /// Like `notebook_task`.
     pub kind: String,
     pub progress: Progress,
+    /// The id of the cluster that it ran on. Empty on serverless compute.
+    pub cluster: String,
+    /// How long it waited for its cluster after its start.
+    pub waited: Span,
+    /// Its attempts before this one, the oldest first.
+    pub earlier: Vec<Task>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -170,11 +176,14 @@ impl Run {
             match tasks.get_mut(place) {
                 None => tasks.push(task),
                 Some(old) if (task.attempt, task.progress.started) >= (old.attempt, old.progress.started) => {
-                    *old = task
+                    let mut earlier = std::mem::take(&mut old.earlier);
+                    earlier.push(std::mem::replace(old, task));
+                    old.earlier = earlier;
                 }
-                Some(_) => {}
+                Some(latest) => latest.earlier.push(task),
             }
         }
+        tasks.iter_mut().for_each(|task| task.earlier.sort_by_key(|old| (old.attempt, old.progress.started)));
         let iterations = items(&run["iterations"]).iter().map(Task::read).enumerate();
         tasks.extend(iterations.map(|(index, task)| Task { key: format!("{}[{index}]", task.key), ..task }));
         let repair = |item: &Value| Some(Repair { id: item["id"].as_i64()?, progress: Progress::read(item) });
@@ -210,6 +219,9 @@ impl Task {
             depends_on: items(&task["depends_on"]).iter().map(|on| text(&on["task_key"])).collect(),
             kind: kind.cloned().unwrap_or_default(),
             progress: Progress::read(task),
+            cluster: text(&task["cluster_instance"]["cluster_id"]),
+            waited: Span(task["setup_duration"].as_i64().unwrap_or_default().max(0).saturating_mul(1000)),
+            earlier: Vec::new(),
         }
     }
 }

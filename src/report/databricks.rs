@@ -1,10 +1,53 @@
 //! A run of a Databricks workspace as people read it: its row, its facts and the graph of its tasks.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::{Graph, GraphStep, Parts, Standing, text};
-use crate::databricks::{Progress, Run, Task};
-use crate::model::{State, Time, Uid};
+use super::{Graph, GraphStep, Parts, Standing, problems, text};
+use crate::databricks::{JobId, Progress, Run, Task};
+use crate::model::{Span, State, Time, Uid, flow::PhaseSpan, job::JobPhase};
+
+/// The listed runs of each job, the oldest first.
+#[derive(Default)]
+pub struct Series(FxHashMap<JobId, Vec<Arc<Run>>>);
+
+impl Series {
+    pub fn of(runs: &[Arc<Run>]) -> Self {
+        let mut series = FxHashMap::<_, Vec<_>>::default();
+        for (job, run) in runs.iter().filter_map(|run| Some((run.job_id?, run))) {
+            series.entry(job).or_default().push(run.clone());
+        }
+        series.values_mut().for_each(|runs| runs.sort_by_key(|run| (run.progress.started, run.id)));
+        Self(series)
+    }
+
+    /// All that are known of its job.
+    pub fn all(&self, run: &Run) -> &[Arc<Run>] {
+        run.job_id.and_then(|job| self.0.get(&job)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Up to `count` runs of its job, of which it is the last.
+    pub fn last(&self, run: &Run, count: usize) -> &[Arc<Run>] {
+        let all = self.all(run);
+        let end = all.iter().position(|other| other.id == run.id).map_or(0, |at| at + 1);
+        &all[end.saturating_sub(count)..end]
+    }
+
+    /// Whether a later run of its job has succeeded.
+    pub fn was_made_good(&self, run: &Run) -> bool {
+        let later = self.all(run).iter().rev().take_while(|other| other.id != run.id);
+        later.into_iter().any(|other| other.progress.state == State::Succeeded)
+    }
+
+    /// Says how slow a run is, if it has taken twice the usual time of its job's last few.
+    pub fn slowness(&self, run: &Run, now: Time) -> Option<String> {
+        let good = self.all(run).iter().rev().filter(|other| other.progress.state == State::Succeeded);
+        let usual: Span = problems::median(good.take(9).filter_map(|other| other.progress.duration(now)))?;
+        problems::slowness(run.progress.duration(now).filter(|_| run.progress.state == State::Running)?, usual)
+    }
+}
 
 pub fn reference(run: &Run) -> String {
     format!("run/{}", run.id)
@@ -65,6 +108,14 @@ pub fn row(run: &Run) -> Value {
     })
 }
 
+/// Where its tasks ran, once they are known.
+pub fn cluster(run: &Run) -> String {
+    let mut clusters = Vec::from_iter(run.tasks.iter().map(|task| &task.cluster).filter(|cluster| !cluster.is_empty()));
+    clusters.sort();
+    clusters.dedup();
+    text::some_of(&clusters, 1)
+}
+
 pub fn facts(run: &Run, now: Time) -> Vec<(&'static str, String)> {
     let given = run.parameters.values().filter_map(Value::as_object).flatten();
     let given = given.map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
@@ -77,6 +128,7 @@ pub fn facts(run: &Run, now: Time) -> Vec<(&'static str, String)> {
         ("Trigger", trigger(run)),
         ("Started", run.progress.started.map(|at| at.to_string()).unwrap_or_default()),
         ("Time", duration(&run.progress, now)),
+        ("Cluster", cluster(run)),
         ("Repairs", if run.repairs.is_empty() { String::new() } else { run.repairs.len().to_string() }),
         ("Given", Vec::from_iter(given).join(", ")),
         ("URL", run.url.clone()),
@@ -85,31 +137,59 @@ pub fn facts(run: &Run, now: Time) -> Vec<(&'static str, String)> {
     facts
 }
 
-pub fn graph(run: &Run) -> Graph {
-    let step = |task: &Task| GraphStep {
-        name: text::plain(&task.key).as_ref().into(),
-        group: task.key.as_str().into(),
-        after: task.depends_on.iter().filter_map(|key| run.tasks.iter().position(|other| other.key == *key)).collect(),
-        when: Default::default(),
-        uid: None,
-        job: None,
-        job_reference: None,
-        standing: Standing {
-            state: task.progress.state,
-            attempt: attempt(task),
-            started: task.progress.started,
-            finished: task.progress.ended.or(task.progress.started.filter(|_| task.progress.state.is_finished())),
-            ..Standing::default()
-        },
-        note: cause(&task.progress),
-        history: Vec::new(),
-    };
+/// The tasks that have succeeded, out of all. None until the tasks are known.
+pub fn parts(run: &Run) -> Option<Parts> {
     let done = run.tasks.iter().filter(|task| task.progress.state == State::Succeeded).count();
+    (!run.tasks.is_empty()).then_some(Parts { done: done as u32, total: run.tasks.len() as u32 })
+}
+
+/// The attempts of a task, in the phases of a job.
+fn history(task: &Task) -> Vec<PhaseSpan> {
+    let mut spans: Vec<PhaseSpan> = Vec::new();
+    for Task { progress, waited, .. } in task.earlier.iter().chain([task]) {
+        let Some(start) = progress.started.filter(|_| progress.state != State::Skipped) else { continue };
+        let end = if progress.state == State::Failed { JobPhase::Failed } else { JobPhase::Completed };
+        let phases = [
+            (JobPhase::Pending, Some(start)),
+            (JobPhase::Running, Some(start + *waited).filter(|_| progress.state > State::Queued)),
+            (end, progress.ended),
+        ];
+        for (state, at) in phases.into_iter().filter_map(|(state, at)| Some((state, at?))) {
+            if let Some(last) = spans.last_mut() {
+                last.end_timestamp = Some(at);
+            }
+            spans.push(PhaseSpan { state, start_timestamp: at, end_timestamp: None });
+        }
+    }
+    spans
+}
+
+pub fn graph(run: &Run) -> Graph {
+    let places: FxHashMap<&str, usize> = run.tasks.iter().map(|task| task.key.as_str()).zip(0..).collect();
+    let step = |task: &Task| {
+        let Progress { state, started, ended, .. } = task.progress;
+        let started = started.filter(|_| state > State::Queued && state != State::Skipped);
+        GraphStep {
+            name: text::plain(&task.key).as_ref().into(),
+            group: task.key.as_str().into(),
+            after: task.depends_on.iter().filter_map(|key| places.get(key.as_str()).copied()).collect(),
+            standing: Standing {
+                state,
+                attempt: attempt(task),
+                started,
+                finished: ended.or(started.filter(|_| state.is_finished())),
+                ..Standing::default()
+            },
+            note: text::plain(&cause(&task.progress)).into_owned(),
+            history: history(task),
+            ..GraphStep::default()
+        }
+    };
     Graph {
         uid: uid(run),
         reference: reference(run),
         name: name(run).into(),
-        parts: Parts { done: done as u32, total: run.tasks.len() as u32 },
+        parts: parts(run).unwrap_or_default(),
         steps: run.tasks.iter().map(step).collect(),
     }
 }

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
 use super::{Parts, Standing, note, standing, standing::of_step, text};
 use crate::model::{
-    Kind, Name, Object, Reason, State, Step, Uid, World,
+    Job, Kind, Name, Object, Pod, Reason, Span, State, Step, Time, Uid, World,
     dag::Dag,
     flow::{PhaseSpan, When},
+    job::JobPhase,
+    meta::USUAL_DURATION,
+    pod::PodPhase,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +25,7 @@ pub struct Graph {
     pub steps: Vec<GraphStep>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GraphStep {
     /// `STEP`, or `STEP-INDEX` for an item.
     pub name: Name,
@@ -41,6 +45,10 @@ pub struct GraphStep {
     pub note: String,
     /// The phases that its job has been through.
     pub history: Vec<PhaseSpan>,
+    /// How many times it runs again by itself after a failure, each after a pause.
+    pub retries: u32,
+    /// How long it took last time or, failing that, how long it may take.
+    pub usual: Option<Span>,
 }
 
 /// The graph of a flow, or of the flow that a step, job or pod belongs to.
@@ -53,10 +61,12 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
     let is_done: Vec<bool> =
         dag.steps.iter().map(|step| step.units.clone().all(|unit| state(unit).is_finished())).collect();
     let whole = standing(world, flow);
+    let last_times = times_of_last_run(world, flow);
     let mut steps = Vec::with_capacity(dag.units.len());
     for (position, step) in dag.steps.iter().enumerate() {
-        let is_remote = matches!(flow, Object::Flow(flow) if flow.spec.steps[position].databricks.is_some());
-        let kind = if is_remote { Kind::Run } else { Kind::Job };
+        let written = if let Object::Flow(flow) = flow { flow.spec.steps.get(position) } else { None };
+        let kind = if written.is_some_and(|step| step.databricks.is_some()) { Kind::Run } else { Kind::Job };
+        let noted = written.and_then(|step| step.annotations.value(USUAL_DURATION)?.parse().ok());
         let after: Arc<[usize]> = step.after.iter().flat_map(|&before| dag.steps[before].units.clone()).collect();
         let awaited: Vec<&Name> =
             step.after.iter().filter(|&&before| !is_done[before]).map(|&before| &dag.steps[before].name).collect();
@@ -85,12 +95,109 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
                 },
                 standing,
                 history: record.map(|record| record.status.history.clone()).unwrap_or_default(),
+                retries: written.map_or(0, |step| step.retries),
+                usual: noted
+                    .or_else(|| last_times.get(&dag.units[unit].name).copied())
+                    .or_else(|| world.get::<Job>(job?)?.spec.running_estimate)
+                    .or(written.and_then(|step| step.timeout)),
             });
         }
     }
     let done = (0..steps.len()).filter(|&unit| state(unit) == State::Succeeded).count() as u32;
     let parts = Parts { done, total: steps.len() as u32 };
     Some(Graph { uid: flow.uid(), reference: flow.reference(), name: flow.meta().name.clone(), parts, steps })
+}
+
+/// For a run of a schedule: how long each step took in the latest run that succeeded.
+fn times_of_last_run<'a>(world: &'a World, flow: &Object) -> FxHashMap<&'a Name, Span> {
+    let siblings = flow.meta().owner_uid().into_iter().flat_map(|schedule| world.children(schedule).rev());
+    let last = siblings.filter(|run| run.uid() < flow.uid()).find(|run| run.outcome() == Some(State::Succeeded));
+    let took = |record: &'a Step| {
+        let run = record.status.history.iter().rfind(|span| span.state == JobPhase::Running)?;
+        Some((&record.spec.name, run.end_timestamp? - run.start_timestamp))
+    };
+    last.into_iter().flat_map(|run| world.owned(run.uid())).filter_map(took).collect()
+}
+
+/// The graph of a flow, or else that of the tasks of a job that has several.
+pub fn graph_or_tasks(world: &World, uid: Uid) -> Option<Graph> {
+    match world.object(uid)? {
+        object @ Object::Job(job) if job.spec.tasks.len() > 1 => Some(tasks(world, object, job)),
+        _ => graph(world, uid),
+    }
+}
+
+fn tasks(world: &World, object: &Object, job: &Job) -> Graph {
+    let (whole, specs) = (standing(world, object), &job.spec.tasks);
+    let mut pods: Vec<Vec<&Pod>> = vec![Vec::new(); specs.len()];
+    for pod in world.owned::<Pod>(job.uid()) {
+        if let Some(task) = specs.iter().position(|task| task.name == pod.spec.task) {
+            pods[task].push(pod);
+        }
+    }
+    let mut steps = Vec::new();
+    for (position, (task, pods)) in specs.iter().zip(&pods).enumerate() {
+        let counts = job.status.tasks.get(position).copied().unwrap_or_default();
+        let before = task.depends_on.as_ref().map_or(&[][..], |on| &on.name);
+        let is_culprit = |pod: &&&Pod| pod.status.phase == PodPhase::Failed && pod.status.stopping.is_none();
+        let culprit = pods.iter().filter(is_culprit).min_by_key(|pod| pod.status.finished);
+        let started = pods.iter().filter_map(|pod| pod.status.started).min();
+        let state = match whole.state {
+            _ if culprit.is_some() => State::Failed,
+            _ if task.replicas == 0 => State::Skipped,
+            _ if counts.succeeded >= task.replicas => State::Succeeded,
+            State::Succeeded => State::Succeeded,
+            State::Failed if pods.is_empty() && counts.failed > 0 => State::Failed,
+            State::Failed => State::Cancelled,
+            State::Running | State::Queued if pods.is_empty() && !before.is_empty() => State::Waiting,
+            State::Running if counts.running + counts.succeeded == 0 => State::Queued,
+            state => state,
+        };
+        let ended = pods.iter().filter_map(|pod| pod.status.finished).max().or(whole.finished);
+        let since: Time = pods.iter().map(|pod| pod.meta.created).min().unwrap_or(whole.since);
+        let note = match culprit.and_then(|pod| world.object(pod.uid())) {
+            Some(pod) => format!("{} in {}", note::note(world, pod, &standing(world, pod)), pod.meta().name),
+            None if state == State::Waiting && !before.is_empty() => format!("after {}", text::some_of(before, 3)),
+            None if state == State::Queued => note::short(&whole),
+            None => format!("{} of {}", counts.running + counts.succeeded, text::count(task.replicas as usize, "pod")),
+        };
+        let queued = PhaseSpan { state: JobPhase::Pending, start_timestamp: since, end_timestamp: started };
+        steps.push(GraphStep {
+            name: task.name.clone(),
+            group: task.name.clone(),
+            after: before.iter().filter_map(|name| specs.iter().position(|other| other.name == *name)).collect(),
+            standing: Standing {
+                state,
+                attempt: whole.attempt,
+                exit_code: culprit.and_then(|pod| pod.status.exit_code),
+                since,
+                started,
+                finished: ended.filter(|_| state.is_finished()),
+                ..Standing::default()
+            },
+            note,
+            history: Vec::from_iter((started.is_some() || state == State::Queued).then_some(queued)),
+            ..GraphStep::default()
+        });
+    }
+    let done = steps.iter().filter(|step| step.standing.state == State::Succeeded).count() as u32;
+    let parts = Parts { done, total: steps.len() as u32 };
+    Graph { uid: job.uid(), reference: object.reference(), name: job.meta.name.clone(), parts, steps }
+}
+
+/// Up to `most` runs of the same schedule or name, this one among them, the oldest first.
+pub fn recent_runs(world: &World, uid: Uid, most: usize) -> Vec<Graph> {
+    let Some(object) = world.object(uid) else { return Vec::new() };
+    let meta = object.meta();
+    let is_kin = |other: &&Object| match meta.owner_uid() {
+        Some(owner) => other.meta().owner_uid() == Some(owner),
+        None => other.meta().base_name() == meta.base_name() && other.meta().namespace == meta.namespace,
+    };
+    let mut runs: Vec<&Object> = world.of_kind(object.kind()).filter(is_kin).collect();
+    runs.sort_by_key(|run| (run.meta().created, run.uid()));
+    let own = runs.iter().position(|run| run.uid() == uid).unwrap_or(0);
+    let first = runs.len().saturating_sub(most).min(own);
+    runs[first..].iter().take(most).filter_map(|run| graph_or_tasks(world, run.uid())).collect()
 }
 
 fn not_started(flow: &Object, whole: &Standing, awaited: &[&Name]) -> Standing {

@@ -25,6 +25,7 @@ pub use describe::describe;
 pub use export::{export, export_list, mask_environment};
 pub use graph::{Graph, GraphStep, graph};
 pub use nodes::{Holder, NodeRow, nodes};
+pub use problems::problems;
 pub use queues::{QueueRow, queue_tree, scarcest};
 pub use standing::{Standing, is_schedule, standing};
 pub use workloads::{Parts, Row, StepRow, is_workload, members, queue_of, reference, row, rows, workload_of};

@@ -1,1 +1,366 @@
-//! Problems.
+//! All that needs a person, worst first, each with its cause and what fixes it.
+//!
+//! The list stays short on a bad day: a flow names its first few failed steps, and a queue its oldest wait.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{Row, databricks, row, text};
+use crate::databricks::{RunId, Snapshot};
+use crate::model::{
+    Job, Kind, Name, Node, Object, Pod, Quantity, Queue, Reason, Resources, Span, State, Step, Time, Uid, World,
+    job::JobPhase, meta::USUAL_DURATION,
+};
+
+/// A wait that is longer is a problem.
+pub const LONG_WAIT: Span = Span::seconds(30 * 60);
+/// A failure that is older is history.
+const NEWS: Span = Span::seconds(24 * 3600);
+/// A run is slow at twice its usual time, once it is also this late.
+const LEAST_DELAY: Span = Span::seconds(60);
+/// How many steps of one flow are listed for each kind of trouble.
+const MOST_STEPS: usize = 3;
+
+/// What is wrong. The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum Trouble {
+    Stale,
+    NodeLost,
+    Failed,
+    NeverFits,
+    Starving,
+    Slow,
+    LongWait,
+}
+
+impl Trouble {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Stale => "stale",
+            Self::NodeLost => "node lost",
+            Self::Failed => "failed",
+            Self::NeverFits => "never fits",
+            Self::Starving => "starving",
+            Self::Slow => "slow",
+            Self::LongWait => "long wait",
+        }
+    }
+}
+
+/// Where to look, and what an action would hit.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Object(Uid),
+    Step { flow: Uid, name: Name, record: Uid },
+    Run(RunId),
+    Source,
+}
+
+/// The likeliest way out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fix {
+    Retry,
+    /// Change what it asks for.
+    Edit,
+    /// Ask why, which offers the remedies that would work.
+    Why,
+    Logs,
+    OpenQueue,
+    Cordon,
+    Describe,
+    Refresh,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Problem {
+    pub kind: Trouble,
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// Empty for what has none.
+    pub namespace: Name,
+    /// One plain line.
+    pub cause: String,
+    pub since: Option<Time>,
+    /// The fix on the command line.
+    pub command: String,
+    #[serde(skip)]
+    pub fix: Fix,
+    #[serde(skip)]
+    pub subject: Subject,
+}
+
+impl Problem {
+    fn new(kind: Trouble, subject: Subject, reference: String, cause: &str, since: Option<Time>, fix: Fix) -> Self {
+        let command = match fix {
+            Fix::Retry => match &subject {
+                Subject::Step { name, .. } => {
+                    format!("retry {} --step {name}", reference.rsplit_once('/').map_or("", |(flow, _)| flow))
+                }
+                _ => format!("retry {reference}"),
+            },
+            Fix::Edit | Fix::Why => format!("why {reference}"),
+            Fix::Logs => format!("logs {reference} --tail 20"),
+            Fix::OpenQueue => format!("resume {reference}"),
+            Fix::Cordon => format!("suspend {reference}"),
+            Fix::Describe => format!("get {} -o yaml", reference.replacen('/', " ", 1)),
+            Fix::Refresh => "doctor".into(),
+        };
+        let (cause, command) = (text::plain(cause).into_owned(), format!("batchdeck {command}"));
+        Self { kind, reference, namespace: Name::default(), cause, since, command, fix, subject }
+    }
+
+    fn of_row(kind: Trouble, world: &World, row: &Row, cause: &str, since: Time, fix: Fix) -> Self {
+        let subject = match world.get::<Step>(row.uid).and_then(|step| step.meta.owner_uid()) {
+            Some(flow) => Subject::Step { flow, name: row.name.clone(), record: row.uid },
+            None => Subject::Object(row.uid),
+        };
+        let mut problem = Self::new(kind, subject, row.reference.clone(), cause, Some(since), fix);
+        if !["", crate::model::meta::DEFAULT].contains(&row.namespace.as_str()) {
+            problem.command += &format!(" -n {}", row.namespace);
+        }
+        Self { namespace: row.namespace.clone(), ..problem }
+    }
+
+    /// A source that cannot be read now. `since` is the age of what is shown of it.
+    pub fn stale(source: &str, cause: &str, since: Option<Time>) -> Self {
+        Self::new(Trouble::Stale, Subject::Source, text::plain(source).into(), cause, since, Fix::Refresh)
+    }
+}
+
+/// Worst first. Of one kind, the latest failure and the oldest wait come first.
+pub fn sort(problems: &mut [Problem]) {
+    problems.sort_by_key(|problem| {
+        (problem.kind, Reverse(problem.since.filter(|_| problem.kind == Trouble::Failed)), problem.since)
+    });
+}
+
+/// The problems of a place. `rows` are its [`super::rows`].
+pub fn problems(world: &World, rows: &[Row], now: Time) -> Vec<Problem> {
+    let mut found = lost_nodes(world);
+    let series = Series::of(rows);
+    let steps: Vec<Row> = rows.iter().flat_map(|flow| waiting_steps(world, flow)).collect();
+    let mut waits: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
+    for row in rows.iter().filter(|row| !is_flow(row)).chain(&steps) {
+        match (row.state, row.reason) {
+            (State::Queued, Some(Reason::NeverFits | Reason::NoMatchingNode)) => {
+                found.push(Problem::of_row(Trouble::NeverFits, world, row, cause(row), row.since, Fix::Edit));
+            }
+            _ if now - row.since < LONG_WAIT => {}
+            (State::Queued, _) => waits.entry(row.queue.as_deref().unwrap_or_default()).or_default().push(row),
+            (State::Waiting, Some(Reason::MissingReference)) => {
+                found.push(Problem::of_row(Trouble::LongWait, world, row, cause(row), row.since, Fix::Why));
+            }
+            _ => {}
+        }
+    }
+    found.extend(waits.into_iter().filter_map(|(queue, waiting)| long_wait(world, rows, queue, &waiting, now)));
+    for row in rows.iter().filter(|row| !row.name.contains('@') && !series.was_made_good(row)) {
+        failures(world, row, now, &mut found);
+        if row.state == State::Running {
+            slow_runs(world, row, series.usual(row), now, &mut found);
+        }
+    }
+    sort(&mut found);
+    found
+}
+
+fn is_flow(row: &Row) -> bool {
+    matches!(row.kind, Kind::Flow | Kind::JobFlow)
+}
+
+fn cause(row: &Row) -> &str {
+    let is_terse = row.state == State::Queued && !row.message.is_empty();
+    if is_terse || row.note.is_empty() { &row.message } else { &row.note }
+}
+
+/// The runs of each schedule or saved job that have succeeded.
+struct Series<'a>(FxHashMap<(&'a str, &'a str), Vec<&'a Row>>);
+
+impl<'a> Series<'a> {
+    fn of(rows: &'a [Row]) -> Self {
+        let mut series = FxHashMap::<_, Vec<_>>::default();
+        for row in rows.iter().filter(|row| row.state == State::Succeeded) {
+            if let Some(parent) = &row.parent {
+                series.entry((row.namespace.as_str(), parent.as_str())).or_default().push(row);
+            }
+        }
+        Self(series)
+    }
+
+    fn siblings(&self, row: &'a Row) -> &[&'a Row] {
+        row.parent.as_deref().and_then(|parent| self.0.get(&(row.namespace.as_str(), parent))).map_or(&[], |runs| runs)
+    }
+
+    fn was_made_good(&self, row: &'a Row) -> bool {
+        row.state == State::Failed && self.siblings(row).iter().any(|other| other.submitted > row.submitted)
+    }
+
+    fn usual(&self, row: &'a Row) -> Option<Span> {
+        median(self.siblings(row).iter().filter_map(|other| Some(other.finished? - other.started?)))
+    }
+}
+
+pub(super) fn median(spans: impl Iterator<Item = Span>) -> Option<Span> {
+    let mut spans: Vec<Span> = spans.collect();
+    spans.sort_unstable();
+    spans.get(spans.len() / 2).copied()
+}
+
+/// Such as `2.1× its usual time`, if that is slow.
+pub(super) fn slowness(taken: Span, usual: Span) -> Option<String> {
+    (usual > Span::ZERO && taken.0 / 2 >= usual.0 && taken.0 - usual.0 >= LEAST_DELAY.0)
+        .then(|| format!("{:.1}× its usual time", taken.as_seconds() / usual.as_seconds()))
+}
+
+fn steps_in(world: &World, flow: Uid, state: State) -> impl Iterator<Item = &Step> {
+    world.owned::<Step>(flow).filter(move |step| step.status.state == state)
+}
+
+fn row_of(world: &World, step: &Step) -> Option<Row> {
+    Some(row(world, world.object(step.uid())?))
+}
+
+/// The first steps of a flow that wait for more than their dependencies.
+fn waiting_steps(world: &World, flow: &Row) -> Vec<Row> {
+    if !is_flow(flow) || flow.state.is_finished() {
+        return Vec::new();
+    }
+    let missing = steps_in(world, flow.uid, State::Waiting)
+        .filter(|step| step.status.reason == Some(Reason::MissingReference))
+        .take(MOST_STEPS);
+    let queued = steps_in(world, flow.uid, State::Queued).take(MOST_STEPS);
+    queued.chain(missing).filter_map(|step| row_of(world, step)).collect()
+}
+
+fn failures(world: &World, of: &Row, now: Time, found: &mut Vec<Problem>) {
+    if of.state == State::Cancelled || of.state == State::Succeeded || of.finished.is_some_and(|at| now - at > NEWS) {
+        return;
+    }
+    let failure = |row: &Row, cause: &str| Problem::of_row(Trouble::Failed, world, row, cause, row.since, Fix::Retry);
+    let mut steps: Vec<&Step> = if is_flow(of) { steps_in(world, of.uid, State::Failed).collect() } else { Vec::new() };
+    if steps.is_empty() {
+        return found.extend((of.state == State::Failed).then(|| failure(of, cause(of))));
+    }
+    steps.sort_by_key(|step| step.status.finished);
+    for (position, step) in steps.iter().take(MOST_STEPS).filter_map(|step| row_of(world, step)).enumerate() {
+        let more = match steps.len().saturating_sub(MOST_STEPS) {
+            more @ 1.. if position + 1 == MOST_STEPS => format!("; {} failed after it", text::count(more, "step")),
+            _ => String::new(),
+        };
+        found.push(failure(&step, &format!("{}{more}", cause(&step))));
+    }
+}
+
+fn slow_runs(world: &World, of: &Row, usual_in_series: Option<Span>, now: Time, found: &mut Vec<Problem>) {
+    let noted = |object: &Object| object.meta().annotations.value(USUAL_DURATION)?.parse::<Span>().ok();
+    let problem = |row: &Row, start: Time, usual: Span| {
+        let (taken, short) = (now - start, text::short_duration);
+        let cause = format!("{}: {} against {}", slowness(taken, usual)?, short(taken), short(usual));
+        Some(Problem::of_row(Trouble::Slow, world, row, &cause, start, Fix::Logs))
+    };
+    let slow_step = |step: &Step| {
+        let job = world.get::<Job>(step.status.job?).filter(|job| job.status.phase == JobPhase::Running)?;
+        let usual =
+            noted(world.object(job.uid())?).filter(|&usual| slowness(now - job.status.since, usual).is_some())?;
+        problem(&row_of(world, step)?, job.status.since, usual)
+    };
+    let before = found.len();
+    if is_flow(of) {
+        found.extend(steps_in(world, of.uid, State::Running).filter_map(slow_step).take(MOST_STEPS));
+    }
+    // A flow that was retried has spent time waiting for a person.
+    if found.len() == before && !(is_flow(of) && of.attempt > 1) {
+        let usual = world.object(of.uid).and_then(noted).or(usual_in_series);
+        found.extend(usual.and_then(|usual| problem(of, of.since, usual)));
+    }
+}
+
+/// The one problem of a queue in which some work has waited for long.
+fn long_wait(world: &World, rows: &[Row], name: &str, waiting: &[&Row], now: Time) -> Option<Problem> {
+    let oldest = waiting.iter().min_by_key(|row| row.since)?;
+    let age = text::short_duration(now - oldest.since);
+    let queue = world.find::<Queue>("", name);
+    let starving = |cause: &str, fix| {
+        let problem = Problem::of_row(Trouble::Starving, world, oldest, cause, oldest.since, fix);
+        Problem { reference: format!("queue/{name}"), ..problem }
+    };
+    let count = text::count(waiting.len(), "workload");
+    if let Some(queue) = queue.filter(|_| oldest.reason == Some(Reason::QueueClosed)) {
+        let (subject, cause) = (Subject::Object(queue.uid()), format!("closed, with {count} waiting for up to {age}"));
+        let reference = format!("queue/{name}");
+        return Some(Problem::new(Trouble::Starving, subject, reference, &cause, Some(oldest.since), Fix::OpenQueue));
+    }
+    let is_crowded_out = matches!(oldest.reason, Some(Reason::NoRoom | Reason::Behind));
+    if let Some(queue) = queue.filter(|_| is_crowded_out) {
+        let (mut used, mut others_run) = (Resources::default(), false);
+        for row in rows.iter().filter(|row| row.state == State::Running) {
+            if row.queue.as_deref() == Some(name) { used.add(&row.requests, 1) } else { others_run = true }
+        }
+        let share = if queue.status.deserved.is_empty() { &queue.spec.deserved } else { &queue.status.deserved };
+        let is_within = |(resource, asked): (&Name, Quantity)| {
+            let share = share.get(resource).milli();
+            share == 0 || used.get(resource).milli() + asked.milli() <= share
+        };
+        if others_run && (used.is_empty() || !share.is_empty() && oldest.requests.iter().all(is_within)) {
+            let has = if used.is_empty() { "runs nothing" } else { "is under its share" };
+            let cause = format!("{has}, with {count} waiting for up to {age}; {}: {}", oldest.reference, cause(oldest));
+            return Some(starving(&cause, Fix::Why));
+        }
+    }
+    let others = if waiting.len() > 1 { format!("; {count} in {name} have waited long") } else { String::new() };
+    let why = Some(cause(oldest)).filter(|cause| !cause.is_empty()).map(|cause| format!(": {cause}"));
+    let cause = format!("queued for {age}{}{others}", why.unwrap_or_default());
+    Some(Problem::of_row(Trouble::LongWait, world, oldest, &cause, oldest.since, Fix::Why))
+}
+
+fn lost_nodes(world: &World) -> Vec<Problem> {
+    let lost: Vec<&Node> = world.all::<Node>().filter(|node| !node.is_ready()).collect();
+    let mut pods: FxHashMap<&str, usize> = lost.iter().map(|node| (node.meta.name.as_str(), 0)).collect();
+    if !lost.is_empty() {
+        for node in world.all::<Pod>().filter(|pod| pod.is_alive()).filter_map(|pod| pod.status.node.as_deref()) {
+            pods.entry(node).and_modify(|count| *count += 1);
+        }
+    }
+    let problem = |node: &Node| {
+        let ready = node.status.conditions.iter().find(|condition| condition.type_ == "Ready")?;
+        let mut cause = ready.message.clone().or(ready.reason.clone()).unwrap_or("not ready".into());
+        if let held @ 1.. = pods[node.meta.name.as_str()] {
+            cause = format!("{}; it holds {}", cause.trim_end_matches('.'), text::count(held, "pod"));
+        }
+        let since = ready.last_transition_time.as_ref().map(|at| Time(at.0.as_microsecond()));
+        let fix = if node.is_cordoned() { Fix::Describe } else { Fix::Cordon };
+        let reference = format!("node/{}", node.meta.name);
+        Some(Problem::new(Trouble::NodeLost, Subject::Object(node.uid()), reference, &cause, since, fix))
+    };
+    lost.into_iter().filter_map(problem).collect()
+}
+
+/// The problems of a Databricks workspace. A run that a Run object of `world` stands for is left to [`problems`].
+pub fn of_runs(snapshot: &Snapshot, world: &World, now: Time) -> Vec<Problem> {
+    let ours: Vec<RunId> = world.all::<crate::model::Run>().filter_map(|run| run.status.run_id).collect();
+    let series = databricks::Series::of(&snapshot.runs);
+    let now = snapshot.stale.as_ref().and(snapshot.updated).unwrap_or(now);
+    let problem = |run: &crate::databricks::Run| {
+        let (progress, why) = (&run.progress, databricks::cause(&run.progress));
+        let (kind, cause, since, fix) = match progress.state {
+            State::Failed if now - progress.ended? <= NEWS && !series.was_made_good(run) => {
+                (Trouble::Failed, why, progress.ended, Fix::Retry)
+            }
+            State::Running => (Trouble::Slow, series.slowness(run, now)?, progress.started, Fix::Logs),
+            State::Queued if now - progress.started? >= LONG_WAIT => {
+                let age = databricks::duration(progress, now);
+                (Trouble::LongWait, format!("queued for {age}: {why}"), progress.started, Fix::Why)
+            }
+            _ => return None,
+        };
+        let cause = format!("{}: {}", databricks::name(run), cause.trim_end_matches([':', ' ']));
+        Some(Problem::new(kind, Subject::Run(run.id), databricks::reference(run), &cause, since, fix))
+    };
+    let mut found: Vec<Problem> =
+        snapshot.runs.iter().filter(|run| !ours.contains(&run.id)).filter_map(|run| problem(run)).collect();
+    found.extend(snapshot.stale.as_ref().map(|error| Problem::stale("Databricks", &error.message, snapshot.updated)));
+    sort(&mut found);
+    found
+}
