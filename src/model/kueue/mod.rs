@@ -1,49 +1,39 @@
-//! Kueue's queues and Workloads.
+//! Kueue's kinds. Their serde shape is that of `kueue.x-k8s.io/v1beta2`; [`legacy`] reads `v1beta1`.
 
+mod condition;
+pub mod legacy;
+mod queue;
 mod read;
+mod wait;
+mod workload;
 
-use serde::{Deserialize, Serialize};
+pub use condition::*;
+pub use queue::*;
+pub(crate) use read::read;
+pub use wait::Wait;
+pub use workload::*;
 
 use super::{Object, State};
-pub(crate) use read::read;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ResourceFlavorSpec {}
+pub const GROUP: &str = "kueue.x-k8s.io";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadPriorityClassSpec {}
+/// Label: the LocalQueue that must admit a job before it starts.
+pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
+/// Label: a job's WorkloadPriorityClass.
+pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
+/// Label: the seconds for which a job may stay admitted, in all.
+pub const MAX_EXEC_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+/// Label of a Workload: the uid of its job.
+pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+/// Annotation of a batch Job: the least parallelism with which it may be admitted.
+pub const MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct AdmissionCheckSpec {}
+/// Annotation of a ClusterQueue: how long admitted work may take to start all its pods. `0` is no limit.
+pub const PODS_READY_TIMEOUT: &str = "batchdeck.io/pods-ready-timeout";
+/// Annotation of a ClusterQueue: how often such work is queued again before it is deactivated.
+pub const REQUEUE_LIMIT: &str = "batchdeck.io/requeue-limit";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct AdmissionCheckStatus {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CohortSpec {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CohortStatus {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ClusterQueueSpec {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ClusterQueueStatus {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LocalQueueSpec {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LocalQueueStatus {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadSpec {}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadStatus {}
-
-/// How an object of these kinds ended, if it has.
-pub fn outcome(_object: &Object) -> Option<State> {
-    None
+/// How a Workload ended, if it has.
+pub fn outcome(object: &Object) -> Option<State> {
+    if let Object::Workload(workload) = object { workload.outcome() } else { None }
 }

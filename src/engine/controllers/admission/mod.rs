@@ -1,5 +1,11 @@
 //! Admission by quota.
 
+mod lifecycle;
+mod owner;
+
+pub use lifecycle::{finish, pods_ready, reclaim, release};
+pub use owner::{apply, ask, covers, queue_name, request, set_active, workload_of};
+
 use super::{
     Pass,
     actions::{Outcome, Verb},
