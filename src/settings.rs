@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::engine::SchedulerConfig;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Source, suggest};
-use crate::model::manifest;
+use crate::model::{Quantity, Span, manifest};
 
 /// Where batchdeck keeps things. Neither folder need exist yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +61,9 @@ pub struct Settings {
     pub keymap: Option<String>,
     /// Draw the console with ASCII characters only.
     pub ascii: bool,
+    /// Whether the console takes the mouse. It does unless this is false.
+    pub mouse: Option<bool>,
+    pub keep: Keep,
     /// `podman`, `docker` or the path of either. Unset: the first of the two that is installed.
     pub container_runtime: Option<String>,
     pub hooks: Vec<Hook>,
@@ -76,6 +79,40 @@ pub struct Settings {
 pub struct Overrides {
     pub read_only: bool,
     pub theme: Option<String>,
+    /// Deleting there needs the name or the count typed.
+    pub guarded: bool,
+}
+
+/// How much of the past this machine keeps.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Keep {
+    /// Bytes of one pod's output. Past this, the middle is dropped.
+    #[serde(deserialize_with = "size")]
+    pub log: u64,
+    /// Bytes of the record of actions.
+    #[serde(deserialize_with = "size")]
+    pub actions: u64,
+    /// How many changes rewind can step back through.
+    pub changes: u32,
+    /// How many finished workloads. Unset: all.
+    pub finished: Option<u32>,
+    /// How long a finished workload stays. Unset: until it is deleted.
+    pub finished_for: Option<Span>,
+}
+
+impl Default for Keep {
+    fn default() -> Self {
+        Self { log: 8 << 30, actions: 8 << 20, changes: 100_000, finished: None, finished_for: None }
+    }
+}
+
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    const LEAST: i64 = 64 << 10;
+    match Quantity::deserialize(deserializer)?.units() {
+        bytes @ LEAST.. => Ok(bytes.unsigned_abs()),
+        _ => Err(D::Error::custom("a size must be 64Ki or more, such as \"500Mi\"")),
+    }
 }
 
 /// A command that runs when a workload finishes.

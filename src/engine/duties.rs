@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::model::{Kind, Name, k8s};
 
+/// The scheduler that a job or a PodGroup is for unless it names another.
+pub const VOLCANO: &str = "volcano";
+
 /// What runs the pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Site {

@@ -16,7 +16,9 @@ pub use effect::{Effect, Store, Touch};
 pub use scheduler::config::SchedulerConfig;
 pub use server::{Answer, Cause, Question, Rebuff};
 
-use crate::model::{Object, Time, World, pod::StopCause};
+use std::ops::Range;
+
+use crate::model::{Object, Time, Uid, World, pod::StopCause};
 use controllers::Controllers;
 use scheduler::Scheduler;
 
@@ -76,6 +78,19 @@ impl Engine {
         effects
     }
 
+    /// On a cluster: which object's controller asked for each run of the last step's effects.
+    /// A run must be carried out in order, and no further than its first failure.
+    pub fn take_authors(&mut self) -> Vec<(Uid, Range<usize>)> {
+        self.controllers.take_authors()
+    }
+
+    /// Keeps an object's controller from looking at it until a time, and has it start afresh then.
+    pub fn rest(&mut self, world: &World, uid: Uid, until: Time) {
+        if let Some(object) = world.object(uid) {
+            self.controllers.rest(object, until);
+        }
+    }
+
     /// The look-ups that controllers wait for. There are none outside a cluster.
     pub fn take_questions(&mut self) -> Vec<Question> {
         self.controllers.take_questions()
@@ -88,7 +103,7 @@ impl Engine {
     /// Notes that an effect was not carried out. Whoever wanted it looks again after a pause.
     pub fn refused(&mut self, world: &World, effect: &Effect, rebuff: &Rebuff, now: Time) {
         self.controllers.refused(world, effect, rebuff, now);
-        self.scheduler.refused(world, effect, now);
+        self.scheduler.refused(effect, now);
     }
 
     /// What was done since the last call.

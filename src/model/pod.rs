@@ -20,6 +20,8 @@ pub const TASK_SPEC: &str = "volcano.sh/task-spec";
 pub const TASK_INDEX: &str = "volcano.sh/task-index";
 /// Annotation: `"false"` shields a pod from eviction.
 pub const PREEMPTABLE: &str = "volcano.sh/preemptable";
+/// Annotation: the pod's processes on this machine are halted until it is taken off.
+pub const FROZEN: &str = "batchdeck.io/frozen";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -111,6 +113,10 @@ impl Pod {
     /// Whether it takes room on a node: bound, and not finished.
     pub fn is_alive(&self) -> bool {
         self.status.node.is_some() && !self.status.phase.is_finished()
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.is_alive() && self.status.stopping.is_none() && self.meta.annotations.contains_key(FROZEN)
     }
 
     pub fn group_name(&self) -> Option<&Name> {

@@ -150,6 +150,9 @@ pub struct Verdict {
     /// Whether room is being held for it as others finish.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holding: bool,
+    /// While room is held: each node, and what the gang will take there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: Vec<(Name, Resources)>,
     /// Since when this reason has held.
     pub since: Time,
 }

@@ -176,7 +176,7 @@ fn named_in(connection: &Connection, scope: &Scope) -> Result<BTreeSet<Uid>> {
     Ok(roots)
 }
 
-fn roots_in(connection: &Connection, scope: &Scope) -> Result<BTreeSet<Uid>> {
+pub(super) fn roots_in(connection: &Connection, scope: &Scope) -> Result<BTreeSet<Uid>> {
     let mut roots = named_in(connection, scope)?;
     let (lowest, highest) = match scope.unfinished {
         true => (Standing::Kept, Standing::Unfinished),

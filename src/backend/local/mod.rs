@@ -12,6 +12,7 @@ mod folder;
 mod follower;
 mod journal;
 pub mod machine;
+mod past;
 mod place;
 mod pod_store;
 mod records;
@@ -46,6 +47,11 @@ pub fn now() -> Time {
 /// has left its work to the holder.
 pub fn ensure_engine(folder: &StateFolder) -> Result<()> {
     if has_work(folder)? { Role::Engine.ensure(folder) } else { Ok(()) }
+}
+
+/// Whether an engine holds the lock, or a supervisor keeps it for one. It writes nothing.
+pub fn engine_is_running(folder: &StateFolder) -> bool {
+    Role::Engine.is_taken(folder)
 }
 
 fn has_work(folder: &StateFolder) -> Result<bool> {

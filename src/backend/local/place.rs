@@ -13,10 +13,10 @@ use super::{
     Role, Session, StateFolder,
     database::{self, Access},
     feed::{LogFeed, Reader},
-    machine, records, supervisor,
+    machine, past, records, supervisor,
 };
 use crate::{
-    backend::{Decide, Error, Feed, Place, PodRun, Result, Scope, Submitter, Usage},
+    backend::{Decide, Error, Feed, Place, PodRun, Recording, Result, Scope, Submitter, Usage},
     engine::SchedulerConfig,
     model::{Event, Time, Uid, World},
 };
@@ -139,6 +139,10 @@ impl Place for Local {
         self.with_log(run, |file| Ok(file.metadata()?.len()))
     }
 
+    fn recording(&self, scope: &Scope) -> Result<Option<Recording>> {
+        self.query(|connection| past::recording(connection, scope))
+    }
+
     fn usage(&self) -> Result<BTreeMap<Uid, Usage>> {
         Ok(supervisor::usage(&self.folder))
     }
@@ -149,8 +153,7 @@ impl Place for Local {
     }
 
     fn can_run_images(&self) -> bool {
-        let setting = |name: &str| self.host.container_runtime().filter(|_| name == CONTAINER_RUNTIME).map(Into::into);
-        machine::container_runtime_in(|name| std::env::var_os(name).or_else(|| setting(name))).is_some()
+        machine::container_runtime(self.host.container_runtime().as_deref()).is_some()
     }
 
     fn warnings(&self) -> Vec<String> {

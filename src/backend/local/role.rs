@@ -54,6 +54,11 @@ impl Role {
         self.try_lock(folder, folder.open(self.file_name())?)
     }
 
+    /// Looks without making the file.
+    pub fn is_taken(self, folder: &StateFolder) -> bool {
+        File::open(self.path(folder)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Sleeps until the role is free, and takes it.
     pub fn take(self, folder: &StateFolder) -> Result<Lock> {
         let file = folder.open(self.file_name())?;
@@ -83,6 +88,13 @@ impl Role {
     fn try_lock(self, folder: &StateFolder, file: File) -> Result<Option<Lock>> {
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock(file))),
+            // Only a look takes the lock shared, and that is over in a moment.
+            Err(TryLockError::WouldBlock)
+                if file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_ok() =>
+            {
+                thread::sleep(Duration::from_millis(1));
+                self.try_lock(folder, file)
+            }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(Error::io("lock", &self.path(folder))(error)),
         }

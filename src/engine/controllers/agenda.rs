@@ -42,21 +42,34 @@ pub struct Agenda {
     changed: [BTreeSet<Uid>; 2],
     alarms: BTreeMap<(Time, Uid), Kind>,
     alarm_of: UidMap<Time>,
+    /// Objects that nothing wakes before a time.
+    resting: UidMap<Time>,
     watchers: BTreeMap<Topic, BTreeSet<(Kind, Uid)>>,
 }
 
 impl Agenda {
     pub fn wake(&mut self, kind: Kind, uid: Uid) {
-        self.changed[Turn::of(kind) as usize].insert(uid);
+        if self.resting.is_empty() || !self.resting.contains_key(&uid) {
+            self.changed[Turn::of(kind) as usize].insert(uid);
+        }
     }
 
     /// Wakes an object at this time, or earlier if it has asked for that too.
     pub fn wake_at(&mut self, kind: Kind, uid: Uid, time: Time) {
+        let time = self.resting.get(&uid).map_or(time, |&until| until.max(time));
         if self.alarm_of.get(&uid).is_none_or(|&set| time < set) {
             self.clear_alarm(uid);
             self.alarm_of.insert(uid, time);
             self.alarms.insert((time, uid), kind);
         }
+    }
+
+    /// Leaves an object alone until a time, and wakes it then.
+    pub fn rest(&mut self, kind: Kind, uid: Uid, until: Time) {
+        self.resting.insert(uid, until);
+        self.changed[Turn::of(kind) as usize].remove(&uid);
+        self.clear_alarm(uid);
+        self.wake_at(kind, uid, until);
     }
 
     /// Wakes an object once, when the topic next changes.
@@ -89,6 +102,7 @@ impl Agenda {
             && time <= now
         {
             self.clear_alarm(uid);
+            self.resting.remove(&uid);
             self.wake(kind, uid);
         }
         let changed = &mut self.changed[turn as usize];

@@ -134,6 +134,8 @@ fn trim_history(schedule: &Schedule, runs: &[&Object], effects: &mut Vec<Effect>
         (true, schedule.successful_jobs_history_limit.unwrap_or(3)),
         (false, schedule.failed_jobs_history_limit.unwrap_or(1)),
     ];
+    let mut runs = runs.to_vec();
+    runs.sort_by_key(|run| run.meta().created);
     for (succeeded, limit) in limits {
         let newest_first = runs.iter().rev().filter(|run| run.meta().deleting.is_none());
         let alike =

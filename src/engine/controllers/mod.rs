@@ -13,11 +13,11 @@ mod command;
 pub mod cron;
 pub mod databricks;
 mod flow;
-mod job;
+pub mod job;
 pub mod job_plugins;
 pub mod spark;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use super::{Answer, Duties, Effect, Question, Rebuff, Site};
 use crate::model::{Kind, Object, Run, Span, Time, Uid, World};
@@ -33,6 +33,8 @@ pub struct Controllers {
     commands: BTreeSet<Uid>,
     collector: collector::Collector,
     kinds: ByKind,
+    /// On a cluster: the object that each run of the last effects was for.
+    authors: Vec<(Uid, Range<usize>)>,
     pub(super) admission: admission::Admitter,
 }
 
@@ -63,7 +65,7 @@ impl Controllers {
     pub fn observe(&mut self, world: &World, object: &Object) {
         let (kind, meta) = (object.kind(), object.meta());
         self.agenda.wake_watchers(object);
-        if meta.deleting.is_some() {
+        if meta.deleting.is_some() && self.is_ours_to_collect(world, object) {
             self.collector.observe(world, object);
         }
         let ByKind { flows, jobs, batch_jobs, spark } = &mut self.kinds;
@@ -81,7 +83,8 @@ impl Controllers {
             }
             _ => {}
         }
-        let is_bare_pod = kind == Kind::Pod && meta.owner.is_none();
+        // Any pod that names no group needs one, whatever made it.
+        let is_bare_pod = matches!(object, Object::Pod(pod) if meta.owner.is_none() || pod.group_name().is_none() || pod.status.phase.is_finished() && pod.spec.task.is_empty());
         if is_bare_pod
             || kind.is_spark()
             || matches!(
@@ -96,9 +99,21 @@ impl Controllers {
         }
     }
 
+    /// A cluster finishes most deletions itself.
+    fn is_ours_to_collect(&self, world: &World, object: &Object) -> bool {
+        if !self.duties.is_cluster() || world.object(object.uid()).is_none() {
+            return true;
+        }
+        match (object.kind(), &object.meta().owner) {
+            (Kind::Pod, owner) => owner.as_ref().is_some_and(|owner| self.duties.serves(owner.kind)),
+            (kind, _) => self.duties.serves(kind) && (kind == Kind::Djob || !kind.is_configuration()),
+        }
+    }
+
     /// Reconciles what has changed or come due. No effects means that all have settled.
     pub fn reconcile(&mut self, world: &World, now: Time) -> Vec<Effect> {
         let mut pass = Pass { world, now, duties: &self.duties, effects: Vec::new(), agenda: &mut self.agenda };
+        self.authors.clear();
         command::carry_out_next(&mut pass, &mut self.commands);
         if pass.effects.is_empty() {
             self.collector.collect(&mut pass);
@@ -110,11 +125,15 @@ impl Controllers {
                     break;
                 }
                 for uid in batch {
+                    let first = pass.effects.len();
                     match world.object(uid) {
                         // A Job that Kubernetes runs may still be ours to admit.
                         Some(other) if !self.duties.serves(other.kind()) && other.kind() != Kind::BatchJob => {}
                         Some(remote @ (Object::Run(_) | Object::Djob(_))) => pass.reconcile_remote(remote),
                         _ => pass.reconcile(uid, &mut self.kinds),
+                    }
+                    if self.duties.is_cluster() && first < pass.effects.len() {
+                        self.authors.push((uid, first..pass.effects.len()));
                     }
                 }
             }
@@ -130,6 +149,17 @@ impl Controllers {
         let mut pass = Pass { world, now, duties: &self.duties, effects: Vec::new(), agenda: &mut self.agenda };
         self.admission.explain(&mut pass);
         pass.effects
+    }
+
+    pub fn take_authors(&mut self) -> Vec<(Uid, Range<usize>)> {
+        std::mem::take(&mut self.authors)
+    }
+
+    pub fn rest(&mut self, object: &Object, until: Time) {
+        // These indexes took the writes for done.
+        self.kinds.flows.forget(object.uid());
+        self.kinds.jobs.forget(object.uid());
+        self.agenda.rest(object.kind(), object.uid(), until);
     }
 
     pub fn take_questions(&mut self) -> Vec<Question> {

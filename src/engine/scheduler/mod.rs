@@ -12,6 +12,7 @@ mod misfit;
 mod packing;
 mod placement;
 mod plugins;
+mod promises;
 mod reservation;
 mod rules;
 mod session;
@@ -22,7 +23,7 @@ mod tests;
 mod vector;
 mod verdict;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use self::{
     cache::Cache,
@@ -33,9 +34,17 @@ use self::{
     session::Session,
 };
 use super::{Duties, Effect};
-use crate::model::{Object, PodGroup, Time, Uid, World};
+use crate::model::{Object, PodGroup, Span, Status, Time, Uid, World, pod::StopCause};
+
+/// How long a write that failed is left before it is tried again. Its pod keeps its room meanwhile.
+const REST: Span = Span::seconds(1);
+/// The same for an eviction, which a disruption budget may refuse for long.
+const EVICTION_REST: Span = Span::seconds(10);
 
 pub struct Scheduler {
+    duties: Arc<Duties>,
+    /// The objects whose writes failed, by when to look at them again.
+    refused: BTreeSet<(Time, Uid)>,
     config: SchedulerConfig,
     plugins: Arc<Plugins>,
     /// None until the first cycle, and after a change of configuration.
@@ -63,6 +72,8 @@ pub struct Standing {
 impl Scheduler {
     pub fn new(config: &SchedulerConfig) -> Self {
         Self {
+            duties: Arc::default(),
+            refused: BTreeSet::new(),
             config: config.clone(),
             plugins: Arc::new(Plugins::new(config)),
             view: None,
@@ -71,20 +82,35 @@ impl Scheduler {
         }
     }
 
-    pub fn with_duties(self, _duties: &Duties) -> Self {
-        self
+    pub fn with_duties(self, duties: &Duties) -> Self {
+        Self { duties: Arc::new(duties.clone()), ..self }
     }
 
-    pub fn refused(&mut self, world: &World, effect: &Effect, _now: Time) {
-        if let Effect::Bind { pod, .. } | Effect::Stop { pod, .. } = effect
-            && let Some(pod) = world.object(*pod)
-        {
-            self.observe(world, pod);
-        }
+    /// Notes that one of its effects was not carried out.
+    pub fn refused(&mut self, effect: &Effect, now: Time) {
+        self.refused.extend(match effect {
+            Effect::Bind { pod: uid, .. } | Effect::SetStatus(uid, Status::PodGroup(_) | Status::Claim(_)) => {
+                Some((now + REST, *uid))
+            }
+            Effect::Stop { pod, cause: StopCause::Evicted } => Some((now + EVICTION_REST, *pod)),
+            _ => None,
+        });
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        None
+        self.refused.first().map(|&(due, _)| due)
+    }
+
+    /// Brings the cache, which took each write for done, back in line with the world.
+    fn look_again(&mut self, world: &World, now: Time) {
+        while self.next_wake().is_some_and(|due| due <= now) {
+            let Some(object) = self.refused.pop_first().and_then(|(_, uid)| world.object(uid)) else { continue };
+            // Others were placed on the strength of an eviction or a volume.
+            self.drop_view_if(|cache| cache.is_outdated_by(world, object) || cache.counts_as_evicted(object));
+            if let Some(view) = &mut self.view {
+                view.cache.observe_again(world, object);
+            }
+        }
     }
 
     /// Also undoes a bind that failed: the pod is seen with no node, and goes back in line.
@@ -96,6 +122,7 @@ impl Scheduler {
     }
 
     pub fn cycle(&mut self, world: &World, now: Time) -> Vec<Effect> {
+        self.look_again(world, now);
         self.drop_view_if(|cache| cache.claiming.is_empty() && cache.is_cluttered());
         if self.view.as_ref().is_some_and(|view| !view.cache.changed) {
             return Vec::new();
@@ -110,6 +137,7 @@ impl Scheduler {
         session.cache.file_stale();
         session.last_holder = session.reservation.reopen(session.cache);
         plugins.open(session.cache);
+        promises::keep(&mut session);
         if !actions.contains(&ActionName::Enqueue) {
             actions::admit_all(&mut session);
         }
@@ -119,6 +147,7 @@ impl Scheduler {
         session.reservation.release(session.cache);
         session.again |= !session.dispatch(false);
         session.cache.file_stale();
+        session.again |= promises::has_room_to_give_back(session.cache);
         status::write_phases(&mut session);
         session.cache.changed = session.again;
         session.effects
@@ -174,8 +203,11 @@ impl Scheduler {
 
     fn session<'a>(&'a mut self, world: &'a World, now: Time) -> Session<'a> {
         let View { cache, index, reservation } = self.view.get_or_insert_with(|| {
-            let mut cache = Cache::new(world, self.plugins.clone());
+            let mut cache = Cache::new(world, self.plugins.clone(), self.duties.clone());
             cache.file_stale();
+            if self.duties.is_cluster() {
+                cache.doubted.extend(&cache.waiting);
+            }
             // A new engine learns from the stored verdicts who was holding room.
             let holds = |group: &&PodGroup| group.status.verdict.as_ref().is_some_and(|verdict| verdict.holding);
             let tenant = self.tenant.or_else(|| world.all().find(holds).map(PodGroup::uid));

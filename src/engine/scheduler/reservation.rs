@@ -206,6 +206,11 @@ impl Reservation {
         Self { holder, tenant, ..Self::default() }
     }
 
+    /// What the holder will take on each node.
+    pub fn room(&self) -> &[(NodeId, Vector)] {
+        self.hold.as_ref().map_or(&[], |hold| &hold.room)
+    }
+
     /// The PodGroup that holds room, or [`Uid::NONE`].
     pub fn tenant(&self) -> Uid {
         if self.holder.is_some() { self.tenant } else { Uid::NONE }

@@ -57,7 +57,7 @@ impl Session<'_> {
 
     /// Keeps a placement for a group, and admits the group if that had not happened yet.
     pub fn commit(&mut self, group: GroupId, statement: Statement) {
-        let (claims, victims) = statement.commit();
+        let (mut claims, victims) = statement.commit();
         // This ends the hold or shifts the shares that chose the holder, so those behind it get another look.
         self.again |= self.reservation.holder().is_some();
         self.reservation.placed(self.cache, group, claims.len());
@@ -75,6 +75,10 @@ impl Session<'_> {
             }
             self.cache.groups[victim].bounces.evicted(self.now);
             self.cache.file(victim);
+        }
+        if let Some(spare) = self.cache.groups[group].spare_role() {
+            let Cache { groups, tasks, .. } = &mut *self.cache;
+            groups[group].spares.extend(claims.extract_if(.., |claim| tasks[*claim].role == spare));
         }
         self.cache.groups[group].batches.push(Batch { claims, evicted_for: !victims.is_empty() });
         self.cache.groups[group].bounces.placed(self.now);

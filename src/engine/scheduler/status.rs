@@ -74,7 +74,9 @@ pub fn write_trailing(session: &mut Session) {
         };
         write_group(session, id, account);
     }
-    write_queues(session);
+    if session.cache.duties.serves(model::Kind::Queue) {
+        write_queues(session);
+    }
 }
 
 fn account(session: &mut Session, id: GroupId) -> Option<Account> {
@@ -86,8 +88,17 @@ fn account(session: &mut Session, id: GroupId) -> Option<Account> {
         |&(role, _)| format!("{} {message}", misfit::fit_error(cache, id, role)).into(),
     );
     let holding = session.reservation.holder() == Some(id);
+    let room = session.reservation.room().iter().filter(|_| holding);
+    let held = room.map(|(node, room)| (cache.nodes[*node].name().clone(), cache.dims.resources(room))).collect();
     Some(Account {
-        verdict: Verdict { reason, message, shortfall: cache.dims.resources(&shortfall), holding, since: session.now },
+        verdict: Verdict {
+            reason,
+            message,
+            shortfall: cache.dims.resources(&shortfall),
+            holding,
+            held,
+            since: session.now,
+        },
         fit_error,
     })
 }

@@ -81,6 +81,14 @@ pub fn identify(node: Node<'_>, purpose: Purpose) -> Result<Kind, Diagnostic> {
     })
 }
 
+/// Whether a document is for a cluster alone to judge. A slip in the name or version of one of our kinds is not.
+pub fn is_foreign(node: Node<'_>) -> bool {
+    let text = |field| node.get(field).and_then(Node::text);
+    let (Some(name), Some(version)) = (text("kind"), text("apiVersion")) else { return false };
+    let group = group_of(version);
+    group != Kind::Flow.group() && !loadable().any(|kind| kind.group() == group && kind.manifest_kind() == name)
+}
+
 const REWRITE: &str = "write it as a Volcano Job, a Volcano CronJob or a Flow, or take it out of this submission";
 
 /// A step is made by its flow, and a Service matters only to the controller that made it.

@@ -12,6 +12,8 @@ mod tree;
 
 use std::{fmt, path::Path, sync::Arc};
 
+use serde_json::Value;
+
 pub(crate) use decode::{Rules, decode};
 pub use input::read;
 pub(crate) use objects::Reader;
@@ -30,6 +32,8 @@ pub struct Options {
     pub warn_unknown_fields: bool,
     /// `-n`: for documents that name no namespace. One that names another is an error.
     pub namespace: Option<Name>,
+    /// For documents that name no namespace, where `namespace` is unset: that of a cluster's context.
+    pub default_namespace: Option<Name>,
     /// `--param`: new values for parameters that the Flows declare.
     pub params: Vec<(String, String)>,
 }
@@ -38,6 +42,8 @@ pub struct Options {
 #[derive(Clone, Debug, Default)]
 pub struct Loaded {
     pub documents: Vec<Document>,
+    /// For a cluster: the documents of kinds that batchdeck does not run, as they were written.
+    pub foreign: Vec<Value>,
     pub warnings: Diagnostics,
 }
 
@@ -57,6 +63,12 @@ impl Document {
             Some((tree, id)) => tree.node(*id).locate(diagnostic),
             None => diagnostic,
         }
+    }
+
+    /// The document as kubectl would send it, with the fields that batchdeck has no use for.
+    pub fn written(&self) -> Option<Value> {
+        let (tree, id) = self.origin.as_ref()?;
+        Some(tree.node(*id).to_json())
     }
 }
 
@@ -88,11 +100,15 @@ pub fn load_text(name: &str, text: &str, options: &Options) -> Result<Loaded, Di
 /// Gives an object that was built in code the defaults and checks of a loaded one.
 pub fn admit(mut object: Object, options: &Options) -> Result<Loaded, Diagnostics> {
     let found = validate::admit(&mut object, options.purpose);
-    if found.has_errors() { Err(found) } else { Ok(Loaded { documents: vec![object.into()], warnings: found }) }
+    if found.has_errors() {
+        Err(found)
+    } else {
+        Ok(Loaded { documents: vec![object.into()], warnings: found, ..Loaded::default() })
+    }
 }
 
 fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnostics) -> Result<Loaded, Diagnostics> {
-    let mut documents = Vec::new();
+    let (mut documents, mut foreign) = (Vec::new(), Vec::new());
     let mut is_empty = true;
     for source in sources {
         let first = found.len();
@@ -104,6 +120,8 @@ fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnosti
                 let start = waiting.len();
                 waiting.extend(list.items());
                 waiting[start..].reverse();
+            } else if options.purpose == Purpose::Cluster && kinds::is_foreign(node) {
+                foreign.push(node.to_json());
             } else if let Some(object) = objects::read(node, options, &mut found) {
                 documents.push(Document { object, origin: Some((tree.clone(), node.id)) });
             }
@@ -123,7 +141,7 @@ fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnosti
         found.extend(validate::set_params(&mut documents, &options.params));
     }
     found.extend(validate::together(&documents, options.purpose));
-    if found.has_errors() { Err(found) } else { Ok(Loaded { documents, warnings: found }) }
+    if found.has_errors() { Err(found) } else { Ok(Loaded { documents, foreign, warnings: found }) }
 }
 
 /// Text that was copied from a page fails in ways that the error itself does not make plain.

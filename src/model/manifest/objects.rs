@@ -87,6 +87,7 @@ pub fn read(node: Node<'_>, options: &Options, found: &mut Diagnostics) -> Optio
                 .field("metadata.namespace")
                 .help("leave out -n, or remove this line"),
         ),
+        None if namespace.is_empty() => namespace = options.default_namespace.clone().unwrap_or_default(),
         _ => {}
     }
     if kind == Kind::Queue && node.get("status").and_then(|status| status.get("state")?.text()) == Some("Closed") {

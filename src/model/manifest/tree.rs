@@ -6,6 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::scalar::{self, Scalar};
 use crate::model::diagnostic::{Diagnostic, Source};
 
@@ -101,6 +103,23 @@ impl<'t> Node<'t> {
     /// The value of a key, unless it is missing or null.
     pub fn get(self, name: &str) -> Option<Node<'t>> {
         self.entry(name).map(|(_, value)| value).filter(|value| !value.is_null())
+    }
+
+    /// The JSON that kubectl makes of it.
+    pub fn to_json(self) -> Value {
+        let key = |key: Self| key.scalar().and_then(Scalar::as_key).unwrap_or_else(|| key.text().unwrap_or("").into());
+        match (self.shape(), self.scalar()) {
+            (Shape::List, _) => self.items().map(Self::to_json).collect(),
+            (Shape::Map, _) => self.entries().map(|(name, value)| (key(name), value.to_json())).collect(),
+            (_, Some(Scalar::Null)) => Value::Null,
+            (_, Some(Scalar::Bool(value))) => value.into(),
+            (_, Some(Scalar::Int(number))) => {
+                serde_json::Number::from_i128(number).map_or((number as f64).into(), Value::Number)
+            }
+            (_, Some(Scalar::Float(number))) if number.fract() == 0.0 && number.abs() < 1e15 => (number as i64).into(),
+            (_, Some(Scalar::Float(number))) => number.into(),
+            _ => self.text().into(),
+        }
     }
 
     /// What this is, in words that do not give its value away.

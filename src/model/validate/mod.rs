@@ -139,14 +139,14 @@ impl Check {
         self.found.push(Diagnostic::warning(cause).field(at).help(remedy));
     }
 
-    /// Whether pods will be real processes, so that their commands and images matter.
+    /// Whether pods will be processes on this machine, so that what it can do with them matters.
     fn runs_pods(&self) -> bool {
-        self.purpose != Purpose::Simulate
+        matches!(self.purpose, Purpose::Run | Purpose::Check)
     }
 
-    /// Warns of a field that is set, and that batchdeck does not act on.
+    /// Warns of a field that is set, and that batchdeck does not act on. A cluster has others that may.
     fn ignored(&mut self, parent: &Path<'_>, field: &str, is_set: bool, consequence: &str) {
-        if is_set {
+        if is_set && self.purpose != Purpose::Cluster {
             self.warn(&parent.key(field), format!("`{field}` is ignored here: {consequence}"), "");
         }
     }

@@ -1,11 +1,12 @@
 //! What this machine has: processors, memory, GPUs and a container runtime.
 
 mod gpus;
-pub(super) mod tool;
+pub mod tool;
 
 use std::env;
+use std::ffi::OsStr;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -79,6 +80,25 @@ impl Runtime {
 pub(super) fn container_runtime_in(variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Option<Runtime> {
     tool::chosen(variable("BATCHDECK_CONTAINER_RUNTIME"), &["podman", "docker"], variable("PATH"))
         .map(|program| Runtime { program })
+}
+
+/// The runtime that this process would find. `setting` is the one that the settings name.
+pub fn container_runtime(setting: Option<&str>) -> Option<Runtime> {
+    let setting = |name: &str| setting.filter(|_| name == "BATCHDECK_CONTAINER_RUNTIME").map(Into::into);
+    container_runtime_in(|name| env::var_os(name).or_else(|| setting(name)))
+}
+
+pub(super) const SPARK_SUBMIT: &str = "spark-submit";
+
+/// The `spark-submit` that work submitted by this process would run.
+pub fn spark_submit() -> Option<PathBuf> {
+    spark_submit_in(env::var_os("SPARK_HOME").as_deref(), env::var_os("PATH").as_deref(), Path::new(""))
+}
+
+/// The one in Spark's home, or else on the path.
+pub(super) fn spark_submit_in(home: Option<&OsStr>, path: Option<&OsStr>, folder: &Path) -> Option<PathBuf> {
+    let at_home = home.filter(|home| !home.is_empty()).map(|home| folder.join(home).join("bin").join(SPARK_SUBMIT));
+    at_home.filter(|file| file.is_file()).or_else(|| tool::find(SPARK_SUBMIT.as_ref(), path, folder))
 }
 
 #[cfg(test)]

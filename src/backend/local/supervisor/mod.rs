@@ -199,7 +199,9 @@ impl Supervisor {
         let unstarted =
             pod.is_some_and(|pod| pod.status.phase == PodPhase::Pending) && !self.ledger.endings.contains_key(&uid);
         match (self.pods.get_mut(&uid), stop) {
+            (Some(running), None) => running.freeze(pod.is_some_and(Pod::is_frozen), &mut self.host),
             (Some(running), Some((reason, message))) => {
+                running.plan.grace = pod.map_or(running.plan.grace, |pod| plan::grace(&pod.spec.shared));
                 running.stop(reason, message, now);
                 self.stirred.insert(uid);
             }

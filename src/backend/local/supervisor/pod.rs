@@ -28,6 +28,7 @@ pub struct RunningPod {
     /// Why it was cut short. The exit code is still that of its containers.
     cut_short: Option<Exit>,
     first_failure: Option<Exit>,
+    frozen: bool,
     pub restarts: u32,
     /// The failure that a container is now backing off from.
     pub crash: Option<Exit>,
@@ -76,6 +77,7 @@ impl RunningPod {
             kill_at: None,
             cut_short: None,
             first_failure: None,
+            frozen: false,
             restarts: 0,
             crash: None,
             has_news: false,
@@ -107,7 +109,14 @@ impl RunningPod {
         if self.kill_at.is_none() && !mains.all(|(main, launch)| over(main) && launch.restart != Restart::Always) {
             self.cut_short = Some(Exit { code: None, reason, message });
         }
-        self.kill_at.get_or_insert(now + self.plan.grace);
+        self.kill_at = self.kill_at.into_iter().chain([now + self.plan.grace]).min();
+    }
+
+    /// Halts its processes, or lets them go on. A stop lets them go on too.
+    pub fn freeze(&mut self, frozen: bool, host: &mut Host) {
+        if std::mem::replace(&mut self.frozen, frozen) != frozen {
+            self.running().for_each(|(_, running)| running.freeze(frozen, &mut host.census));
+        }
     }
 
     /// Whether any container is being ended, so that the end of any child may matter to it.

@@ -21,7 +21,7 @@ use super::errand::{Errand, Waker};
 use super::plan::{Launch, Plan, variable};
 use super::procfs::{self, Pid, Process};
 use super::runtime::{self, Handle, Postmortem};
-use crate::backend::local::machine::tool;
+use crate::backend::local::machine::{self, SPARK_SUBMIT, tool};
 
 pub const START_ERROR: &str = "StartError";
 pub const OUT_OF_MEMORY: &str = "OOMKilled";
@@ -127,6 +127,16 @@ impl Running {
     /// Asks for TERM at the next [`Running::advance`], and for KILL no later than `kill_at`.
     pub fn stop(&mut self, kill_at: Instant) {
         self.kill_at = Some(self.kill_at.map_or(kill_at, |earlier| earlier.min(kill_at)));
+    }
+
+    pub fn freeze(&self, frozen: bool, census: &mut Census) {
+        let signal = if frozen { Signal::STOP } else { Signal::CONT };
+        // The group goes first, so that what it forks meanwhile is not missed.
+        if self.exit.is_none() {
+            procfs::signal_group(self.leader.pid, signal);
+        }
+        census.forget();
+        census.families(self.leader.pid).iter().flatten().for_each(|member| _ = procfs::signal(member.pid, signal));
     }
 
     pub fn kill_for_memory(&mut self, message: String, now: Instant) {
@@ -237,7 +247,15 @@ fn start_on_host(plan: &Plan, launch: &Launch) -> Result<(Pid, Option<Cgroup>), 
     }
     let name = launch.command.first().map_or("", String::as_str);
     let path = launch.variables.get("PATH").map(AsRef::as_ref).or_else(|| variable(submitter, "PATH"));
-    let program = tool::find(name.as_ref(), path, &folder).ok_or_else(|| not_found(name, &folder))?;
+    let program = match name {
+        SPARK_SUBMIT => {
+            let home =
+                launch.variables.get("SPARK_HOME").map(AsRef::as_ref).or_else(|| variable(submitter, "SPARK_HOME"));
+            machine::spark_submit_in(home, path, &folder)
+        }
+        _ => tool::find(name.as_ref(), path, &folder),
+    };
+    let program = program.ok_or_else(|| not_found(name, &folder))?;
 
     let start = |mut command: Command| {
         command.args(&launch.command[1..]).args(&launch.args).current_dir(&folder).env_clear();
@@ -275,6 +293,9 @@ fn start_on_host(plan: &Plan, launch: &Launch) -> Result<(Pid, Option<Cgroup>), 
 fn not_found(name: &str, folder: &Path) -> Exit {
     let hint = if name.contains(char::is_whitespace) {
         "a command line with spaces needs a shell, as in `sh -c '...'`".into()
+    } else if name == SPARK_SUBMIT {
+        "install Spark, as with `pip install pyspark`, then set SPARK_HOME or add its folder to PATH, and submit again"
+            .into()
     } else if name.contains('/') {
         format!("there is no such file, seen from {}", folder.display())
     } else if folder.join(name).is_file() {

@@ -5,6 +5,7 @@
 
 mod flow;
 mod job;
+mod processes;
 mod queue;
 mod set;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use flow::cancel_step;
 pub(super) use job::{complete, restart};
+pub use processes::{freeze, kill};
 pub use set::{Setting, set};
 
 use super::{admission, batch_job, databricks::run, spark};
@@ -145,10 +147,13 @@ pub fn suspend(world: &World, object: &Object, now: Time) -> Outcome {
     }
 }
 
-/// Undoes [`suspend`].
+/// Undoes [`suspend`] or [`freeze`].
 pub fn resume(world: &World, object: &Object, now: Time) -> Outcome {
     unfinished(object)?;
     staying(object)?;
+    if let Some(effects) = processes::thaw(world, object) {
+        return Ok(effects);
+    }
     if let Some(outcome) = own_rule(world, object, Verb::Resume, now) {
         return outcome;
     }

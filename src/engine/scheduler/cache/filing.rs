@@ -37,11 +37,14 @@ impl Cache {
             if group.count(|role| role.placed() + role.releasing + role.waiting.len() as u32) == 0 {
                 let group = self.groups.remove(id);
                 self.by_name.remove(&(group.namespace, group.name));
-                for set in [&mut self.stale, &mut self.rephase, &mut self.restate] {
+                for set in [&mut self.stale, &mut self.rephase, &mut self.restate, &mut self.owed, &mut self.doubted] {
                     set.remove(&id);
                 }
             }
             return;
+        }
+        if group.spare_role().is_some() && (group.count(Role::placed) > 0 || !group.spares.is_empty()) {
+            self.owed.insert(id);
         }
         self.rephase.insert(id);
         self.restate.insert(id);
@@ -92,6 +95,9 @@ impl Cache {
             roles.sort_by(|&a, &b| size(a).total_cmp(&size(b)));
             candidates.extend(self.gang(group, &roles));
             candidates.dedup();
+            for need in &mut candidates {
+                need.extend(self.spares_beside(group, need).filter(|&(_, count)| count > 0));
+            }
         }
         if candidates.is_empty() {
             let gated = group.roles.iter().filter(|role| role.unplaced() > 0);
@@ -108,6 +114,19 @@ impl Cache {
         candidates
             .retain(|need| self.never_fits(id, need).map(|obstacle| first_obstacle.get_or_insert(obstacle)).is_none());
         first_obstacle.filter(|_| candidates.is_empty()).map_or(Ok(candidates), Err)
+    }
+
+    /// How many more executors a group should hold room for, if these pods were placed too: as many
+    /// as its stated minimum has left.
+    pub fn spares_beside(&self, group: &Group, more: &[(RoleId, u32)]) -> Option<(RoleId, u32)> {
+        let (role, definition) = (group.spare_role()?, group.definition.as_ref()?);
+        let mut used = self.total(group, more);
+        used.add(&group.allocated, 1);
+        let request = &self.shapes[group.roles[role].shape].request;
+        let stated = request.map(|dim, amount| if definition.min_resources.get(dim) > 0 { amount } else { 0 });
+        let fitting = if stated.is_zero() { 0 } else { stated.times_in(&definition.min_resources.beyond(&used)) };
+        let spare = &group.roles[role];
+        Some((role, fitting.min(spare.spare.saturating_sub(spare.claimed).into()) as u32))
     }
 
     fn check_references(&self, group: &Group) -> Result<(), Obstacle> {

@@ -71,6 +71,8 @@ pub struct Role {
     pub shielded: bool,
     /// Set from its first pod, or worked out from its job when first needed.
     pub labels: OnceCell<Labels>,
+    /// Above zero for the role that no pod has: room for up to this many executors that are yet to come.
+    pub spare: u32,
     /// How many pods its job will make once the group is admitted.
     pub planned: u32,
     /// By index, which is the order in which they are bound.
@@ -86,7 +88,7 @@ pub struct Role {
 impl Role {
     /// How many count toward the gang's minimum.
     pub fn placed(&self) -> u32 {
-        self.claimed + self.bound + self.finished
+        if self.spare > 0 { 0 } else { self.claimed + self.bound + self.finished }
     }
 
     /// How many more could be placed.
@@ -171,6 +173,8 @@ pub struct Group {
     /// Its claims and its pods on nodes.
     pub tasks: Vec<TaskId>,
     pub batches: Vec<Batch>,
+    /// Its claims in the spare role.
+    pub spares: Vec<TaskId>,
     /// Claims, and pods that are not stopping.
     pub allocated: Vector,
     pub bounces: Bounces,
@@ -208,6 +212,11 @@ impl Group {
 
     pub fn placed_of(&self, task: &str) -> u32 {
         self.count(|role| if role.task == task { role.placed() } else { 0 })
+    }
+
+    /// The role in which it holds room for executors.
+    pub fn spare_role(&self) -> Option<RoleId> {
+        self.roles.iter().position(|role| role.spare > 0)
     }
 
     /// Whether the gang has its minimum.

@@ -27,7 +27,7 @@ pub struct Rank {
 }
 
 /// All that decides whether a waiting group can be admitted and placed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ask {
     /// How many pods of each shape must be placed together.
     pub pods: SmallVec<[(ShapeId, u32); 2]>,

@@ -23,10 +23,12 @@ pub use shape::{ShapeId, Shapes};
 use slab::Slab;
 
 use super::{plugins::Plugins, vector::Dimensions};
+use crate::engine::Duties;
 use crate::model::{Kind, Name, PriorityClass, Time, Uid, UidMap, World};
 
 pub struct Cache {
     pub plugins: Arc<Plugins>,
+    pub duties: Arc<Duties>,
     pub dims: Dimensions,
     pub nodes: Nodes,
     pub queues: Queues,
@@ -39,6 +41,10 @@ pub struct Cache {
     pub claiming: BTreeSet<GroupId>,
     /// The groups that stand in a line or have an obstacle.
     pub waiting: BTreeSet<GroupId>,
+    /// The groups that may hold more or less room for executors than they should.
+    pub owed: BTreeSet<GroupId>,
+    /// The groups that a crash or a failed bind may have left half bound.
+    pub doubted: BTreeSet<GroupId>,
     /// The groups that have changed since they were last filed.
     stale: BTreeSet<GroupId>,
     /// The groups whose phase may have changed.
@@ -56,7 +62,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(world: &World, plugins: Arc<Plugins>) -> Self {
+    pub fn new(world: &World, plugins: Arc<Plugins>, duties: Arc<Duties>) -> Self {
         let mut dims = plugins.dimensions();
         let nodes = Nodes::new(world, &mut dims);
         let queues = Queues::new(world, &mut dims, &nodes.total, plugins.enforces_tree());
@@ -64,6 +70,9 @@ impl Cache {
         let mut cache = Self {
             default_class: defaults.min_by_key(|class| class.spec.value).map(|class| class.meta.name.clone()),
             plugins,
+            duties,
+            owed: BTreeSet::new(),
+            doubted: BTreeSet::new(),
             dims,
             nodes,
             queues,
@@ -155,6 +164,13 @@ impl Cache {
         }
         if self.groups[group].batches.is_empty() {
             self.claiming.remove(&group);
+        }
+    }
+
+    /// Gives up the room that a group holds for executors.
+    pub fn drop_spares(&mut self, group: GroupId) {
+        for spare in std::mem::take(&mut self.groups[group].spares).into_iter().rev() {
+            self.remove_task(spare);
         }
     }
 

@@ -2,9 +2,11 @@
 
 use std::{cell::OnceCell, collections::BTreeMap, sync::Arc};
 
-use super::{Cache, Group, GroupId, Role, RoleId, ShapeId, Task, TaskState, group::Definition, shape::Surroundings};
+use super::{
+    Cache, Group, GroupId, Role, RoleId, ShapeId, Task, TaskId, TaskState, group::Definition, shape::Surroundings,
+};
 use crate::{
-    engine::scheduler::vector::Vector,
+    engine::{duties::VOLCANO, scheduler::vector::Vector},
     model::{
         Job, Kind, Labels, Name, Object, Pod, PodGroup, PriorityClass, Resources, Span, World, k8s,
         pod::{PREEMPTABLE, PodPhase, TASK_SPEC},
@@ -13,6 +15,8 @@ use crate::{
 };
 
 const TASK_PRIORITY: &str = "volcano.sh/task-priority";
+/// The task of the spare role. No real task can have this name.
+const SPARE: &str = "its executors";
 
 /// The classes that every cluster has.
 const BUILT_IN_CLASSES: [(&str, i32); 2] =
@@ -49,10 +53,41 @@ impl Cache {
         }
     }
 
+    /// Whether this is a pod that runs on, though the cache has it as evicted.
+    pub fn counts_as_evicted(&self, object: &Object) -> bool {
+        let is_releasing = |task: &TaskId| self.tasks[*task].state == TaskState::Releasing;
+        matches!(object, Object::Pod(pod) if pod.status.stopping.is_none())
+            && self.by_pod.get(&object.uid()).is_some_and(is_releasing)
+    }
+
+    /// Observes a pod that was not bound after all, or a PodGroup whose phase was not written.
+    pub fn observe_again(&mut self, world: &World, object: &Object) {
+        self.observe(world, object);
+        let named = || self.by_name.get(&(object.meta().namespace.clone(), object.meta().name.clone())).copied();
+        let group = if object.kind() == Kind::Pod { self.group_of(object.uid()) } else { named() };
+        if let Some(group) = group {
+            self.doubted.insert(group);
+            self.touch(group);
+        }
+    }
+
+    /// Whether a PodGroup is for our scheduler, going by its job or else by its pods.
+    fn is_ours(&self, world: &World, object: &PodGroup, known: Option<GroupId>) -> bool {
+        let has_our_pod =
+            |group: GroupId| self.groups[group].roles.iter().any(|role| self.duties.schedules(&role.spec));
+        match object.meta.owner_uid().and_then(|uid| world.get::<Job>(uid)) {
+            _ if self.duties.scheduler_names.is_empty() => true,
+            _ if known.is_some_and(has_our_pod) => true,
+            Some(job) if !job.spec.scheduler_name.is_empty() => self.duties.answers_to(&job.spec.scheduler_name),
+            _ => self.duties.answers_to(VOLCANO),
+        }
+    }
+
     fn observe_group(&mut self, world: &World, object: &PodGroup) {
         let known = self.by_name.get(&(object.meta.namespace.clone(), object.meta.name.clone())).copied();
+        let is_ours = self.is_ours(world, object, known);
         let known = known.filter(|&id| self.groups[id].uid() == object.uid());
-        if world.object(object.uid()).is_none() {
+        if world.object(object.uid()).is_none() || !is_ours {
             return known.into_iter().for_each(|id| self.undefine(id));
         }
         let unchanged = |id: &GroupId| {
@@ -75,13 +110,14 @@ impl Cache {
     /// Forgets the PodGroup. Its pods keep their room, and count against its queue, while they live.
     fn undefine(&mut self, id: GroupId) {
         self.drop_batches(id, 0);
+        self.drop_spares(id);
         self.unfile(id);
         let group = &mut self.groups[id];
         if let Some(definition) = group.definition.take() {
             self.by_workload.remove(&definition.workload);
         }
         group.admitted = false;
-        group.roles.iter_mut().for_each(|role| role.planned = 0);
+        group.roles.iter_mut().for_each(|role| (role.planned, role.spare) = (0, 0));
         self.touch(id);
     }
 
@@ -143,6 +179,10 @@ impl Cache {
             let group = &mut self.groups[id];
             group.roles[role].planned = if due && !group.admitted { task.replicas } else { 0 };
         }
+        if let Some((executor, count)) = owner.and_then(|uid| executor_shape(world.object(uid)?)) {
+            let role = self.new_role(world, id, &Name::new_static(SPARE), &executor, &Labels::default(), None);
+            self.groups[id].roles.push(Role { spare: count, ..role });
+        }
         id
     }
 
@@ -157,6 +197,10 @@ impl Cache {
             (false, false, true) => Some(TaskState::Bound),
             (false, false, false) => Some(TaskState::Waiting),
         };
+        // Another scheduler's pod matters only for the room that it takes.
+        let is_ours = self.duties.schedules(&pod.spec.shared);
+        let state = state.filter(|_| is_ours || pod.is_alive());
+        let group_name = pod.group_name().filter(|_| is_ours);
         let node_name = status.node.as_ref().filter(|_| pod.is_alive());
         if let Some(&id) = self.by_pod.get(&pod.uid()) {
             let task = &self.tasks[id];
@@ -166,7 +210,7 @@ impl Cache {
             let same_node = task.node.map(|node| self.nodes[node].name()) == node_name;
             // Only a pod that no job made can change its group.
             let same_group =
-                !pod.spec.task.is_empty() || self.groups[group].name == pod.group_name().map_or("", Name::as_str);
+                !pod.spec.task.is_empty() || self.groups[group].name == group_name.map_or("", Name::as_str);
             if Some(task.state) == state && same_node && same_spec && same_group {
                 return;
             }
@@ -175,8 +219,13 @@ impl Cache {
             self.touch(group);
         }
         let Some(state) = state else { return };
-        let group = self.group_named(&pod.meta.namespace, &pod.group_name().cloned().unwrap_or_default());
+        let group = self.group_named(&pod.meta.namespace, &group_name.cloned().unwrap_or_default());
         let (role, node) = (self.role_of(world, group, pod), node_name.and_then(|name| self.nodes.find(name)));
+        if self.groups[group].definition.is_none()
+            && let Some(object) = group_name.and_then(|name| world.find(&pod.meta.namespace, name))
+        {
+            self.observe_group(world, object);
+        }
         let estimate = self.groups[group].definition.as_ref().and_then(|definition| definition.estimate);
         let ends = estimate
             .filter(|_| state == TaskState::Bound)
@@ -253,6 +302,7 @@ impl Cache {
             priority: stated.or(classed).unwrap_or(self.groups[group].priority),
             shielded: is_shielded(annotations),
             labels: labels.cloned().map(OnceCell::from).unwrap_or_default(),
+            spare: 0,
             planned: 0,
             waiting: BTreeMap::new(),
             claimed: 0,
@@ -328,4 +378,8 @@ fn same<T: PartialEq>(a: &Arc<T>, b: &Arc<T>) -> bool {
 
 fn is_shielded(marks: &Labels) -> bool {
     marks.value(PREEMPTABLE) == Some("false")
+}
+
+fn executor_shape(_: &Object) -> Option<(Arc<k8s::PodSpec>, u32)> {
+    None
 }
