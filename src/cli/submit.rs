@@ -44,6 +44,7 @@ impl Input {
             warn_unknown_fields: self.validate == Validation::Warn,
             namespace: globals.namespace.clone(),
             params: self.params.clone(),
+            ..manifest::Options::default()
         }
     }
 }

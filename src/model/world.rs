@@ -11,7 +11,10 @@ use std::{
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::{Kind, Object, Status, Typed, Uid, UidMap};
+use super::{Kind, Object, Pod, PodGroup, Status, Typed, Uid, UidMap};
+
+/// Longer than any real chain of owners.
+const DEEPEST: usize = 16;
 
 /// One thing that happened in a store.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +42,8 @@ pub struct World {
     names: FxHashMap<u64, SmallVec<[Uid; 1]>>,
     kinds: [BTreeSet<Uid>; Kind::ALL.len()],
     children: UidMap<BTreeSet<Uid>>,
+    /// The pods that name a PodGroup and that no Volcano job owns, by a hash of the group's namespace and name.
+    naming: BTreeSet<(u64, Uid)>,
 }
 
 impl World {
@@ -87,12 +92,21 @@ impl World {
         self.children(owner).filter_map(typed)
     }
 
+    /// The pods that name a group, but for a Volcano job's, which are found through the job.
+    pub fn naming<'a>(&'a self, group: &'a PodGroup) -> impl Iterator<Item = &'a Pod> {
+        let (namespace, name) = (&group.meta.namespace, &group.meta.name);
+        let key = FxBuildHasher.hash_one((namespace, name));
+        let candidates = self.naming.range((key, Uid::NONE)..=(key, Uid::from_number(u128::MAX)));
+        let pods = candidates.filter_map(|&(_, uid)| self.get::<Pod>(uid));
+        pods.filter(move |pod| pod.meta.namespace == *namespace && pod.group_name() == Some(name))
+    }
+
     /// An object and all that it owns at any depth, owners first.
     pub fn family(&self, uid: Uid) -> Vec<&Object> {
         let mut family: Vec<&Object> = self.object(uid).into_iter().collect();
         let mut next = 0;
         while let Some(member) = family.get(next) {
-            family.extend(self.children(member.uid()));
+            family.extend(self.children(member.uid()).filter(|child| child.uid() != uid));
             next += 1;
         }
         family
@@ -100,7 +114,9 @@ impl World {
 
     /// The object at the top of the chain of owners.
     pub fn root<'a>(&'a self, mut object: &'a Object) -> &'a Object {
-        while let Some(owner) = object.meta().owner_uid().and_then(|uid| self.object(uid)) {
+        // A cluster lets owners form a ring.
+        for _ in 0..DEEPEST {
+            let Some(owner) = object.meta().owner_uid().and_then(|uid| self.object(uid)) else { break };
             object = owner;
         }
         object
@@ -117,6 +133,7 @@ impl World {
                 }
                 self.names.entry(FxBuildHasher.hash_one(key_of(&object))).or_default().push(uid);
                 self.kinds[object.kind() as usize].insert(uid);
+                self.naming.extend(naming_key(&object));
                 if let Some(owner) = meta.owner_uid() {
                     self.children.entry(owner).or_default().insert(uid);
                 }
@@ -144,6 +161,9 @@ impl World {
             }
         }
         self.kinds[object.kind() as usize].remove(&uid);
+        if let Some(key) = naming_key(object) {
+            self.naming.remove(&key);
+        }
         if let Some(owner) = object.meta().owner_uid()
             && let Entry::Occupied(mut siblings) = self.children.entry(owner)
         {
@@ -171,6 +191,11 @@ fn typed<T: Typed>(object: &Object) -> Option<&T> {
 
 fn name_key<'a>(kind: Kind, namespace: &'a str, name: &'a str) -> (Kind, &'a str, &'a str) {
     (kind, if kind.is_namespaced() { namespace } else { "" }, name)
+}
+
+fn naming_key(object: &Object) -> Option<(u64, Uid)> {
+    let pod = typed::<Pod>(object).filter(|pod| pod.meta.owner.as_ref().is_none_or(|owner| owner.kind != Kind::Job))?;
+    Some((FxBuildHasher.hash_one((&pod.meta.namespace, pod.group_name()?)), pod.uid()))
 }
 
 fn key_of(object: &Object) -> (Kind, &str, &str) {

@@ -56,7 +56,7 @@ impl Submission {
         });
         meta.annotations = annotations;
         let admitted = manifest::admit(Job::new(meta, spec).into(), &options.for_loading());
-        let Loaded { documents, warnings } = admitted.map_err(in_terms_of_flags)?;
+        let Loaded { documents, warnings, .. } = admitted.map_err(in_terms_of_flags)?;
         let after = request.after.iter().map(|reference| reference.parse()).collect::<Result<_>>()?;
         Ok(Self { documents, warnings: in_terms_of_flags(warnings), options, after })
     }

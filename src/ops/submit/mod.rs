@@ -37,6 +37,7 @@ impl SubmitOptions {
             warn_unknown_fields: self.lenient,
             namespace: self.namespace.clone(),
             params: self.params.clone(),
+            ..manifest::Options::default()
         }
     }
 }
@@ -123,7 +124,7 @@ impl Submitted {
 impl Submission {
     /// Reads files, folders and `-`.
     pub fn from_files(paths: &[PathBuf], options: SubmitOptions) -> Result<Self> {
-        let Loaded { documents, warnings } = manifest::load(paths, &options.for_loading())?;
+        let Loaded { documents, warnings, .. } = manifest::load(paths, &options.for_loading())?;
         Ok(Self { documents, warnings, options, after: Vec::new() })
     }
 

@@ -219,13 +219,7 @@ fn job_of<'a>(world: &'a World, step: &Object) -> Result<&'a Object, Refusal> {
 }
 
 fn cancel_members(world: &World, group: &PodGroup) -> Vec<Effect> {
-    let is_member =
-        |pod: &&Pod| pod.meta.namespace == group.meta.namespace && pod.group_name() == Some(&group.meta.name);
-    world
-        .all::<Pod>()
-        .filter(is_member)
-        .map(|pod| Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled })
-        .collect()
+    world.naming(group).map(|pod| Effect::Stop { pod: pod.uid(), cause: StopCause::Cancelled }).collect()
 }
 
 fn pause_schedule(object: &Object, paused: bool) -> Vec<Effect> {
