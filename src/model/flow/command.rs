@@ -87,7 +87,8 @@ pub fn literal_variable(name: &str, value: &str) -> k8s::EnvVar {
     k8s::EnvVar { name: name.into(), value: Some(literal(value)), value_from: None }
 }
 
-fn literal(text: &str) -> String {
+/// Text that Kubernetes' expansion turns back into itself.
+pub fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
 

@@ -9,11 +9,13 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-pub use command::{COMMAND_TASK, CommandJob, command_job, literal_variable};
+pub use command::{COMMAND_TASK, CommandJob, command_job, literal, literal_variable};
 pub use patch::patched;
 pub use status::{FlowStatus, Hold, PhaseSpan, StepCounts, StepSpec, StepStatus};
 
-use super::{Labels, Name, Resources, Span, databricks, is_default, pod::PodPhase, schedule::Schedule};
+use super::{
+    Labels, Name, Resources, Span, databricks, is_default, pod::PodPhase, schedule::Schedule, spark::KubeflowSpec,
+};
 
 /// Label and annotation of a step's job: `NAMESPACE.FLOW`.
 pub const CREATED_BY_FLOW: &str = "volcano.sh/createdByJobFlow";
@@ -131,6 +133,9 @@ pub struct FlowStep {
     /// A run in a Databricks workspace, in place of `run`.
     #[serde(skip_serializing_if = "is_default")]
     pub databricks: Option<Box<databricks::Spec>>,
+    /// A Spark application in Kubeflow's dialect, in place of `run`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spark: Option<Box<KubeflowSpec>>,
     #[serde(skip_serializing_if = "is_default")]
     pub image: String,
     #[serde(skip_serializing_if = "is_default")]

@@ -72,11 +72,12 @@ impl Check {
     fn step(&mut self, at: &Path<'_>, step: &FlowStep) {
         self.label_name(&at.key("name"), &step.name);
         match (&step.databricks, &step.run, step.template.is_empty()) {
+            _ if step.spark.is_some() => self.spark_step(at, step),
             (Some(spec), ..) => self.databricks_step(at, step, spec),
             (_, None, true) => self.error(
                 at,
                 format!("step `{}` has nothing to do", step.name),
-                "add `run`, `template` or `databricks`",
+                "add `run`, `template`, `spark` or `databricks`",
             ),
             (_, Some(_), false) => {
                 self.error(&at.key("template"), "a step cannot have both `run` and `template`", "remove one")

@@ -66,15 +66,25 @@ pub fn cancel_step(world: &World, flow: &Object, step: &str, now: Time) -> Outco
 }
 
 pub fn retry(world: &World, flow: &Object, step: Option<&str>, now: Time) -> Result<Retry, Refusal> {
+    retry_steps(world, flow, step.map(Name::new).as_slice(), true, now)
+}
+
+/// Runs these steps or items again and, with `downstream`, all that follows them. With none named, it runs
+/// those that did not succeed. Each gets its job from the flow's spec as that is when the step starts.
+pub fn retry_steps(
+    world: &World,
+    flow: &Object,
+    chosen: &[Name],
+    downstream: bool,
+    now: Time,
+) -> Result<Retry, Refusal> {
+    super::staying(flow)?;
     let old = status_of(flow);
     if old.hold == Some(Hold::Cancelled) {
         return refuse(flow, "is being cancelled: retry it once it has stopped");
     }
     let steps = Steps::of(world, flow)?;
-    let again = match step {
-        Some(step) => steps.step_and_downstream(step)?,
-        None => steps.unsuccessful()?,
-    };
+    let again = if chosen.is_empty() { steps.unsuccessful()? } else { steps.chosen(chosen, downstream)? };
     let mut retry = Retry::default();
     let mut status =
         FlowStatus { reason: None, message: Name::default(), exit_code: None, finished: None, ..old.clone() };
@@ -163,23 +173,30 @@ impl<'a> Steps<'a> {
             .collect())
     }
 
-    fn step_and_downstream(&self, name: &str) -> Result<Vec<bool>, Refusal> {
-        let chosen = self.named(name)?;
-        let step = self.dag.units[chosen.start].step;
-        let not_allowed = |why: String| Err(Refusal::NotAllowed(format!("{}/{name} {why}", self.flow.reference())));
-        if chosen.clone().all(|unit| !self.state(unit).is_finished() && self.running_job(unit).is_none()) {
-            return not_allowed("has not run yet".into());
+    fn chosen(&self, names: &[Name], with_downstream: bool) -> Result<Vec<bool>, Refusal> {
+        let chosen: Vec<Range<usize>> = names.iter().map(|name| self.named(name)).collect::<Result<_, _>>()?;
+        let step_of = |units: &Range<usize>| self.dag.units[units.start].step;
+        let not_allowed = |name, why: &str| Err(Refusal::NotAllowed(format!("{}/{name} {why}", self.flow.reference())));
+        let has_run = |unit| self.state(unit).is_finished() || self.running_job(unit).is_some();
+        if !chosen.iter().cloned().flatten().any(has_run) {
+            return not_allowed(&names[0], "has not run yet");
         }
-        let mut needed = self.dag.steps[step].after.iter().flat_map(|&before| self.dag.steps[before].units.clone());
-        if self.dag.steps[step].when == When::Success
-            && let Some(unit) =
-                needed.find(|&unit| self.state(unit).is_finished() && self.state(unit) != State::Succeeded)
-        {
-            let (before, state) = (&self.dag.units[unit].name, self.state(unit));
-            return not_allowed(format!("needs step {before}, which is {state}: retry that step, or the whole flow"));
+        let downstream = self.dag.downstream(chosen.iter().filter(|_| with_downstream).map(step_of));
+        let mut again: Vec<bool> = self.dag.units.iter().map(|unit| downstream[unit.step]).collect();
+        chosen.iter().for_each(|units| again[units.clone()].fill(true));
+        for (name, step) in names.iter().zip(chosen.iter().map(|units| &self.dag.steps[step_of(units)])) {
+            let mut needed = step.after.iter().flat_map(|&before| self.dag.steps[before].units.clone());
+            let is_lost =
+                |&unit: &usize| !again[unit] && self.state(unit).is_finished() && self.state(unit) != State::Succeeded;
+            if let Some(unit) = needed.find(is_lost).filter(|_| step.when == When::Success) {
+                let (before, state) = (&self.dag.units[unit].name, self.state(unit));
+                return not_allowed(
+                    name,
+                    &format!("needs step {before}, which is {state}: retry that step, or the whole flow"),
+                );
+            }
         }
-        let downstream = self.dag.downstream([step]);
-        Ok(self.dag.units.iter().enumerate().map(|(unit, of)| chosen.contains(&unit) || downstream[of.step]).collect())
+        Ok(again)
     }
 }
 
