@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::failure::{FAILED, Failure, Result};
 use super::{Globals, out, values};
 use crate::backend::Scope;
+use crate::model::{Name, Quantity};
 use crate::ops::databricks::{RunPlan, run_id};
-use crate::ops::{self, Action, Ops, OpsError, Plan, Reference};
+use crate::ops::{self, Action, Ops, OpsError, Plan, Reference, Rerun};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,10 +33,34 @@ struct Care {
 }
 
 #[derive(clap::Args)]
+pub struct CancelArgs {
+    /// Kill at once, with no grace period, also what is already stopping
+    #[arg(long)]
+    now: bool,
+    #[command(flatten)]
+    common: Args,
+}
+
+#[derive(clap::Args)]
+pub struct SuspendArgs {
+    /// Halt its processes where they stand. They keep their memory and GPUs, and resume lets them go on
+    #[arg(long)]
+    freeze: bool,
+    #[command(flatten)]
+    common: Args,
+}
+
+#[derive(clap::Args)]
 pub struct RetryArgs {
-    /// Run this step of the flow again, and all that follows it. For run/ID: a task, or several with commas
+    /// Run this step of the flow again, and all that follows it; several with commas. For run/ID: tasks
     #[arg(long, value_name = "S", value_delimiter = ',')]
     step: Vec<String>,
+    /// Leave out what follows those steps
+    #[arg(long, requires = "step")]
+    only: bool,
+    /// Ask for another amount this time, such as memory=16Gi or stats:gpu=2; may be repeated
+    #[arg(long, value_name = "[STEP:]RESOURCE=AMOUNT", value_parser = values::request)]
+    request: Vec<(Name, Name, Quantity)>,
     #[command(flatten)]
     common: Args,
 }
@@ -51,14 +76,37 @@ pub struct SetArgs {
     care: Care,
 }
 
+pub fn cancel(globals: &Globals, args: CancelArgs) -> Result {
+    let is_remote = args.common.references.iter().any(|text| run_id(text).is_some());
+    if args.now && is_remote {
+        return Err(Failure::usage("--now is not for run/ID: Databricks decides how a run stops"));
+    }
+    run(globals, if args.now { &Action::Kill } else { &Action::Cancel }, args.common)
+}
+
+pub fn suspend(globals: &Globals, args: SuspendArgs) -> Result {
+    run(globals, if args.freeze { &Action::Freeze } else { &Action::Suspend }, args.common)
+}
+
 pub fn retry(globals: &Globals, args: RetryArgs) -> Result {
-    let step = match &args.step[..] {
-        _ if args.common.references.iter().all(|text| run_id(text).is_some()) => None,
-        [] => None,
-        [step] => Some(values::name(step).map_err(|why| Failure::usage(format!("bad --step `{step}`: {why}")))?),
-        _ => return Err(Failure::usage("only run/ID takes more than one --step")),
+    let name = |step: &String| values::name(step).map_err(|why| Failure::usage(format!("bad --step `{step}`: {why}")));
+    let steps: Vec<Name> = args.step.iter().map(name).collect::<Result<_>>()?;
+    let remote = args.common.references.iter().filter(|text| run_id(text).is_some()).count();
+    let action = if steps.len() <= 1 && !args.only && args.request.is_empty() || remote > 0 {
+        if args.only || !args.request.is_empty() || steps.len() > 1 && remote < args.common.references.len() {
+            return Err(Failure::usage(
+                "--only and --request are not for run/ID; and repair runs apart from other work",
+            ));
+        }
+        Action::Retry { step: steps.into_iter().next() }
+    } else {
+        let mut rerun = Rerun { steps, downstream: !args.only, ..Rerun::default() };
+        for (step, resource, amount) in args.request {
+            rerun.resources.entry(step).or_default().set(resource, amount);
+        }
+        Action::Rerun(rerun)
     };
-    act(globals, &Action::Retry { step }, &args.step, args.common)
+    act(globals, &action, &args.step, args.common)
 }
 
 pub fn set(globals: &Globals, args: SetArgs) -> Result {
@@ -81,7 +129,7 @@ fn act(globals: &Globals, action: &Action, tasks: &[String], Args { mut referenc
     let asks = !care.dry_run && !care.yes && io::stdin().is_terminal();
     let mut code = 0;
     let mut note_failure = |error| code = code.max(Failure::Ops(error).report());
-    let plans = plan_all(&ops, globals, action, &references, asks || care.dry_run, &mut note_failure)?;
+    let plans = plan_all(&ops, action, &references, asks || care.dry_run, &mut note_failure)?;
     let mut run_plans = Vec::new();
     for id in ids {
         match ops.databricks().plan(action, id, tasks) {
@@ -136,7 +184,6 @@ fn act(globals: &Globals, action: &Action, tasks: &[String], Args { mut referenc
 /// Bad usage in any reference stops the command before anything is written.
 fn plan_all(
     ops: &Ops,
-    globals: &Globals,
     action: &Action,
     references: &[String],
     is_shown: bool,
@@ -152,7 +199,7 @@ fn plan_all(
     };
     let mut plans: Vec<Plan> = Vec::new();
     for reference in references {
-        let target = reference.and_then(|reference| reference.resolve(&world, &globals.namespaces()));
+        let target = reference.and_then(|reference| reference.resolve(&world, ops.namespaces()));
         match target.and_then(plan) {
             Ok(plan)
                 if plans.iter().any(|other| (other.target, &other.reference) == (plan.target, &plan.reference)) => {}

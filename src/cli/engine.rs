@@ -1,14 +1,20 @@
-//! `batchdeck engine`, and the hidden commands by which batchdeck starts its own helpers.
+//! `batchdeck engine` and `install`, and the hidden commands by which batchdeck starts its own helpers.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use super::failure::{Failure, Result};
-use super::{Globals, globals::options, out};
+use super::{Globals, globals::options, out, values};
 use crate::metrics::Metrics;
+use crate::model::Name;
 use crate::runtime::{self, EngineMode};
+use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// On a cluster, also place the pods that name this scheduler, such as volcano; may be repeated
+    #[arg(long = "scheduler-name", value_name = "NAME", value_parser = values::name)]
+    scheduler_names: Vec<Name>,
     /// A scheduler configuration in Volcano's format, in place of scheduler.yaml
     #[arg(long, value_name = "FILE")]
     scheduler_config: Option<PathBuf>,
@@ -19,18 +25,37 @@ pub struct Args {
     detached: bool,
 }
 
+#[derive(clap::Args)]
+pub struct InstallArgs {
+    /// The image of the engine, as built from the Containerfile
+    #[arg(long, value_name = "I", value_parser = values::image)]
+    image: Option<String>,
+}
+
+pub fn install(globals: &Globals, InstallArgs { image }: InstallArgs) -> Result {
+    let namespace = globals.namespace.as_deref().unwrap_or(runtime::cluster::NAMESPACE);
+    if namespace.len() > 63 || !namespace.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        return Err(Failure::usage(format!(
+            "`{namespace}` is no namespace; use up to 63 lower-case letters, digits and `-`"
+        )));
+    }
+    Ok(std::io::stdout().write_all(runtime::cluster::install(namespace, image.as_deref()).as_bytes())?)
+}
+
 pub fn run(globals: &Globals, args: Args) -> Result {
+    let mut options = runtime::Options { scheduler_names: args.scheduler_names, ..options(globals.folders()?) };
     // A detached engine carries on work that was accepted, whatever the settings have become since.
     let mode = if args.detached {
         EngineMode::Detached
     } else {
-        globals.open()?.permit("engine")?;
+        let opening = globals.opening(&Settings::load(&globals.folders()?)?, options);
+        options = opening.for_engine()?;
         EngineMode::Foreground
     };
     if let Some(notice) = serve_metrics(args.metrics.as_deref())? {
         out::note(&notice);
     }
-    Ok(runtime::run_engine(&options(globals.folders()?), mode, args.scheduler_config.as_deref())?)
+    Ok(runtime::run_engine(&options, mode, args.scheduler_config.as_deref())?)
 }
 
 /// Serves this process's metrics if an address is given, and says where.

@@ -8,7 +8,7 @@ use super::failure::{Failure, Result};
 use super::{Format, Globals, out, status};
 use crate::backend::Scope;
 use crate::model::{Event, Kind, Object, Time, World};
-use crate::ops::{Namespaces, Ops, Reference, parse_kind};
+use crate::ops::{Namespaces, Ops, Reference, parse_kinds};
 use crate::report::{self, text};
 
 /// How many finished workloads `get events` looks at when it is given no name.
@@ -25,12 +25,13 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
-    let (ops, within) = (globals.open()?, globals.namespaces());
+    let ops = globals.open()?;
+    let within = ops.namespaces().clone();
     if ["events", "event", "ev"].contains(&kind.to_ascii_lowercase().as_str()) {
         return events(&ops, globals, name);
     }
     let reference: Reference = match (kind.contains('/'), name) {
-        (false, None) => return list(&ops, globals, parse_kind(&kind)?),
+        (false, None) => return list(&ops, globals, &parse_kinds(&kind)?),
         (false, Some(name)) => format!("{kind}/{name}").parse()?,
         (true, None) => kind.parse()?,
         (true, Some(_)) => return Err(Failure::usage("write `get KIND NAME` or `get KIND/NAME`")),
@@ -38,7 +39,7 @@ pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
     if reference.step.is_some() {
         return Err(Failure::usage(format!("a step is part of its flow; see `batchdeck status {reference}`")));
     }
-    let scope = reference.kind.map_or_else(Scope::configuration, |kind| scope_for(kind, false));
+    let scope = reference.kinds.first().map_or_else(Scope::configuration, |kind| scope_for(*kind, false));
     let world = ops.read(scope, [&reference])?;
     let object = reference.resolve(&world, &within)?.object(&world)?;
     print(
@@ -51,7 +52,7 @@ pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
 /// What an object of this kind is described from.
 fn scope_for(kind: Kind, is_list: bool) -> Scope {
     match kind {
-        Kind::Queue | Kind::Node => Scope::unfinished(),
+        Kind::Queue | Kind::Node | Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort => Scope::unfinished(),
         Kind::JobTemplate => Scope::everything().with_members(&[Kind::Job]),
         // A job may own some.
         Kind::ConfigMap | Kind::Secret if is_list => Scope::everything().with_members(&[Kind::ConfigMap, Kind::Secret]),
@@ -60,9 +61,11 @@ fn scope_for(kind: Kind, is_list: bool) -> Scope {
     }
 }
 
-fn list(ops: &Ops, globals: &Globals, kind: Kind) -> Result {
-    let (world, within) = (ops.place().read(&scope_for(kind, true))?, globals.namespaces());
-    let mut objects: Vec<&Object> = world.of_kind(kind).filter(|object| within.contains(object)).collect();
+fn list(ops: &Ops, globals: &Globals, kinds: &[Kind]) -> Result {
+    let (kind, within) = (kinds[0], ops.namespaces().clone());
+    let world = ops.place().read(&scope_for(kind, true))?;
+    let mut objects: Vec<&Object> =
+        kinds.iter().flat_map(|kind| world.of_kind(*kind)).filter(|object| within.contains(object)).collect();
     objects.sort_by_key(|object| (&object.meta().namespace, &object.meta().name));
     if objects.is_empty() && matches!(globals.output, None | Some(Format::Text)) {
         out::note(&format!("No {kind} was found."));
@@ -128,7 +131,7 @@ fn table(world: &World, kind: Kind, objects: &[&Object], within: &Namespaces, no
 }
 
 fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
-    let within = globals.namespaces();
+    let within = ops.namespaces().clone();
     let (world, subjects) = match reference {
         Some(reference) => {
             let (world, target) = ops.find(&reference.parse()?, &within)?;

@@ -2,22 +2,32 @@
 
 use std::path::PathBuf;
 
-use super::{failure::Result, values};
+use super::{failure::Failure, failure::Result, values};
+use crate::backend::kubernetes::Choice;
 use crate::model::{Name, meta::DEFAULT};
-use crate::ops::{Namespaces, Ops, databricks::Databricks};
+use crate::ops::{Namespaces, Opening, Ops};
+use crate::runtime;
 use crate::settings::{Folders, Settings};
-use crate::{databricks, runtime};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Everywhere", next_display_order = 100)]
 pub struct Globals {
     /// Where the store and the logs are [env: BATCHDECK_STATE_DIR]
     #[arg(long, global = true, value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
+    /// Use the Kubernetes cluster of the current context, in place of this machine
+    #[arg(long, global = true, overrides_with = "kube")]
+    kube: bool,
+    /// Use the cluster of this context
+    #[arg(long, global = true, value_name = "NAME", value_parser = values::name)]
+    context: Option<Name>,
+    /// Use a cluster of this kubeconfig, in place of KUBECONFIG and ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
     /// The Databricks profile [env: DATABRICKS_CONFIG_PROFILE]
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
-    /// The namespace [default: default]
+    /// The namespace [default: the context's, or default]
     #[arg(short, long, global = true, value_name = "NAME", value_parser = values::name)]
     pub namespace: Option<Name>,
     /// Look in all namespaces
@@ -29,6 +39,9 @@ pub struct Globals {
     /// The form of the output; yaml is for `get`
     #[arg(short, long, global = true, value_name = "FORMAT")]
     pub output: Option<Format>,
+    /// On a cluster, also be its engine for as long as the console is open
+    #[arg(long, help_heading = "Console", display_order = 0)]
+    pub engine: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -54,37 +67,54 @@ impl Globals {
         Ok(Folders::find(self.state_dir.as_deref())?)
     }
 
-    /// Opens this machine.
+    pub fn names_a_cluster(&self) -> bool {
+        self.kube || self.context.is_some() || self.kubeconfig.is_some()
+    }
+
+    /// The same flags, with read-only on.
+    pub fn only_reading(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Opens the place that the flags choose.
     pub fn open(&self) -> Result<Ops> {
         let folders = self.folders()?;
         self.open_with(&Settings::load(&folders)?, options(folders))
     }
 
-    pub fn open_with(&self, settings: &Settings, options: runtime::Options) -> Result<Ops> {
-        let read_only = self.read_only_origin(settings);
-        let databricks = if options.demo {
-            Databricks::demo()
-        } else {
-            let (profile, read_only) = (self.profile.clone(), read_only.is_some());
-            let guarded = settings.profiles.keys().filter(|name| settings.is_read_only(None, Some(name)));
-            let options = databricks::Options { profile, read_only, ..databricks::Options::from_environment() };
-            Databricks::new(options, guarded.cloned().collect())
-        };
-        let place = runtime::open(&runtime::Options { read_only: read_only.is_some(), ..options })?;
-        Ok(Ops::new(place, read_only).with_databricks(databricks))
+    /// Opens this machine, whatever the flags choose.
+    pub fn open_this_machine(&self) -> Result<Ops> {
+        Self { kube: false, context: None, kubeconfig: None, ..self.clone() }.open()
     }
 
-    /// Any source can turn read-only on, and none can turn it off.
-    fn read_only_origin(&self, settings: &Settings) -> Option<&'static str> {
+    pub fn open_with(&self, settings: &Settings, options: runtime::Options) -> Result<Ops> {
+        if options.demo && self.names_a_cluster() {
+            return Err(Failure::usage("--demo is a simulated cluster; leave out --kube, --context and --kubeconfig"));
+        }
+        let ops = self.opening(settings, options).open()?;
+        if self.engine {
+            ops.permit("--engine")?;
+        }
+        Ok(ops)
+    }
+
+    pub fn opening(&self, settings: &Settings, mut options: runtime::Options) -> Opening {
+        let (namespace, all_namespaces) = (self.namespace.clone(), self.all_namespaces);
+        if self.names_a_cluster() {
+            let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.as_ref().map(Name::to_string));
+            options.kube = Some(Choice { kubeconfig, context, namespace: namespace.clone(), all_namespaces });
+            options.host_engine &= self.engine;
+        }
+        let (settings, profile) = (settings.clone(), self.profile.clone());
+        Opening { settings, options, read_only: self.read_only_origin(), profile, namespace, all_namespaces }
+    }
+
+    fn read_only_origin(&self) -> Option<&'static str> {
         // A value that is not plainly "no" counts as yes: a typo must not allow writes.
         let is_off = |value: &str| ["", "0", "false", "no", "off"].iter().any(|no| value.eq_ignore_ascii_case(no));
         let in_environment =
             std::env::var_os("BATCHDECK_READ_ONLY").is_some_and(|value| !value.to_str().is_some_and(is_off));
-        let sources = [
-            (self.read_only, "set by --read-only"),
-            (in_environment, "set by BATCHDECK_READ_ONLY"),
-            (settings.is_read_only(None, None), "set in config.toml"),
-        ];
+        let sources = [(self.read_only, "set by --read-only"), (in_environment, "set by BATCHDECK_READ_ONLY")];
         sources.into_iter().find_map(|(is_on, origin)| is_on.then_some(origin))
     }
 }

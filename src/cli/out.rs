@@ -6,7 +6,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::model::diagnostic::Diagnostics;
-use crate::ops::Line;
+use crate::ops::{Line, Ops};
 use crate::report::text;
 
 pub fn stdout() -> BufWriter<StdoutLock<'static>> {
@@ -82,6 +82,13 @@ pub fn note(message: &str) {
 
 pub fn warning(message: &str) {
     note(&format!("warning: {message}"));
+}
+
+/// What a cluster left out of the last read, and why.
+pub fn warnings_of(ops: &Ops) {
+    if ops.place().cluster().is_some() {
+        ops.place().warnings().iter().for_each(|message| warning(message));
+    }
 }
 
 pub fn error(message: &str) {

@@ -42,6 +42,9 @@ pub struct Args {
     /// Run it in a container of this image
     #[arg(long, value_name = "I")]
     image: Option<String>,
+    /// Run it in this folder [default: the current one, or the image's]
+    #[arg(long = "workdir", value_name = "FOLDER")]
+    folder: Option<String>,
     #[command(flatten)]
     manner: submit::Manner,
     /// The program and its arguments. No shell reads them: for a pipe, write `sh -c '…'`
@@ -63,10 +66,25 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         retries,
         timeout,
         image,
+        folder,
         manner,
         command,
     } = args;
-    let request =
-        RunRequest { command, name, queue, cpu, memory, gpu, replicas, priority, env, after, retries, timeout, image };
+    let request = RunRequest {
+        command,
+        name,
+        queue,
+        cpu,
+        memory,
+        gpu,
+        replicas,
+        priority,
+        env,
+        after,
+        retries,
+        timeout,
+        image,
+        folder,
+    };
     submit::deliver(globals, &manner, |options| Submission::from_command(&request, options))
 }

@@ -1,22 +1,26 @@
 //! `batchdeck status`
 
-use super::{Globals, failure::Result, out};
+use super::{Globals, failure::Failure, failure::Result, out};
 use crate::backend::Scope;
 use crate::databricks::Run;
-use crate::model::{Kind, Object, Time, World};
+use crate::model::{Object, Time, World};
 use crate::ops::{Line, Namespaces, Ops, Target, databricks::run_id};
-use crate::report::{self, Row, text};
+use crate::report::{self, Row, filter::Filter, text};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// One workload, step or pod [default: every workload]
     #[arg(value_name = "REF")]
     reference: Option<String>,
+    /// Only those that match, as in the console: words, and terms such as state:queued, owner:me or gpu>4
+    #[arg(long, value_name = "TEXT", conflicts_with = "reference", allow_hyphen_values = true)]
+    filter: Option<String>,
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result {
-    let (ops, within) = (globals.open()?, globals.namespaces());
-    let Some(reference) = args.reference else { return list(&ops, globals) };
+    let ops = globals.open()?;
+    let within = ops.namespaces().clone();
+    let Some(reference) = args.reference else { return list(&ops, globals, args.filter.as_deref()) };
     if let Some(id) = run_id(&reference) {
         return super::databricks::status(&ops, globals, id);
     }
@@ -42,16 +46,23 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     Ok(out::lines(lines)?)
 }
 
-fn list(ops: &Ops, globals: &Globals) -> Result {
-    let (world, within) = (ops.place().read(&Scope::everything())?, globals.namespaces());
+fn list(ops: &Ops, globals: &Globals, filter: Option<&str>) -> Result {
+    let filter = filter.map(|text| Filter::parse(text, ops.user())).transpose();
+    let filter = filter.map_err(|bad| Failure::usage(format!("bad --filter: {bad}")))?;
+    let (world, within, now) = (ops.place().read(&Scope::everything())?, ops.namespaces(), ops.place().now());
     let all = report::rows(&world);
     let count = all.len();
-    let rows: Vec<Row> =
+    let mut rows: Vec<Row> =
         all.into_iter().filter(|row| world.object(row.uid).is_some_and(|object| within.contains(object))).collect();
+    let in_reach = rows.len();
+    let keeps = |row: &Row| filter.as_ref().is_none_or(|filter| filter.keeps(row, &world, now));
+    rows.retain(keeps);
     if globals.is_json() {
-        out::json(&Vec::from_iter(rows.into_iter().flat_map(|row| with_jobs(&world, row))))?;
+        out::json(&Vec::from_iter(rows.into_iter().flat_map(|row| with_jobs(&world, row)).filter(keeps)))?;
     } else if !rows.is_empty() {
-        out::lines(table(&rows, &within, ops.place().now()))?;
+        out::lines(table(&rows, within, now))?;
+    } else if in_reach > 0 {
+        out::note(&format!("The filter keeps none of {}.", text::count(in_reach, "workload")));
     } else if count > 0 {
         out::note(&format!("No workloads in this namespace; -A shows {} in others.", text::count(count, "workload")));
     } else {
@@ -65,7 +76,7 @@ fn list(ops: &Ops, globals: &Globals) -> Result {
 /// A row with its steps and, after a flow's, those of its jobs.
 fn with_jobs(world: &World, row: Row) -> Vec<Row> {
     let is_flow = world.object(row.uid).and_then(Object::flow_status).is_some();
-    let jobs = world.children(row.uid).filter(|child| is_flow && child.kind() == Kind::Job);
+    let jobs = world.children(row.uid).filter(|child| is_flow && report::makes_pods(child.kind()));
     [row.with_steps(world)].into_iter().chain(jobs.map(|job| report::row(world, job))).collect()
 }
 

@@ -82,8 +82,7 @@ pub fn deliver(
         ops.permit("submit")?;
     }
     let &Manner { on_host, replace, .. } = manner;
-    let submission =
-        read(SubmitOptions { namespace: globals.namespace.clone(), on_host, replace, ..Default::default() })?;
+    let submission = read(SubmitOptions { on_host, replace, ..ops.submit_options() })?;
     out::diagnostics(&submission.warnings);
     if manner.dry_run {
         return dry_run(&ops, globals, &submission);

@@ -1,6 +1,6 @@
 //! Readers for the values of flags.
 
-use crate::model::{Name, Span};
+use crate::model::{Name, Quantity, Span};
 
 pub fn name(text: &str) -> Result<Name, String> {
     if text.is_empty() { Err("it must not be empty".into()) } else { Ok(text.into()) }
@@ -16,4 +16,16 @@ pub fn pair(text: &str) -> Result<(String, String), String> {
 pub fn span(text: &str) -> Result<Span, String> {
     let is_number = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     text.parse().or_else(|error| format!("{text}s").parse().ok().filter(|_| is_number).ok_or(error))
+}
+
+pub fn image(text: &str) -> Result<String, String> {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
+    is_plain.then(|| text.into()).ok_or_else(|| "write it as registry/name:tag".into())
+}
+
+/// `[STEP:]RESOURCE=AMOUNT`. With no step, its name is empty.
+pub fn request(text: &str) -> Result<(Name, Name, Quantity), String> {
+    let (left, amount) = text.split_once('=').ok_or("write it as memory=16Gi, or STEP:memory=16Gi")?;
+    let (step, resource) = left.split_once(':').unwrap_or(("", left));
+    Ok((step.into(), name(resource)?, amount.parse::<Quantity>().map_err(|error| error.to_string())?))
 }

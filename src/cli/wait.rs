@@ -3,11 +3,11 @@
 use std::time::Instant;
 
 use super::failure::{FAILED, Failure, Result};
-use super::{Globals, out, status, values};
+use super::{Globals, progress::Progress, status, values};
 use crate::backend::Scope;
 use crate::databricks::RunId;
 use crate::model::{Span, State};
-use crate::ops::{self, Awaited, Ended, Ops, Reference, databricks::run_id};
+use crate::ops::{self, Awaited, Ops, Reference, databricks::run_id};
 use crate::report::databricks;
 
 #[derive(clap::Args)]
@@ -24,7 +24,8 @@ pub struct Args {
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result {
-    let (ops, within) = (globals.open()?, globals.namespaces());
+    let ops = globals.open()?;
+    let within = ops.namespaces().clone();
     let awaited = if args.all {
         Awaited::All(within)
     } else {
@@ -48,20 +49,19 @@ pub fn until_finished(ops: &Ops, globals: &Globals, awaited: &Awaited, timeout: 
 }
 
 fn with_runs(ops: &Ops, globals: &Globals, awaited: &Awaited, ids: &[RunId], timeout: Option<Span>) -> Result {
-    let tell = |reference: &str, state: State, message: &str| {
-        out::note(&format!("{reference} {state}{}{message}", if message.is_empty() { "" } else { ": " }));
-    };
+    let mut progress = Progress::new();
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout.duration()));
     let ended = match awaited {
         Awaited::These(targets) if targets.is_empty() => Vec::new(),
-        _ => ops.wait(awaited, timeout, |Ended { reference, state, message, .. }| tell(reference, *state, message))?,
+        _ => ops.wait(awaited, timeout, &mut progress)?,
     };
     let mut runs = Vec::new();
     for &id in ids {
         let run = ops.databricks().wait(id, deadline)?;
-        tell(&databricks::reference(&run), run.progress.state, &databricks::cause(&run.progress));
+        progress.tell(&databricks::reference(&run), run.progress.state, &databricks::cause(&run.progress));
         runs.push(run);
     }
+    drop(progress);
     let have_succeeded = ended.iter().all(|ended| ended.state == State::Succeeded)
         && runs.iter().all(|run| run.progress.state == State::Succeeded);
     if globals.is_json() {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Globals, failure::Result, out};
 use crate::backend::Scope;
-use crate::ops::Line;
+use crate::ops::{Basis, Finding, Line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,8 +17,8 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     let ops = globals.open()?;
     let reference = args.reference.parse()?;
     let world = ops.read(Scope::unfinished(), [&reference])?;
-    let target = reference.resolve(&world, &globals.namespaces())?;
-    let mut why = ops.with_snapshot(&world, |at| ops.why(at, target))?;
+    let target = reference.resolve(&world, ops.namespaces())?;
+    let why = ops.with_snapshot(&world, |at| ops.why(at, target))?;
     if globals.is_json() {
         return Ok(out::json(&json!({
             "ref": why.reference,
@@ -30,12 +30,25 @@ pub fn run(globals: &Globals, args: Args) -> Result {
             "position": why.position,
             "eta": why.eta,
             "remedies": Vec::from_iter(why.remedies.iter().map(|remedy| &remedy.text)),
-            "details": why.lines,
+            "by": why.by,
+            "basis": why.basis,
+            "details": Vec::from_iter(why.findings.iter().map(detail)),
         }))?);
     }
-    for (position, remedy) in why.remedies.into_iter().enumerate() {
-        why.lines.push(Line { label: if position == 0 { "Remedy" } else { "" }, text: remedy.text });
+    // Where all is batchdeck's own, there is nothing to tell apart.
+    let is_mixed = why.basis != Basis::Computed || why.findings.iter().any(|finding| finding.basis != Basis::Computed);
+    let mut lines = Vec::from_iter(why.findings.iter().map(Finding::line));
+    for (line, finding) in lines.iter_mut().zip(&why.findings).filter(|_| is_mixed) {
+        line.text = format!("[{}] {}", finding.basis.as_str(), line.text);
     }
+    for (position, remedy) in why.remedies.into_iter().enumerate() {
+        lines.push(Line { label: if position == 0 { "Remedy" } else { "" }, text: remedy.text });
+    }
+    let basis = if is_mixed { format!(" [{}]", why.basis.as_str()) } else { String::new() };
     let reason = why.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-    Ok(out::lines(out::block(&format!("{} is {}{reason}: {}", why.reference, why.state, why.message), &why.lines))?)
+    Ok(out::lines(out::block(&format!("{} is {}{reason}{basis}: {}", why.reference, why.state, why.message), &lines))?)
+}
+
+fn detail(finding: &Finding) -> serde_json::Value {
+    json!({"label": finding.label, "text": finding.line().text, "check": finding.check, "basis": finding.basis})
 }

@@ -2,7 +2,7 @@
 
 pub use actions::Setting;
 
-use super::{Line, Ops, OpsError, Result, Snapshot, Target, preview};
+use super::{Line, Ops, OpsError, Rerun, Result, Snapshot, Target, preview};
 use crate::backend::Scope;
 use crate::engine::Effect;
 use crate::engine::controllers::actions::{self, Refusal, Retry};
@@ -16,8 +16,14 @@ pub enum Action {
     Retry {
         step: Option<Name>,
     },
+    /// A retry of several steps, of steps without what follows them, or with other resources.
+    Rerun(Rerun),
+    /// A cancel with no grace period, which also ends pods that are already stopping.
+    Kill,
     /// Closes a queue, and cordons a node.
     Suspend,
+    /// Halts processes on this machine where they stand. They keep their room.
+    Freeze,
     Resume,
     Delete,
     Set(Vec<Setting>),
@@ -26,9 +32,9 @@ pub enum Action {
 impl Action {
     pub fn verb(&self) -> &'static str {
         match self {
-            Self::Cancel => "cancel",
-            Self::Retry { .. } => "retry",
-            Self::Suspend => "suspend",
+            Self::Cancel | Self::Kill => "cancel",
+            Self::Retry { .. } | Self::Rerun(_) => "retry",
+            Self::Suspend | Self::Freeze => "suspend",
             Self::Resume => "resume",
             Self::Delete => "delete",
             Self::Set(_) => "set",
@@ -46,6 +52,9 @@ impl Action {
         };
         match self {
             Self::Retry { step: Some(step) } => format!(" --step {step}"),
+            Self::Rerun(rerun) => rerun.arguments(),
+            Self::Kill => " --now".into(),
+            Self::Freeze => " --freeze".into(),
             Self::Set(settings) => settings.iter().map(written).collect(),
             _ => String::new(),
         }
@@ -55,11 +64,13 @@ impl Action {
     fn words(&self, kind: Kind) -> (&'static str, &'static str) {
         match (self, kind) {
             (Self::Cancel, _) => ("Cancel", "cancelled"),
-            (Self::Retry { .. }, _) => ("Retry", "retried"),
-            (Self::Suspend, Kind::Queue) => ("Close", "closed"),
+            (Self::Freeze, _) => ("Freeze", "frozen"),
+            (Self::Kill, _) => ("Kill", "killed"),
+            (Self::Retry { .. } | Self::Rerun(_), _) => ("Retry", "retried"),
+            (Self::Suspend, Kind::Queue | Kind::ClusterQueue | Kind::LocalQueue) => ("Close", "closed"),
             (Self::Suspend, Kind::Node) => ("Cordon", "cordoned"),
             (Self::Suspend, _) => ("Suspend", "suspended"),
-            (Self::Resume, Kind::Queue) => ("Open", "opened"),
+            (Self::Resume, Kind::Queue | Kind::ClusterQueue | Kind::LocalQueue) => ("Open", "opened"),
             (Self::Resume, Kind::Node) => ("Uncordon", "uncordoned"),
             (Self::Resume, _) => ("Resume", "resumed"),
             (Self::Delete, _) => ("Delete", "is being deleted"),
@@ -105,6 +116,7 @@ pub struct Plan {
     name: Name,
     /// The steps that the preview said would run again. A retry of any others needs a new plan.
     reruns: Option<Vec<Name>>,
+    stays: Vec<Name>,
 }
 
 /// Plans an action, with its preview. That runs what-if, so keep it off the drawing thread.
@@ -112,17 +124,20 @@ pub fn plan(at: Snapshot<'_>, action: &Action, target: impl Into<Target>) -> Res
     let target = target.into().checked(at.world)?;
     let plan = plan_unseen(at.world, action, target.clone())?;
     let decision = decide(at.world, at.now, action, &target)?;
-    let reruns = Some(decision.reruns.clone());
-    Ok(Plan { lines: preview::lines(at, action, &target, decision)?, reruns, ..plan })
+    let (reruns, stays) = (Some(decision.reruns.clone()), decision.stays.clone());
+    Ok(Plan { lines: preview::lines(at, action, &target, decision)?, reruns, stays, ..plan })
 }
 
 /// Plans an action that is applied at once, and so needs no preview.
 pub fn plan_unseen(world: &World, action: &Action, target: Target) -> Result<Plan> {
     let (object, reference) = (target.object(world)?, target.reference(world));
     let (kind, meta) = (object.kind(), object.meta());
-    if let Action::Retry { step: Some(_) } = action
-        && (target.step.is_some() || object.flow_status().is_none())
-    {
+    let names_steps = match action {
+        Action::Retry { step } => step.is_some(),
+        Action::Rerun(rerun) => !rerun.steps.is_empty(),
+        _ => false,
+    };
+    if names_steps && (target.step.is_some() || object.flow_status().is_none()) {
         return Err(OpsError::Usage(format!("--step is for a whole flow, which {reference} is not")));
     }
     if let Action::Set(settings) = action
@@ -141,12 +156,14 @@ pub fn plan_unseen(world: &World, action: &Action, target: Target) -> Result<Pla
         namespace: meta.namespace.clone(),
         name: meta.name.clone(),
         reruns: None,
+        stays: Vec::new(),
     })
 }
 
 /// Why a setting makes no sense for a kind, whatever the object's state.
 fn misfit(setting: &Setting, kind: Kind) -> Option<&'static str> {
     match (setting, kind == Kind::Queue) {
+        (Setting::Weight(_), _) if matches!(kind, Kind::ClusterQueue | Kind::Cohort) => None,
         (Setting::Weight(_), false) => Some("only a queue has a weight"),
         (Setting::Queue(_) | Setting::Replicas { .. }, true) => Some("a queue takes weight=W and priority=N"),
         (Setting::Priority(priority), true) if !priority.parse::<i32>().is_ok_and(|number| number >= 0) => {
@@ -161,41 +178,47 @@ pub(super) fn decide(world: &World, now: Time, action: &Action, target: &Target)
     let object = target.object(world)?;
     let on_whole = |object: &Object| match action {
         Action::Cancel => actions::cancel(world, object, now),
-        Action::Retry { .. } => actions::retry(world, object, None, now).map(|retry| retry.effects),
+        Action::Kill => actions::kill(world, object, now),
+        Action::Freeze => actions::freeze(world, object),
+        Action::Retry { .. } | Action::Rerun(_) => actions::retry(world, object, None, now).map(|retry| retry.effects),
         Action::Suspend => actions::suspend(world, object, now),
         Action::Resume => actions::resume(world, object, now),
         Action::Delete => actions::delete(world, object),
         Action::Set(settings) => actions::set(world, object, settings),
     };
-    let effects = match (action, &target.step) {
-        (Action::Retry { step }, own) => {
-            return Ok(actions::retry(world, object, step.as_deref().or(own.as_deref()), now)?);
-        }
-        (_, None) => on_whole(object)?,
-        (Action::Cancel, Some(step)) => actions::cancel_step(world, object, step, now)?,
+    let decision: Retry = match (action, &target.step) {
+        (Action::Retry { step }, own) => actions::retry(world, object, step.as_deref().or(own.as_deref()), now)?,
+        (Action::Rerun(rerun), own) => rerun.decide(world, object, own.as_ref(), now)?,
+        (_, None) => on_whole(object)?.into(),
+        (Action::Cancel, Some(step)) => actions::cancel_step(world, object, step, now)?.into(),
         (Action::Delete, Some(_)) => {
             let flow = object.reference();
             return Err(OpsError::Refused(format!("a step cannot be deleted; cancel it, or delete {flow}")));
         }
         (_, Some(_)) => {
-            let jobs = target.jobs(world).into_iter().filter(|job| job.outcome().is_none());
-            let (done, refused): (Vec<_>, Vec<_>) =
-                jobs.filter_map(|job| world.object(job.uid())).map(on_whole).partition(Result::is_ok);
+            let jobs = target.work(world).into_iter().filter(|job| job.outcome().is_none());
+            let (done, refused): (Vec<_>, Vec<_>) = jobs.map(on_whole).partition(Result::is_ok);
             if done.is_empty() {
                 let none = format!("{} has no unfinished job; {} its flow", target.reference(world), action.verb());
                 return Err(refused.into_iter().find_map(Result::err).unwrap_or(Refusal::NotAllowed(none)).into());
             }
-            done.into_iter().flatten().flatten().collect()
+            Vec::from_iter(done.into_iter().flatten().flatten()).into()
         }
     };
-    if let Action::Set(_) = action {
+    if matches!(action, Action::Set(_)) || matches!(action, Action::Rerun(rerun) if !rerun.resources.is_empty()) {
         let updated = |effect: &Effect| if let Effect::Update(new) = effect { Some(new.clone().into()) } else { None };
-        let found = validate::against(world, &effects.iter().filter_map(updated).collect::<Vec<Document>>());
+        let found = validate::against(world, &decision.effects.iter().filter_map(updated).collect::<Vec<Document>>());
         if found.has_errors() {
             return Err(found.into());
         }
     }
-    Ok(Retry { effects, ..Retry::default() })
+    Ok(decision)
+}
+
+impl From<Vec<Effect>> for Retry {
+    fn from(effects: Vec<Effect>) -> Self {
+        Self { effects, ..Self::default() }
+    }
 }
 
 impl From<Refusal> for OpsError {
@@ -211,6 +234,15 @@ impl Ops {
     /// Applies a plan to the object with its uid. Returns one line that says what was done.
     pub fn apply(&self, plan: &Plan) -> Result<String> {
         self.permit(plan.action.verb())?;
+        let mut result = self.write(plan);
+        if !matches!(result, Err(OpsError::ReadOnly { .. })) {
+            let action = format!("{}{}", plan.action.verb(), plan.action.arguments());
+            self.record_one(self.entry(&action, &plan.reference, &plan.namespace, result.as_ref()), &mut result);
+        }
+        result
+    }
+
+    fn write(&self, plan: &Plan) -> Result<String> {
         // A job or a flow owns all that an action on it concerns. A queue, a node or a group does not.
         let is_whole = matches!(plan.kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob);
         let scope = if is_whole { Scope::configuration() } else { Scope::unfinished() };
@@ -230,6 +262,16 @@ impl Ops {
 }
 
 impl Plan {
+    /// For a retry of a flow, the steps that run again.
+    pub fn reruns(&self) -> &[Name] {
+        self.reruns.as_deref().unwrap_or_default()
+    }
+
+    /// For a retry of a flow, the steps that have succeeded or still run, and are left alone.
+    pub fn stays(&self) -> &[Name] {
+        &self.stays
+    }
+
     fn decide_again(&self, world: &World, now: Time) -> Result<Retry> {
         let reference = &self.reference;
         match world.named(self.kind, &self.namespace, &self.name) {
@@ -264,7 +306,8 @@ impl Plan {
                     Setting::Priority(name) => (Kind::PriorityClass, name),
                     _ => continue,
                 };
-                if world.named(kind, "", name).is_none() {
+                let of_kueue = if kind == Kind::Queue { Kind::LocalQueue } else { Kind::WorkloadPriorityClass };
+                if [kind, of_kueue].iter().all(|kind| world.named(*kind, &self.namespace, name).is_none()) {
                     line += &format!("; it waits until {kind}/{name} exists");
                 }
             }

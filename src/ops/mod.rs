@@ -6,11 +6,15 @@
 
 mod action;
 pub mod databricks;
+pub mod doctor;
 mod error;
 mod forecast;
+mod history;
 mod logs;
+mod open;
 mod preview;
 mod reference;
+mod rerun;
 mod submit;
 mod target;
 mod wait;
@@ -21,16 +25,19 @@ use std::sync::Arc;
 
 pub use action::{Action, Plan, Setting, parse_setting, plan, plan_unseen};
 pub use error::{OpsError, Result};
+pub use history::Record;
 pub use logs::{LogChoice, LogStream, Output};
-pub use reference::{Namespaces, Reference, parse_kind};
+pub use open::Opening;
+pub use reference::{Namespaces, Reference, parse_kinds};
+pub use rerun::Rerun;
 pub use submit::{Entry, Fate, Preview, RunRequest, Submission, SubmitOptions, Submitted};
 pub use target::Target;
-pub use wait::{Awaited, Ended};
-pub use why::{Remedy, Why};
+pub use wait::{Awaited, Ended, Observer};
+pub use why::{Basis, Check, Finding, Remedy, Why};
 
 use crate::backend::{Place, Scope};
 use crate::engine::SchedulerConfig;
-use crate::model::{PodGroup, Time, World};
+use crate::model::{Name, PodGroup, Time, World, meta::DEFAULT};
 
 /// A place at one moment.
 #[derive(Clone, Copy)]
@@ -59,12 +66,47 @@ pub struct Ops {
     place: Arc<dyn Place>,
     read_only: Option<Arc<str>>,
     databricks: databricks::Databricks,
+    history: Arc<history::History>,
+    opening: Arc<Opening>,
+    context: Option<Arc<str>>,
+    namespaces: Namespaces,
+    /// The namespace of work that names none.
+    home: Name,
+    user: Name,
 }
 
 impl Ops {
     /// `read_only` says what turned read-only on, if anything did.
     pub fn new(place: Arc<dyn Place>, read_only: Option<&str>) -> Self {
-        Self { place, read_only: read_only.map(Arc::from), databricks: Default::default() }
+        Self {
+            place,
+            read_only: read_only.map(Arc::from),
+            databricks: Default::default(),
+            history: Arc::default(),
+            opening: Arc::default(),
+            context: None,
+            namespaces: Namespaces::One(DEFAULT.into()),
+            home: DEFAULT.into(),
+            user: submit::user(),
+        }
+    }
+
+    /// Where names are looked up: as `-n` or `-A` say, or else in the context's namespace.
+    pub fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
+    }
+
+    /// The same place, seen from other namespaces. New work goes to the one that is named.
+    pub fn within(&self, namespaces: Namespaces) -> Self {
+        let home = if let Namespaces::One(name) = &namespaces { name.clone() } else { self.home.clone() };
+        let opening =
+            Opening { namespace: None, all_namespaces: namespaces == Namespaces::All, ..(*self.opening).clone() };
+        Self { namespaces, home, opening: opening.into(), ..self.clone() }
+    }
+
+    /// The login name of whoever runs this.
+    pub fn user(&self) -> &Name {
+        &self.user
     }
 
     pub fn with_databricks(self, databricks: databricks::Databricks) -> Self {

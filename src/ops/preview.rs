@@ -25,7 +25,7 @@ pub(super) fn lines(at: Snapshot<'_>, action: &Action, target: &Target, decision
     let row = target.row(at.world).ok();
     preview.target(row.as_ref());
     match (action, &row) {
-        (Action::Retry { .. }, Some(row)) => {
+        (Action::Retry { .. } | Action::Rerun(_), Some(row)) => {
             let runs = match reruns.len() {
                 0 if matches!(object, Object::Run(run) if run.status.run_id.is_some() && !run.status.beyond_repair) => {
                     "a repair of its failed tasks in Databricks".to_owned()
@@ -41,12 +41,24 @@ pub(super) fn lines(at: Snapshot<'_>, action: &Action, target: &Target, decision
             }
             preview.add("Keeps", "earlier attempts and their logs");
         }
+        (Action::Kill, Some(row)) => {
+            preview.halt(&Action::Cancel, row);
+            preview
+                .lines
+                .iter_mut()
+                .filter(|line| line.label == "How")
+                .for_each(|line| line.text = "KILL, at once".into());
+        }
+        (Action::Freeze, _) => {
+            preview.add("Halts", "its processes where they stand; they keep their memory and GPUs, which stay counted");
+            preview.add("Undo", "Resume lets them go on, and no work is lost.");
+        }
         (Action::Set(_), _) => preview.add("Sets", action.arguments().trim_start()),
         (Action::Cancel | Action::Suspend | Action::Delete, Some(row)) => preview.halt(action, row),
         (_, None) => preview.configuration(action),
         (Action::Resume, _) => {}
     }
-    if row.is_some() && matches!(action, Action::Retry { .. } | Action::Resume | Action::Set(_)) {
+    if row.is_some() && matches!(action, Action::Retry { .. } | Action::Rerun(_) | Action::Resume | Action::Set(_)) {
         preview.add("Then", format!("it {}", forecast::of(&preview.outcome, target.uid)));
     }
     preview.others();

@@ -26,8 +26,8 @@ impl Namespaces {
 /// `NAME`, `KIND/NAME`, `KIND.GROUP/NAME` or `flow/NAME/STEP`. A name may end in `@N`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    /// Unset means any workload.
-    pub kind: Option<Kind>,
+    /// None means any workload. `sparkapp` means two.
+    pub kinds: Vec<Kind>,
     pub name: Name,
     pub step: Option<Name>,
 }
@@ -37,22 +37,17 @@ impl FromStr for Reference {
 
     fn from_str(text: &str) -> Result<Self> {
         let parts: Vec<&str> = text.split('/').collect();
-        let (kind, name, step) = match parts[..] {
+        let (kinds, name, step) = match parts[..] {
             _ if parts.contains(&"") => return Err(malformed(text)),
-            [name] => (None, name, None),
-            // A valid reference, to a kind that only a cluster holds.
-            ["job" | "job.batch", name] => {
-                let hint = format!("`job` is Kubernetes' own Job; Volcano's is vcjob/{name}");
-                return Err(OpsError::NotFound(format!("{text} does not exist: {hint}")));
-            }
-            [kind, name] => (Some(parse_kind(kind)?), name, None),
-            [kind, name, step] => match parse_kind(kind)? {
-                flow @ (Kind::Flow | Kind::JobFlow) => (Some(flow), name, Some(step.into())),
-                other => return Err(OpsError::Usage(format!("`{text}` names a step, but a {other} has none"))),
+            [name] => (Vec::new(), name, None),
+            [kind, name] => (parse_kinds(kind)?, name, None),
+            [kind, name, step] => match parse_kinds(kind)?[..] {
+                [flow @ (Kind::Flow | Kind::JobFlow)] => (vec![flow], name, Some(step.into())),
+                _ => return Err(OpsError::Usage(format!("`{text}` names a step, but a {kind} has none"))),
             },
             _ => return Err(malformed(text)),
         };
-        Ok(Self { kind, name: name.into(), step })
+        Ok(Self { kinds, name: name.into(), step })
     }
 }
 
@@ -62,7 +57,11 @@ fn malformed(text: &str) -> OpsError {
 
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = self.kind.map(|kind| format!("{kind}/")).unwrap_or_default();
+        let kind = match self.kinds[..] {
+            [] => String::new(),
+            [dialect @ (Kind::SparkApp | Kind::ApacheSparkApp)] => format!("{dialect}.{}/", dialect.group()),
+            [kind, ..] => format!("{kind}/"),
+        };
         let step = self.step.as_ref().map(|step| format!("/{step}")).unwrap_or_default();
         write!(f, "{kind}{}{step}", self.name)
     }
@@ -77,68 +76,88 @@ impl Reference {
         match found[..] {
             [object] => Target { uid: object.uid(), step: self.step.clone() }.checked(world),
             [] => {
-                let near: Vec<String> =
-                    namesakes().filter(|object| object.kind() != Kind::Step).map(|near| spell(near, within)).collect();
+                let near: Vec<String> = namesakes()
+                    .filter(|object| object.kind() != Kind::Step)
+                    .map(|near| spell(world, near, within))
+                    .collect();
                 Err(self.missing(within, &near))
             }
             _ => {
-                let choices: String = found.iter().map(|choice| format!("\n  {}", spell(choice, within))).collect();
+                let choices: String =
+                    found.iter().map(|choice| format!("\n  {}", spell(world, choice, within))).collect();
                 Err(OpsError::Usage(format!("`{self}` is ambiguous; write one of these:{choices}")))
             }
         }
     }
 
     fn has_kind(&self, world: &World, object: &Object) -> bool {
-        self.kind.map_or_else(|| report::is_workload(world, object), |kind| kind == object.kind())
+        if self.kinds.is_empty() { report::is_workload(world, object) } else { self.kinds.contains(&object.kind()) }
     }
 
     fn missing(&self, within: &Namespaces, near: &[String]) -> OpsError {
-        let mut message = match self.kind {
-            Some(kind) => format!("{kind}/{} does not exist", self.name),
+        let mut message = match self.kinds.first() {
+            Some(_) => format!("{} does not exist", Self { step: None, ..self.clone() }),
             None => format!("no workload is named `{}`", self.name),
         };
         if let Namespaces::One(namespace) = within
             && namespace != DEFAULT
-            && self.kind.is_none_or(Kind::is_namespaced)
+            && self.kinds.iter().all(|kind| kind.is_namespaced())
         {
             message += &format!(" in namespace {namespace}");
         }
         if !near.is_empty() {
             message += &format!("; did you mean {}?", near.join(" or "));
+        } else if self.kinds == [Kind::BatchJob] {
+            message += &format!(": `job` is Kubernetes' own Job; Volcano's is vcjob/{}", self.name);
         }
         OpsError::NotFound(message)
     }
 }
 
-/// What to type for an object, with `-n` where that is needed.
-fn spell(object: &Object, within: &Namespaces) -> String {
-    if !object.kind().is_namespaced() || *within != Namespaces::All && within.contains(object) {
-        return object.reference();
+/// What to type for an object, with its group and `-n` where those are needed.
+fn spell(world: &World, object: &Object, within: &Namespaces) -> String {
+    let (kind, meta) = (object.kind(), object.meta());
+    let has_twin = |other: &Kind| {
+        *other != kind && other.word() == kind.word() && world.named(*other, &meta.namespace, &meta.name).is_some()
+    };
+    let group = if Kind::ALL.iter().any(has_twin) { format!(".{}", kind.group()) } else { String::new() };
+    if !kind.is_namespaced() || *within != Namespaces::All && within.contains(object) {
+        return format!("{kind}{group}/{}", meta.name);
     }
-    format!("{} -n {}", object.reference(), object.meta().namespace)
+    format!("{kind}{group}/{} -n {}", meta.name, meta.namespace)
 }
 
 /// Reads a kind as kubectl would: its word, a plural, a short name, or `KIND.GROUP`, in any case.
-pub fn parse_kind(text: &str) -> Result<Kind> {
+/// It gives one kind or, for `sparkapp` with no group, both dialects.
+pub fn parse_kinds(text: &str) -> Result<Vec<Kind>> {
     let lower = text.to_ascii_lowercase();
     let (word, group) = lower.split_once('.').map_or((&*lower, None), |(word, group)| (word, Some(group)));
+    let is_version =
+        |label: &str| label.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let group =
+        group.map(|group| group.split_once('.').filter(|(first, _)| is_version(first)).map_or(group, |(_, rest)| rest));
     let is_form_of = |name: &str| word.strip_prefix(name).is_some_and(|end| ["", "s", "es"].contains(&end));
     let is_meant = |kind: &Kind| {
         let is_own_word = is_form_of(kind.word()) || short_name(*kind) == Some(word);
-        let Some(group) = group else { return is_own_word };
-        let (own_group, version) = kind.api_version().split_once('/').unwrap_or(("core", kind.api_version()));
-        let group = group.strip_prefix(version).and_then(|rest| rest.strip_prefix('.')).unwrap_or(group);
-        group == own_group && (is_own_word || is_form_of(&kind.manifest_kind().to_ascii_lowercase()))
+        let is_manifest_word = is_form_of(&kind.manifest_kind().to_ascii_lowercase());
+        match group {
+            None => is_own_word || is_manifest_word && kind.is_spark(),
+            Some(group) => {
+                (is_own_word || is_manifest_word) && kind.group() == if group == "core" { "" } else { group }
+            }
+        }
     };
     // A step is reached through its flow.
     let kinds = || Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Step);
-    kinds().find(is_meant).ok_or_else(|| {
-        let words: Vec<&str> = kinds().map(Kind::word).collect();
-        let near = if is_form_of("job") { Some(Kind::Job.word()) } else { closest(word, words.iter().copied()) };
-        let hint = near
-            .map_or_else(|| format!("the kinds are {}", words.join(", ")), |near| format!("did you mean `{near}`?"));
-        OpsError::Usage(format!("`{text}` is not a kind that this place holds; {hint}"))
-    })
+    let meant = Vec::from_iter(kinds().filter(is_meant));
+    if !meant.is_empty() {
+        return Ok(meant);
+    }
+    let mut words: Vec<&str> = kinds().map(Kind::word).collect();
+    words.dedup();
+    let hint = closest(word, words.iter().copied())
+        .map_or_else(|| format!("the kinds are {}", words.join(", ")), |near| format!("did you mean `{near}`?"));
+    Err(OpsError::Usage(format!("`{text}` is not a kind that this place holds; {hint}")))
 }
 
 fn short_name(kind: Kind) -> Option<&'static str> {
@@ -156,12 +175,19 @@ fn short_name(kind: Kind) -> Option<&'static str> {
         Kind::PriorityClass => "pc",
         Kind::Volume => "pv",
         Kind::Claim => "pvc",
+        Kind::Service => "svc",
+        Kind::ClusterQueue => "cq",
+        Kind::LocalQueue => "lq",
+        Kind::Workload => "kwl",
+        Kind::ResourceFlavor => "rf",
         _ => return None,
     })
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -175,6 +201,11 @@ mod tests {
             ("jobs.v1alpha1.batch.volcano.sh/train", "vcjob/train"),
             ("cronjob.batch.volcano.sh/tick", "cronvcjob/tick"),
             ("priorityclasses/high", "priorityclass/high"),
+            ("jobs.batch/train", "job/train"),
+            ("SparkApplications/pi", "sparkapp/pi"),
+            ("sparkapplication.v1beta1.spark.apache.org/pi", "sparkapp.spark.apache.org/pi"),
+            ("cq/team", "clusterqueue/team"),
+            ("workloads.v1beta1.kueue.x-k8s.io/w", "workload/w"),
             ("flow.batchdeck.io/nightly@1/fetch", "flow/nightly@1/fetch"),
         ];
         for (text, canonical) in cases {
@@ -182,6 +213,38 @@ mod tests {
         }
         for text in ["", "/", "vcjob/", "/a", "vcjob/a/b", "flow/a/b/c", "flwo/a", "vcjob.example.com/a", "step/a"] {
             assert!(matches!(text.parse::<Reference>(), Err(OpsError::Usage(_))), "{text}");
+        }
+    }
+
+    fn seeded() -> ProptestConfig {
+        let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+        ProptestConfig { rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_text_is_refused_or_reads_back_as_it_is_written(
+            text in "((flow|jf|VJ|job|sparkapp|cq|run|\\PC{0,4})(s|es)?(\\.(v1\\.)?(batch|spark.apache.org|\\PC{0,3}))?/)?\\PC{0,6}(/\\PC{0,3}){0,2}"
+        ) {
+            match text.parse::<Reference>() {
+                Ok(reference) => prop_assert_eq!(reference.to_string().parse::<Reference>().unwrap(), reference),
+                Err(error) => prop_assert!(matches!(error, OpsError::Usage(_))),
+            }
+        }
+
+        #[test]
+        fn each_kind_is_reached_by_its_word_and_alone_by_its_group(
+            kind in proptest::sample::select(Kind::ALL).prop_filter("a step has no word", |kind| *kind != Kind::Step),
+            name in "[a-z][a-z0-9.-]{0,20}(@[1-9])?",
+            plural in "s?",
+        ) {
+            let group = if kind.group().is_empty() { "core" } else { kind.group() };
+            let exact: Reference = format!("{}{plural}.{group}/{name}", kind.manifest_kind()).parse().unwrap();
+            prop_assert_eq!((&exact.kinds[..], exact.name.as_str()), (&[kind][..], name.as_str()));
+            let by_word: Reference = format!("{kind}{plural}/{name}").parse().unwrap();
+            prop_assert!(by_word.kinds.contains(&kind) && by_word.kinds.iter().all(|other| other.word() == kind.word()));
         }
     }
 }

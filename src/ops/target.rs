@@ -86,10 +86,21 @@ impl Target {
         }
     }
 
+    /// As [`Self::jobs`], with Spark applications and Kubernetes' own Jobs.
+    pub(super) fn work<'a>(&self, world: &'a World) -> Vec<&'a Object> {
+        let members = match self.units(world) {
+            Some(Units { records, chosen, .. }) => {
+                records[chosen].iter().filter_map(|record| world.object(record.as_ref()?.status.job?)).collect()
+            }
+            None => world.family(self.uid),
+        };
+        members.into_iter().filter(|member| report::makes_pods(member.kind())).collect()
+    }
+
     /// The objects whose events, with those of what they own directly, tell its story.
     pub fn eventful(&self, world: &World) -> Vec<Uid> {
         let own = self.step.is_none().then_some(self.uid);
-        own.into_iter().chain(self.jobs(world).into_iter().map(Job::uid)).collect()
+        own.into_iter().chain(self.work(world).into_iter().map(Object::uid)).collect()
     }
 
     /// Its row of `status`, with a flow's steps.

@@ -6,12 +6,28 @@ use std::time::{Duration, Instant};
 use super::{Namespaces, Ops, OpsError, Result, Submitted, Target};
 use crate::backend::{Feed, Scope};
 use crate::model::{Change, Kind, Name, Object, Span, State, Uid, World};
-use crate::report::{self, text};
+use crate::report::{self, Row, text};
 
 /// How often to make sure that an engine runs, in case it and its standby were both killed.
 const CHECK_ENGINE_EVERY: Duration = Duration::from_secs(5);
 /// How long a delete waits while Databricks does not answer.
 const OUTAGE: Duration = Duration::from_secs(20);
+
+/// How many of the workloads that are awaited an observer is shown.
+const MOST_SHOWN: usize = 20;
+/// Looks at work that does not change grow this far apart.
+const SLOWEST_PACE: Duration = Duration::from_secs(10);
+
+/// Hears how a wait goes.
+pub trait Observer {
+    fn ended(&mut self, ended: &Ended);
+
+    /// The least time between two calls of [`Self::waiting`].
+    fn pace(&self) -> Duration;
+
+    /// The first few of those that have not finished, and how many there are in all.
+    fn waiting(&mut self, rows: &[Row], open: usize);
+}
 
 pub enum Awaited {
     These(Vec<Target>),
@@ -43,13 +59,8 @@ struct Watch {
 }
 
 impl Ops {
-    /// Returns once all have finished, oldest first. `progress` hears of each as it ends.
-    pub fn wait(
-        &self,
-        awaited: &Awaited,
-        timeout: Option<Span>,
-        mut progress: impl FnMut(&Ended),
-    ) -> Result<Vec<Ended>> {
+    /// Returns once all have finished, oldest first.
+    pub fn wait(&self, awaited: &Awaited, timeout: Option<Span>, observer: &mut impl Observer) -> Result<Vec<Ended>> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout.duration()));
         let (mut world, mut feed) = self.place.follow(&self.scope_for(awaited)?)?;
         let mut watch = Watch::default();
@@ -58,15 +69,30 @@ impl Ops {
             Awaited::All(within) => world.objects().try_for_each(|object| watch.adopt(&world, object, within))?,
         }
         for uid in Vec::from_iter(watch.open.keys().copied()) {
-            watch.look(&world, uid, &mut progress);
+            watch.look(&world, uid, observer);
         }
         if !watch.open.is_empty() {
             self.place.ensure_engine()?;
         }
+        let (mut looked, mut pause, mut least) = (Instant::now(), observer.pace(), observer.pace());
         while !watch.open.is_empty() {
-            let Some(changes) = self.next_changes(&mut *feed, deadline)? else {
-                return Err(watch.timed_out(&world, timeout));
+            let next_look = looked + pause;
+            let Some(changes) =
+                self.next_changes(&mut *feed, Some(deadline.map_or(next_look, |at| at.min(next_look))))?
+            else {
+                if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                    return Err(watch.timed_out(&world, timeout));
+                }
+                let begun = Instant::now();
+                self.show(&watch, observer);
+                // A look costs the size of the work, and must never take much of the time.
+                least = observer.pace().max(begun.elapsed() * 20);
+                (looked, pause) = (Instant::now(), (pause * 2).min(SLOWEST_PACE).max(least));
+                continue;
             };
+            if !changes.is_empty() {
+                pause = least;
+            }
             // A look at a step costs the size of its flow, so it gets one for all the changes together.
             let mut flows = Vec::new();
             for change in changes {
@@ -83,14 +109,25 @@ impl Ops {
                     _ => {}
                 }
                 if world.object(object.uid()).is_none() {
-                    watch.removed(&world, &object, &mut progress);
+                    watch.removed(&world, &object, observer);
                 }
-                watch.look(&world, object.uid(), &mut progress);
+                watch.look(&world, object.uid(), observer);
             }
             flows.dedup();
-            flows.into_iter().for_each(|uid| watch.look(&world, uid, &mut progress));
+            flows.into_iter().for_each(|uid| watch.look(&world, uid, observer));
         }
         Ok(watch.ended.into_values().collect())
+    }
+
+    /// The feed holds only what tells the end, so the details are read apart. A failure to read them ends no wait.
+    fn show(&self, watch: &Watch, observer: &mut impl Observer) {
+        let targets = || watch.open.values().flatten().map(|(target, _)| target);
+        let scope = targets().take(MOST_SHOWN).fold(Scope::configuration(), |scope, target| scope.with_uid(target.uid));
+        if let Ok(world) = self.place.read(&scope) {
+            let rows = Vec::from_iter(targets().take(MOST_SHOWN).filter_map(|target| target.row(&world).ok()));
+            observer
+                .waiting(&Vec::from_iter(rows.into_iter().filter(|row| !row.state.is_finished())), targets().count());
+        }
     }
 
     /// Returns once these objects, whose deletion was asked for, have been removed.
@@ -163,16 +200,15 @@ impl Watch {
     /// Awaits an object if `--all` means it. The pods of a group stand for the group.
     fn adopt(&mut self, world: &World, object: &Object, within: &Namespaces) -> Result<()> {
         let meta = object.meta();
-        let is_work = matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod | Kind::Run)
-            && meta.owner.as_ref().is_none_or(|owner| owner.kind == Kind::Djob);
+        let is_work = report::can_finish(object) && meta.owner.as_ref().is_none_or(|owner| owner.kind == Kind::Djob);
         let is_new = meta.base_name() == meta.name && !self.ended.contains_key(&(meta.uid, None));
-        if is_work && is_new && within.contains(object) && !report::is_schedule(object) {
+        if is_work && is_new && within.contains(object) {
             self.add(world, meta.uid.into())?;
         }
         Ok(())
     }
 
-    fn look(&mut self, world: &World, uid: Uid, progress: &mut impl FnMut(&Ended)) {
+    fn look(&mut self, world: &World, uid: Uid, observer: &mut impl Observer) {
         let Some(targets) = self.open.remove(&uid) else { return };
         for (target, reference) in targets {
             let Some(state) = target.ending(world) else {
@@ -180,12 +216,12 @@ impl Watch {
                 continue;
             };
             let message = (state != State::Succeeded).then(|| target.row(world).ok()).flatten().map(|row| row.message);
-            self.end(Ended { target, reference, state, message: message.unwrap_or_default() }, progress);
+            self.end(Ended { target, reference, state, message: message.unwrap_or_default() }, observer);
         }
     }
 
     /// A step's job may finish and be removed in one write. The step's record then knows how it ended.
-    fn removed(&mut self, world: &World, object: &Object, progress: &mut impl FnMut(&Ended)) {
+    fn removed(&mut self, world: &World, object: &Object, observer: &mut impl Observer) {
         let Some(targets) = self.open.remove(&object.uid()) else { return };
         let siblings = object.meta().owner_uid().into_iter().flat_map(|flow| world.children(flow));
         let mut records =
@@ -195,12 +231,12 @@ impl Watch {
             None => (State::Cancelled, "it was deleted"),
         };
         for (target, reference) in targets {
-            self.end(Ended { target, reference, state, message: message.into() }, progress);
+            self.end(Ended { target, reference, state, message: message.into() }, observer);
         }
     }
 
-    fn end(&mut self, ended: Ended, progress: &mut impl FnMut(&Ended)) {
-        progress(&ended);
+    fn end(&mut self, ended: Ended, observer: &mut impl Observer) {
+        observer.ended(&ended);
         self.ended.insert((ended.target.uid, ended.target.step.clone()), ended);
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{nodes, queue_tree, row, text, workloads::job_of};
+use super::workloads::{job_of, work_of};
+use super::{nodes, queue_tree, row, spark, text};
 use crate::model::{Object, Resources, Time, Uid, World, k8s};
 
 type Lines = Vec<(&'static str, String)>;
@@ -51,7 +52,12 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
         ("Queue", or_empty(row.queue)),
         ("Priority", or_empty(row.priority)),
     ];
+    let work = work_of(world, object);
     match (object, job_of(world, object)) {
+        _ if work.kind().is_spark() => {
+            lines.push(("Needs", text::resources(&row.requests)));
+            lines.extend(spark::facts(world, work));
+        }
         (Object::Pod(pod), _) => {
             lines.push(("Needs", text::resources(&row.requests)));
             lines.extend(list("Runs", commands(&pod.spec.shared).flat_map(split_lines)));

@@ -28,4 +28,8 @@ pub use nodes::{Holder, NodeRow, nodes};
 pub use problems::problems;
 pub use queues::{QueueRow, queue_tree, scarcest};
 pub use standing::{Standing, is_schedule, standing};
-pub use workloads::{Parts, Row, StepRow, is_workload, members, queue_of, reference, row, rows, workload_of};
+pub use workloads::{
+    Parts, Row, StepRow, can_finish, is_workload, makes_pods, members, pods_of, queue_of, reference, row, rows,
+};
+
+pub use crate::engine::what_if::workload_of;

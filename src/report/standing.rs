@@ -4,7 +4,8 @@
 
 use smol_str::format_smolstr;
 
-use super::workloads::{group_of, job_of, pods_of};
+use super::spark;
+use super::workloads::{group_of, job_of, pods_of, work_of};
 use crate::model::{
     Djob, Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, World,
     databricks::RunStatus,
@@ -37,7 +38,7 @@ pub struct Standing {
 
 /// Whether it makes runs at set times, as opposed to running itself.
 pub fn is_schedule(object: &Object) -> bool {
-    object.schedule().is_some()
+    object.schedule().is_some() || matches!(object, Object::ScheduledSparkApp(_))
 }
 
 /// Configuration has no state, and is given the default.
@@ -47,6 +48,7 @@ pub fn standing(world: &World, object: &Object) -> Standing {
         (Object::Job(job), _) => of_job(world, job),
         (Object::Flow(flow), _) => of_flow(world, object, &flow.status),
         (Object::JobFlow(flow), _) => of_flow(world, object, &flow.status),
+        _ if object.kind().is_spark() => spark::standing(world, object),
         (Object::Step(step), _) => of_step(world, step),
         (Object::Run(run), _) => of_run(&run.status),
         (Object::Djob(job), _) => of_djob(world, job),
@@ -54,6 +56,9 @@ pub fn standing(world: &World, object: &Object) -> Standing {
         (Object::PodGroup(group), _) => of_group(world, object, group),
         _ => Standing::default(),
     };
+    if standing.state == State::Running && is_frozen(world, object) {
+        (standing.state, standing.message) = (State::Suspended, Name::new_static("frozen; holds its room"));
+    }
     if let Some(since) = object.meta().deleting.filter(|_| !standing.state.is_finished()) {
         let message = Name::new_static("being deleted");
         standing = Standing { state: State::Stopping, reason: None, message, since, ..standing };
@@ -71,10 +76,17 @@ pub fn standing(world: &World, object: &Object) -> Standing {
     standing
 }
 
+/// All the pods of a job freeze together, so one tells.
+fn is_frozen(world: &World, object: &Object) -> bool {
+    let own = job_of(world, object).map_or(object.uid(), Job::uid);
+    world.get::<Pod>(own).into_iter().chain(world.owned(own)).find(|pod| pod.is_alive()).is_some_and(Pod::is_frozen)
+}
+
 /// Its own kind's word for its state.
 pub(super) fn phase(world: &World, object: &Object, state: State) -> Name {
     match (object, job_of(world, object)) {
         (_, Some(job)) => format_smolstr!("{:?}", job.status.phase),
+        _ if work_of(world, object).kind().is_spark() => spark::phase(work_of(world, object)),
         (Object::Run(run), _) if !run.status.phase.is_empty() => run.status.phase.clone(),
         (Object::JobFlow(flow), _) => Name::new_static(flow.status.phase()),
         (Object::Pod(pod), _) => format_smolstr!("{:?}", pod.status.phase),
@@ -205,8 +217,12 @@ pub(super) fn of_step(world: &World, step: &Step) -> Standing {
         started: status.started,
         finished: status.finished,
     };
-    match status.job.and_then(|uid| world.get::<Job>(uid)).filter(|job| job.state() == State::Queued) {
-        Some(job) if own.state == State::Queued => own.waiting_as(of_job(world, job)),
+    match status.job.and_then(|uid| world.object(uid)).filter(|_| own.state == State::Queued) {
+        Some(Object::Job(job)) if job.state() == State::Queued => own.waiting_as(of_job(world, job)),
+        Some(app) if app.kind().is_spark() => match standing(world, app) {
+            part @ Standing { state: State::Queued | State::Waiting, .. } => own.waiting_as(part),
+            _ => own,
+        },
         _ => own,
     }
 }

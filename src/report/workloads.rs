@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{GraphStep, Standing, graph, nodes::Requests, note::note, standing, standing::phase};
+use super::{GraphStep, Standing, graph, nodes::Requests, note::note, spark, standing, standing::phase, workload_of};
 use crate::model::{
     Job, JobTemplate, Kind, Labels, Meta, Name, Object, Owner, Pod, PodGroup, Reason, Resources, Span, State, Step,
     Time, Uid, World,
@@ -107,31 +107,35 @@ impl Row {
 pub fn is_workload(world: &World, object: &Object) -> bool {
     match object {
         Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::CronJob(_) | Object::Run(_) => true,
-        Object::PodGroup(group) => group.meta.owner.is_none(),
+        Object::BatchJob(_) | Object::SparkApp(_) | Object::ApacheSparkApp(_) | Object::ScheduledSparkApp(_) => true,
+        Object::PodGroup(_) | Object::Workload(_) => object.meta().owner.is_none(),
         Object::Pod(pod) => workload_of(world, pod).is_some_and(|workload| workload.uid() == pod.uid()),
         _ => false,
     }
 }
 
-/// The job that made a pod, or else the group that it was written for, or else the pod itself.
-pub fn workload_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Object> {
-    if let Some(owner) = pod.meta.owner_uid() {
-        return world.object(owner);
-    }
-    let group = pod.group_name().and_then(|name| world.named(Kind::PodGroup, &pod.meta.namespace, name));
-    group.filter(|group| group.meta().owner.is_none()).or_else(|| world.object(pod.uid()))
+/// Whether objects of this kind make pods themselves.
+pub fn makes_pods(kind: Kind) -> bool {
+    matches!(kind, Kind::Job | Kind::BatchJob | Kind::SparkApp | Kind::ApacheSparkApp)
+}
+
+/// Whether it runs to an end that its own status tells.
+pub fn can_finish(object: &Object) -> bool {
+    let kind = object.kind();
+    (makes_pods(kind) || matches!(kind, Kind::Flow | Kind::JobFlow | Kind::Pod | Kind::Run))
+        && !super::is_schedule(object)
 }
 
 /// Every Djob, and every workload but the jobs of flows' steps: those that wait for room, then those that run, in
 /// order of submission, and last those that have finished, the latest first.
 pub fn rows(world: &World) -> Vec<Row> {
-    let kinds = [Kind::CronJob, Kind::Flow, Kind::JobFlow, Kind::Job, Kind::Djob, Kind::Run, Kind::PodGroup, Kind::Pod];
+    let kinds = Kind::ALL.iter().filter(|kind| !kind.is_configuration() || **kind == Kind::Djob);
     let is_listed = |object: &&Object| {
         let by_schedule = |owner| world.object(owner).is_some_and(makes_runs);
         object.kind() == Kind::Djob || object.meta().owner_uid().is_none_or(by_schedule) && is_workload(world, object)
     };
     let mut rows: Vec<Row> =
-        kinds.iter().flat_map(|kind| world.of_kind(*kind)).filter(is_listed).map(|object| row(world, object)).collect();
+        kinds.flat_map(|kind| world.of_kind(*kind)).filter(is_listed).map(|object| row(world, object)).collect();
     let order = [State::Queued, State::Running, State::Stopping, State::Waiting, State::Suspended];
     rows.sort_by_key(|row| {
         (order.iter().take_while(|state| **state != row.state).count(), std::cmp::Reverse(row.finished), row.uid)
@@ -227,7 +231,10 @@ fn measure(world: &World, object: &Object, row: &mut Row) {
     row.nodes = pods.iter().filter(|pod| pod.is_alive()).filter_map(|pod| pod.status.node.clone()).collect();
     let counts = |pod: &&&Pod| matches!(pod.status.phase, PodPhase::Running | PodPhase::Succeeded);
     row.parts = Parts { done: pods.iter().filter(counts).count() as u32, total: pods.len() as u32 };
-    if let Some(job) = job_of(world, object) {
+    let work = work_of(world, object);
+    if work.kind().is_spark() {
+        (row.parts, row.requests) = (spark::parts(world, work), spark::requests(world, work));
+    } else if let Some(job) = job_of(world, object) {
         row.parts.total = job.spec.replicas();
         // Pods that were deleted once they had succeeded still count.
         row.parts.done = row.parts.done.max(job.status.pods().succeeded);
@@ -240,11 +247,12 @@ fn measure(world: &World, object: &Object, row: &mut Row) {
         pods.iter().for_each(|pod| row.requests.add(requests.of(pod), 1));
         row.requests.0.remove(PODS);
     } else {
-        let family = world.family(object.uid());
-        for job in
-            family.iter().filter_map(|member| world.get::<Job>(member.uid())).filter(|job| job.outcome().is_none())
-        {
-            add_requests(job, &mut row.requests);
+        for member in world.family(object.uid()).into_iter().filter(|member| member.outcome().is_none()) {
+            match member {
+                Object::Job(job) => add_requests(job, &mut row.requests),
+                _ if member.kind().is_spark() => row.requests.add(&spark::requests(world, member), 1),
+                _ => {}
+            }
         }
         let steps = object.flow_status().map(|status| status.steps).unwrap_or_default();
         row.parts = Parts { done: steps.succeeded, total: steps.total };
@@ -254,6 +262,14 @@ fn measure(world: &World, object: &Object, row: &mut Row) {
 fn add_requests(job: &Job, sum: &mut Resources) {
     for task in &job.spec.tasks {
         sum.add(&Resources::of_pod(&task.template.spec), task.replicas.into());
+    }
+}
+
+/// The object itself or, for a step, what runs for it now.
+pub(super) fn work_of<'a>(world: &'a World, object: &'a Object) -> &'a Object {
+    match object {
+        Object::Step(step) => step.status.job.and_then(|uid| world.object(uid)).unwrap_or(object),
+        _ => object,
     }
 }
 
@@ -267,18 +283,14 @@ pub(super) fn job_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a Job
 }
 
 /// The pods that an object owns at any depth, or that name it as their group.
-pub(super) fn pods_of<'a>(world: &'a World, object: &'a Object) -> Vec<&'a Pod> {
+pub fn pods_of<'a>(world: &'a World, object: &'a Object) -> Vec<&'a Pod> {
     match (object, job_of(world, object)) {
         (_, Some(job)) => world.owned(job.uid()).collect(),
-        (Object::PodGroup(group), _) => {
-            let is_member =
-                |pod: &&Pod| pod.group_name() == Some(&group.meta.name) && pod.meta.namespace == group.meta.namespace;
-            match group.meta.owner_uid() {
-                Some(owner) => world.family(owner).iter().filter_map(|member| world.get(member.uid())).collect(),
-                None => world.all::<Pod>().filter(is_member).collect(),
-            }
-        }
-        _ => world.family(object.uid()).iter().filter_map(|member| world.get(member.uid())).collect(),
+        (Object::PodGroup(group), _) => match group.meta.owner_uid() {
+            Some(owner) => world.family(owner).iter().filter_map(|member| world.get(member.uid())).collect(),
+            None => world.naming(group).collect(),
+        },
+        _ => world.family(work_of(world, object).uid()).iter().filter_map(|member| world.get(member.uid())).collect(),
     }
 }
 
@@ -299,7 +311,9 @@ pub(super) fn queue_of_pod<'a>(world: &'a World, pod: &'a Pod) -> &'a str {
 
 /// The queue that a workload, step or pod runs in. A JobFlow shows that of its first step.
 pub fn queue_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
+    let object = work_of(world, object);
     match object {
+        _ if object.kind().is_spark() => spark::queue(world, object),
         Object::Pod(pod) => Some(queue_of_pod(world, pod)),
         Object::PodGroup(group) => Some(group.queue()),
         Object::CronJob(cron) => Some(or_default(&cron.spec.job_template.spec.queue)),
@@ -313,7 +327,9 @@ pub fn queue_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
 }
 
 fn priority_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
+    let object = work_of(world, object);
     match object {
+        _ if object.kind().is_spark() => spark::priority(object),
         Object::Pod(pod) => pod.spec.shared.priority_class_name.as_deref(),
         Object::PodGroup(group) => Some(&group.spec.priority_class_name),
         Object::CronJob(cron) => Some(&cron.spec.job_template.spec.priority_class_name),

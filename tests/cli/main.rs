@@ -1,8 +1,10 @@
 //! The command line's contract with scripts: flags, output and exit codes, through the real binary.
 
 mod actions;
+mod docs;
 mod logs;
 mod reading;
+mod schema;
 mod submit;
 #[path = "../support/mod.rs"]
 mod support;

@@ -25,6 +25,7 @@ mod verdict;
 
 use std::{collections::BTreeSet, sync::Arc};
 
+pub use self::rules::may_run_on;
 use self::{
     cache::Cache,
     config::{ActionName, SchedulerConfig},

@@ -2,7 +2,7 @@
 
 use super::{Submission, SubmitOptions, names};
 use crate::model::flow::{CommandJob, command_job};
-use crate::model::manifest::{self, Loaded};
+use crate::model::manifest;
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Job, Meta, Name, Quantity, Span, diagnostic::Diagnostics, meta::DEFAULT};
 use crate::ops::{OpsError, Result};
@@ -25,6 +25,8 @@ pub struct RunRequest {
     pub retries: u32,
     pub timeout: Option<Span>,
     pub image: Option<String>,
+    /// Where it runs, if not in the folder that it is submitted from.
+    pub folder: Option<String>,
 }
 
 impl Submission {
@@ -36,8 +38,10 @@ impl Submission {
         if request.timeout == Some(Span::ZERO) {
             return Err(OpsError::Usage("a timeout of 0 would stop it at once; leave it out for no limit".into()));
         }
-        let mut meta =
-            Meta::named(options.namespace.clone().unwrap_or(DEFAULT.into()), request.name.unwrap_or_default());
+        let mut meta = Meta::named(
+            options.namespace.clone().or(options.home.clone()).unwrap_or(DEFAULT.into()),
+            request.name.unwrap_or_default(),
+        );
         if meta.name.is_empty() {
             meta.generate_name = names::prefix_for(&request.command);
         }
@@ -51,14 +55,16 @@ impl Submission {
             queue: request.queue.unwrap_or_default(),
             priority: request.priority.unwrap_or_default(),
             retries: request.retries,
+            working_dir: request.folder.unwrap_or_default(),
             timeout: request.timeout,
             ..CommandJob::default()
         });
         meta.annotations = annotations;
         let admitted = manifest::admit(Job::new(meta, spec).into(), &options.for_loading());
-        let Loaded { documents, warnings, .. } = admitted.map_err(in_terms_of_flags)?;
+        let mut loaded = admitted.map_err(in_terms_of_flags)?;
+        loaded.warnings = in_terms_of_flags(loaded.warnings);
         let after = request.after.iter().map(|reference| reference.parse()).collect::<Result<_>>()?;
-        Ok(Self { documents, warnings: in_terms_of_flags(warnings), options, after })
+        Ok(Self { after, ..Self::of(loaded, options) })
     }
 }
 

@@ -3,12 +3,28 @@
 //! A template is only configuration. It counts once a flow would run it.
 
 use crate::model::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::{Kind, Object, World, flow::patched, job::JobSpec, k8s, manifest::Document};
+use crate::model::{Kind, Object, World, flow::patched, job::JobSpec, k8s, manifest::Document, spark};
+
+/// What may become of a pod with an image.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Images {
+    /// It runs: on a cluster, in the demo, or on the host by the user's leave.
+    Run,
+    /// In a container, which Spark on this machine never has.
+    InContainers,
+    Refused,
+}
 
 /// One error for each workload that could not run.
-pub(super) fn refusals(world: &World, documents: &[Document]) -> Diagnostics {
+pub(super) fn refusals(world: &World, documents: &[Document], images: Images) -> Diagnostics {
     let refuse = |document: &Document| {
-        let (field, image) = first_image(world, documents, &document.object)?;
+        if let Some((field, image)) = spark::image_of(&document.object).filter(|_| images != Images::Run) {
+            let reference = document.object.reference();
+            let error = format!("{reference} was written for the image `{image}`, and here Spark runs on the host");
+            let help = "pass --on-host to run it with this machine's spark-submit, or take the image out";
+            return Some(document.locate(Diagnostic::error(error).field(field).help(help)));
+        }
+        let (field, image) = (images == Images::Refused).then(|| first_image(world, documents, &document.object))??;
         let reference = document.object.reference();
         let error =
             Diagnostic::error(format!("{reference} needs the image {image}, and no container runtime was found"));
@@ -37,6 +53,7 @@ fn first_image(world: &World, documents: &[Document], object: &Object) -> Option
     match object {
         Object::Pod(pod) => in_pod("spec", &pod.spec.shared),
         Object::Job(job) => in_job("spec", &job.spec),
+        Object::BatchJob(job) => in_pod("spec.template.spec", &job.spec.template.spec),
         Object::CronJob(cron) => in_job("spec.jobTemplate.spec", &cron.spec.job_template.spec),
         Object::Flow(flow) => flow.spec.steps.iter().enumerate().find_map(|(at, step)| match &*step.template {
             _ if !step.image.is_empty() => Some((format!("spec.steps[{at}].image"), format!("`{}`", step.image))),

@@ -8,12 +8,14 @@ mod stage;
 use std::{fmt, path::PathBuf};
 
 pub use command::RunRequest;
+pub(super) use names::user;
 
 use super::{Line, Ops, OpsError, Reference, Result, Snapshot, forecast};
-use crate::backend::{Scope, Submitter};
+use crate::backend::{Scope, Submitter, local::machine};
 use crate::model::manifest::{self, Document, Loaded};
-use crate::model::{Kind, Name, Uid, diagnostic::Diagnostics};
+use crate::model::{Kind, Name, Object, Uid, diagnostic::Diagnostics};
 use crate::report::text;
+use images::Images;
 use stage::Staged;
 
 /// How many entries a preview lists.
@@ -21,8 +23,11 @@ const MOST_LINES: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub struct SubmitOptions {
-    /// For objects that name none. Unset means `default`.
+    /// `-n`: for objects that name none. One that names another is an error.
     pub namespace: Option<Name>,
+    /// For objects that name none, if `namespace` is unset. Unset means `default`.
+    pub home: Option<Name>,
+    pub for_cluster: bool,
     pub on_host: bool,
     pub replace: bool,
     pub params: Vec<(String, String)>,
@@ -33,11 +38,11 @@ pub struct SubmitOptions {
 impl SubmitOptions {
     fn for_loading(&self) -> manifest::Options {
         manifest::Options {
-            purpose: manifest::Purpose::Run,
+            purpose: if self.for_cluster { manifest::Purpose::Cluster } else { manifest::Purpose::Run },
             warn_unknown_fields: self.lenient,
             namespace: self.namespace.clone(),
+            default_namespace: self.home.clone(),
             params: self.params.clone(),
-            ..manifest::Options::default()
         }
     }
 }
@@ -47,6 +52,8 @@ impl SubmitOptions {
 pub struct Submission {
     pub documents: Vec<Document>,
     pub warnings: Diagnostics,
+    /// For a cluster, the documents of kinds that batchdeck does not run.
+    foreign: Vec<serde_json::Value>,
     options: SubmitOptions,
     /// The workloads that its job waits for.
     after: Vec<Reference>,
@@ -56,6 +63,7 @@ pub struct Submission {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub reference: String,
+    pub namespace: Name,
     pub uid: Uid,
     pub is_workload: bool,
     /// Whether it is something to wait for: a job, a flow or a pod, and no schedule.
@@ -106,6 +114,8 @@ pub struct Preview {
     pub entries: Vec<Entry>,
     /// What it makes and changes, and what would start or wait.
     pub lines: Vec<Line>,
+    /// The workloads that would lose pods to it.
+    pub evicted: Vec<Uid>,
 }
 
 #[derive(Clone, Debug)]
@@ -124,8 +134,27 @@ impl Submitted {
 impl Submission {
     /// Reads files, folders and `-`.
     pub fn from_files(paths: &[PathBuf], options: SubmitOptions) -> Result<Self> {
-        let Loaded { documents, warnings, .. } = manifest::load(paths, &options.for_loading())?;
-        Ok(Self { documents, warnings, options, after: Vec::new() })
+        Ok(Self::of(manifest::load(paths, &options.for_loading())?, options))
+    }
+
+    /// Reads text that errors will call `name`.
+    pub fn from_text(name: &str, text: &str, options: SubmitOptions) -> Result<Self> {
+        Ok(Self::of(manifest::load_text(name, text, &options.for_loading())?, options))
+    }
+
+    /// An object that was built in code.
+    pub fn from_object(object: Object, options: SubmitOptions) -> Result<Self> {
+        Ok(Self::of(manifest::admit(object, &options.for_loading())?, options))
+    }
+
+    fn of(loaded: Loaded, options: SubmitOptions) -> Self {
+        Self {
+            documents: loaded.documents,
+            warnings: loaded.warnings,
+            foreign: loaded.foreign,
+            options,
+            after: Vec::new(),
+        }
     }
 
     /// All that staging these documents has to see.
@@ -141,19 +170,74 @@ impl Submission {
 }
 
 impl Ops {
-    /// Writes all of a submission, or nothing.
+    /// The options that suit this place and its namespace.
+    pub fn submit_options(&self) -> SubmitOptions {
+        let (namespace, for_cluster) = (self.opening.namespace.clone(), self.place.cluster().is_some());
+        SubmitOptions { namespace, home: Some(self.home.clone()), for_cluster, ..SubmitOptions::default() }
+    }
+
+    /// Writes all of a submission, or nothing. A cluster has no transactions, so there a failure says what was written.
     pub fn submit(&self, submission: &Submission) -> Result<Submitted> {
         self.permit("submit")?;
+        let mut result = self.write_submission(submission);
+        let action = if submission.options.replace { "submit --replace" } else { "submit" };
+        match &mut result {
+            Ok(submitted) => {
+                let changed = submitted.entries.iter().filter(|entry| entry.fate != Fate::Unchanged);
+                let records =
+                    changed.map(|entry| self.entry(action, &entry.reference, &entry.namespace, Ok(&entry.to_string())));
+                let warning = self.record(records.collect());
+                submitted.warnings.extend(warning);
+            }
+            // Bad input and read-only stop it before anything is tried.
+            Err(OpsError::Usage(_) | OpsError::Invalid(_) | OpsError::ReadOnly { .. }) => {}
+            Err(error) => {
+                let objects = || submission.documents.iter().map(|document| &document.object);
+                let first = objects().find(|object| !object.kind().is_configuration()).or(objects().next());
+                let (reference, namespace) =
+                    first.map(|one| (one.reference(), one.meta().namespace.clone())).unwrap_or_default();
+                self.record(vec![self.entry(action, &reference, &namespace, Err(error))]);
+            }
+        }
+        result
+    }
+
+    fn is_this_machine(&self) -> bool {
+        !self.opening.options.demo && self.place.cluster().is_none()
+    }
+
+    fn images(&self, submission: &Submission) -> Images {
+        match submission.options.on_host || !self.is_this_machine() {
+            true => Images::Run,
+            false if self.place.can_run_images() => Images::InContainers,
+            false => Images::Refused,
+        }
+    }
+
+    /// The application is still accepted: it fails by its own rules, and can be retried.
+    fn missing_spark(&self, submission: &Submission) -> Option<String> {
+        let needs_spark = |document: &&Document| match &document.object {
+            Object::Flow(flow) => flow.spec.steps.iter().any(|step| step.spark.is_some()),
+            other => other.kind().is_spark(),
+        };
+        let first = submission.documents.iter().find(needs_spark)?.object.reference();
+        let warning = format!(
+            "{first} needs spark-submit, and none is in SPARK_HOME or PATH; install Spark, as by `pip install pyspark`, and submit it again"
+        );
+        (self.is_this_machine() && machine::spark_submit().is_none()).then_some(warning)
+    }
+
+    fn write_submission(&self, submission: &Submission) -> Result<Submitted> {
         let (addressed, no_workspace) = self.databricks.address(submission)?;
         let submission = &*addressed;
         let (submitter, left_out) = Submitter::current(submission.options.on_host)?;
-        let can_run_images = submission.options.on_host || self.place.can_run_images();
+        let images = self.images(submission);
         let mut submitted = names::with_fresh_names(&submission.documents, |named| {
             let mut result = Ok(None);
             let scope = submission.scope(named, Scope::configuration());
             let created = self.place.write(&scope, Some(&submitter), &mut |world, now| {
                 let permitted = self.databricks.permit_submission(world, submission);
-                result = permitted.and_then(|()| stage::stage(submission, named, world, now, can_run_images));
+                result = permitted.and_then(|()| stage::stage(submission, named, world, now, images));
                 let staged = result.as_mut().ok().and_then(Option::as_mut);
                 staged.map(|staged| std::mem::take(&mut staged.effects)).unwrap_or_default()
             })?;
@@ -162,18 +246,20 @@ impl Ops {
         if submitted.workloads().next().is_some() {
             submitted.warnings.extend(left_out);
         }
-        submitted.warnings.extend(no_workspace.into_iter().chain(self.place.warnings()));
+        submitted
+            .warnings
+            .extend(no_workspace.into_iter().chain(self.missing_spark(submission)).chain(self.place.warnings()));
         Ok(submitted)
     }
 
     /// Changes nothing, and fails where [`Self::submit`] would, read-only apart.
     pub fn preview(&self, submission: &Submission) -> Result<Preview> {
         let submission = &*self.databricks.address(submission)?.0;
-        let can_run_images = submission.options.on_host || self.place.can_run_images();
+        let images = self.images(submission);
         names::with_fresh_names(&submission.documents, |named| {
             let world = self.place.read(&submission.scope(named, Scope::unfinished()))?;
             self.with_snapshot(&world, |at| {
-                Ok(stage::stage(submission, named, &world, at.now, can_run_images)?
+                Ok(stage::stage(submission, named, &world, at.now, images)?
                     .map(|staged| preview(at, submission, staged)))
             })
         })
@@ -206,11 +292,9 @@ fn preview(at: Snapshot<'_>, submission: &Submission, mut staged: Staged) -> Pre
     if entries.len() > MOST_LINES {
         lines.push(Line::new("", format!("and {}", text::count(entries.len() - MOST_LINES, "more object"))));
     }
-    if !outcome.evicted.is_empty() {
-        lines.push(Line::new("Evicts", forecast::names(&outcome.world, outcome.evicted.iter().copied())));
-    }
+    lines.extend(forecast::costs(at, &outcome));
     lines.extend(warnings.into_iter().map(|warning| Line::new("Warning", warning)));
-    Preview { entries, lines }
+    Preview { entries, lines, evicted: outcome.evicted }
 }
 
 fn refuse_all(mut refusals: Vec<String>) -> OpsError {

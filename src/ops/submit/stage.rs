@@ -61,12 +61,10 @@ pub(super) fn stage(
     named: &[Document],
     world: &World,
     now: Time,
-    can_run_images: bool,
+    images: images::Images,
 ) -> Result<Option<Staged>> {
     let mut found = validate::against(world, named);
-    if !can_run_images {
-        found.0.extend(images::refusals(world, named).0);
-    }
+    found.0.extend(images::refusals(world, named, images).0);
     if found.has_errors() {
         return Err(found.into());
     }
@@ -99,6 +97,7 @@ pub(super) fn stage(
         let group = meta.annotations.value(GROUP_NAME).filter(|_| kind == Kind::Pod);
         let mut entry = Entry {
             reference: object.reference(),
+            namespace: meta.namespace.clone(),
             uid: Uid::NONE,
             is_workload: is_work && !group.is_some_and(|group| exists(&key(Kind::PodGroup, &meta.namespace, group))),
             finishes: is_work && kind != Kind::PodGroup && !report::is_schedule(&object),
@@ -151,9 +150,7 @@ fn awaitable(world: &World, target: &Target) -> Result<Uid> {
             || format!("{reference} has not begun, or has several items; run after {flow}, or add a step to it");
         return record.map(Step::uid).ok_or_else(|| OpsError::Usage(refusal()));
     }
-    if !matches!(object.kind(), Kind::Job | Kind::Flow | Kind::JobFlow | Kind::Pod | Kind::Run)
-        || report::is_schedule(object)
-    {
+    if !report::can_finish(object) {
         return Err(OpsError::Usage(format!("nothing can run after {reference}; name a job, a flow, a Run or a pod")));
     }
     Ok(target.uid)

@@ -3,6 +3,7 @@
 //! This is no second scheduler. Reasons come from the engine's own records, and every statement
 //! about the future from a what-if run.
 
+mod checks;
 mod failure;
 mod remedies;
 mod waiting;
@@ -25,9 +26,64 @@ pub struct Why {
     /// Its place in its queue's line, from 1.
     pub position: Option<usize>,
     pub eta: Option<Time>,
+    /// When it starts if all work runs to its time limit.
+    pub by: Option<Time>,
+    /// Where `reason` and `message` come from.
+    pub basis: Basis,
     /// The details, for people: needs, gates, holders, start; or the failure and its last output.
+    pub findings: Vec<Finding>,
     pub lines: Vec<Line>,
     pub remedies: Vec<Remedy>,
+}
+
+/// Where a statement comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// From batchdeck's engine, where that is the one that decides.
+    Computed,
+    /// The cluster's own words: a condition or an event.
+    Reported,
+    /// batchdeck's sums, where another scheduler decides.
+    Inferred,
+}
+
+impl Basis {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Computed => "computed",
+            Self::Reported => "reported",
+            Self::Inferred => "inferred",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Check {
+    Passes,
+    Blocks,
+}
+
+/// One line of an explanation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    /// Empty when the line goes on with the one above.
+    pub label: &'static str,
+    pub text: String,
+    /// Set for a gate.
+    pub check: Option<Check>,
+    pub basis: Basis,
+}
+
+impl Finding {
+    /// For a face that has no marks.
+    pub fn line(&self) -> Line {
+        Line::new(
+            self.label,
+            format!("{}{}", if self.check == Some(Check::Blocks) { "blocks: " } else { "" }, self.text),
+        )
+    }
 }
 
 /// An action that a what-if run has shown to start the work.
@@ -42,7 +98,11 @@ pub struct Remedy {
 
 impl Why {
     fn add(&mut self, label: &'static str, text: impl Into<String>) {
-        self.lines.push(Line::new(label, text));
+        self.findings.push(Finding { label, text: text.into(), check: None, basis: self.basis });
+    }
+
+    fn gate(&mut self, label: &'static str, check: Check, text: impl Into<String>) {
+        self.findings.push(Finding { label, text: text.into(), check: Some(check), basis: self.basis });
     }
 
     /// Several lines under one label, and a count of those left out.
@@ -73,6 +133,9 @@ impl Ops {
             holders: Vec::new(),
             position: None,
             eta: None,
+            by: None,
+            basis: Basis::Computed,
+            findings: Vec::new(),
             lines: Vec::new(),
             remedies: Vec::new(),
         };
@@ -87,6 +150,8 @@ impl Ops {
             || row.state == State::Running && is_of_flow(object)
         {
             waiting::explain(at, &target, &mut why);
+        } else if row.state == State::Suspended {
+            checks::eligibility(at.world, &target, &mut why);
         }
         if target.step.is_none() && is_of_flow(object) {
             steps(at, target.uid, &mut why);
@@ -107,6 +172,7 @@ impl Ops {
         {
             why.add("Evicted", format!("{} so far, to make room for others", text::count(evictions as usize, "pod")));
         }
+        why.lines = why.findings.iter().map(Finding::line).collect();
         Ok(why)
     }
 }

@@ -1,13 +1,13 @@
 //! Why work has not started: what it needs, the gates in their order, the holders, and when it may start.
 
-use super::{Why, remedies};
+use super::{Why, checks, remedies};
 use crate::engine::what_if::{self, Outlook};
 use crate::model::{
-    Job, Object, Pod, Queue, Reason, Resources, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
-    resources::GPU,
+    Job, Object, Pod, Reason, Resources, Span, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
+    pod::PREEMPTABLE,
 };
 use crate::ops::{Snapshot, Target, forecast};
-use crate::report::{self, text};
+use crate::report::{self, QueueRow, text};
 
 pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     // Stored verdicts trail the work, and a job that was submitted a moment ago has none. So the
@@ -37,7 +37,7 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
         !settled.started.contains(&subject.uid())
             && matches!(report::standing(world, subject).state, State::Waiting | State::Queued)
     };
-    let Some(subject) = subjects.into_iter().find(waits) else { return };
+    let Some(subject) = subjects.into_iter().find(waits) else { return checks::eligibility(world, target, why) };
     let standing = report::standing(world, subject);
     let outlook = what_if::outlook(world, at.config, at.now, subject);
     let (reason, message) = match &outlook {
@@ -52,16 +52,17 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     }
     why.add_some("Needs", needs(world, subject));
     let settled_at = Snapshot { world, ..at };
-    if let Some(outlook) = &outlook {
-        gates(world, subject, outlook, why);
-        why.add_some(
-            "Holder",
-            outlook.holders.iter().filter_map(|uid| world.object(*uid)).map(|holder| holding(settled_at, holder)),
-        );
+    checks::eligibility(world, target, why);
+    if checks::admitted(world, subject, &standing, why)
+        && let Some(outlook) = &outlook
+    {
+        checks::scheduling(world, subject, outlook, why);
+        let (tree, holders) = (report::queue_tree(world), outlook.holders.iter().filter_map(|uid| world.object(*uid)));
+        why.add_some("Holder", holders.map(|holder| holding(settled_at, &tree, holder)));
         why.holders = outlook.holders.iter().filter_map(|uid| Some((*uid, world.object(*uid)?.reference()))).collect();
         (why.shortfall, why.position) = (outlook.verdict.shortfall.clone(), outlook.position);
     }
-    why.eta = outlook.as_ref().and_then(|outlook| outlook.eta);
+    (why.eta, why.by) = outlook.as_ref().map(|outlook| (outlook.eta, outlook.by)).unwrap_or_default();
     if let Object::Job(job) = subject
         && reason == Some(Reason::Backoff)
     {
@@ -80,10 +81,10 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
 fn subjects<'a>(world: &'a World, target: &Target) -> Vec<&'a Object> {
     match world.object(target.uid) {
         Some(Object::Pod(pod)) => report::workload_of(world, pod).into_iter().collect(),
-        Some(group @ Object::PodGroup(_)) => {
+        Some(group @ (Object::PodGroup(_) | Object::Workload(_))) => {
             vec![group.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(group)]
         }
-        _ => target.jobs(world).into_iter().filter_map(|job| world.object(job.uid())).collect(),
+        _ => target.work(world),
     }
 }
 
@@ -106,69 +107,8 @@ fn needs(world: &World, subject: &Object) -> Vec<String> {
     needs
 }
 
-/// Queue, quota, order and nodes, up to the one that blocks.
-fn gates(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
-    let verdict = &outlook.verdict;
-    let name = report::queue_of(world, subject).unwrap_or_default();
-    let Some(queue) = world.find::<Queue>("", name) else { return };
-    if verdict.reason == Reason::QueueClosed {
-        return why.add("Queue", format!("blocks: {name} is closed"));
-    }
-    let blocks = |reasons: &[Reason]| if reasons.contains(&verdict.reason) { "blocks: " } else { "" };
-    let tree = report::queue_tree(world);
-    let used = tree.flatten().iter().find(|(_, row)| row.name == name).map(|(_, row)| text::resources(&row.used));
-    let mut quota = format!(
-        "{}{name} uses {}",
-        blocks(&[Reason::Quota]),
-        used.filter(|used| !used.is_empty()).unwrap_or("nothing".into())
-    );
-    for (word, amounts) in [("share", &queue.status.deserved), ("limit", &queue.spec.capability)] {
-        if !text::resources(amounts).is_empty() && (word == "limit" || verdict.reason == Reason::Quota) {
-            quota += &format!("; its {word} is {}", text::resources(amounts));
-        }
-    }
-    why.add("Quota", quota);
-    if let Some(position) = outlook.position {
-        let held = if verdict.holding { "; room is held for it as others finish" } else { "" };
-        why.add("Order", format!("{}#{position} in {name}{held}", blocks(&[Reason::Behind])));
-    }
-    let mut free = Resources::default();
-    let nodes = report::nodes(world);
-    let usable = || nodes.iter().filter(|node| node.ready && !node.cordoned);
-    for node in usable() {
-        free.add(&node.allocatable, 1);
-        free.add(&node.used, -1);
-    }
-    let requests = report::row(world, subject).requests;
-    let amounts = requests.iter().map(|(resource, _)| {
-        format!(
-            "{} {}",
-            text::amount(resource, free.get(resource).max(Default::default())),
-            text::resource_name(resource)
-        )
-    });
-    let mut line = format!(
-        "{}{}",
-        blocks(&[Reason::NoRoom, Reason::NoMatchingNode]),
-        text::count(usable().count(), "usable node")
-    );
-    if !requests.is_empty() {
-        line += &format!(" with {} free in all", amounts.collect::<Vec<_>>().join(", "));
-    }
-    if !text::resources(&verdict.shortfall).is_empty() && verdict.reason == Reason::NoRoom {
-        line += &format!("; short of {}", text::resources(&verdict.shortfall));
-    }
-    why.add("Nodes", line);
-    let foreign = nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(GPU).milli() > 0);
-    why.add_some(
-        "",
-        foreign
-            .map(|node| format!("{}: {} in use outside batchdeck", node.name, text::count(node.foreign_gpus, "GPU"))),
-    );
-}
-
 /// `vcjob/sweep (ana): 4 GPU on gpu-02, running for 1h22m`
-fn holding(at: Snapshot<'_>, holder: &Object) -> String {
+fn holding(at: Snapshot<'_>, queues: &QueueRow, holder: &Object) -> String {
     let row = report::row(at.world, holder);
     let owner = row.owner.as_ref().map(|owner| format!(" ({owner})")).unwrap_or_default();
     let mut held = Resources::default();
@@ -178,7 +118,30 @@ fn holding(at: Snapshot<'_>, holder: &Object) -> String {
     }
     let nodes = text::some_of(&Vec::from_iter(&row.nodes), 3);
     let age = forecast::at_stake(at, holder.uid()).map(|age| format!(", running for {}", text::short_duration(age)));
-    format!("{}{owner}: {} on {nodes}{}", row.reference, text::resources(&held), age.unwrap_or_default())
+    let mut line =
+        format!("{}{owner}: {} on {nodes}{}", row.reference, text::resources(&held), age.unwrap_or_default());
+    let borrows = |queue: &QueueRow| {
+        let is_over =
+            |resource: &str| queue.deserved.0.get(resource).is_some_and(|share| queue.used.get(resource) > *share);
+        Some(&queue.name) == row.queue.as_ref() && held.iter().any(|(resource, _)| is_over(resource))
+    };
+    if queues.flatten().into_iter().any(|(_, queue)| borrows(queue)) {
+        line += ", borrowed";
+    }
+    let pods = || forecast::live_pods(at.world, holder.uid());
+    let is_shielded = |pod: &Pod| {
+        [&pod.meta.annotations, &pod.meta.labels].iter().any(|marks| marks.value(PREEMPTABLE) == Some("false"))
+    };
+    if pods().any(is_shielded) {
+        line += ", not preemptible";
+    }
+    let limit = holder.meta().annotations.value(TIMEOUT).and_then(|text| text.parse::<Span>().ok());
+    let end =
+        |pod: &Pod| Some(pod.status.started? + limit.or(pod.spec.shared.active_deadline_seconds.map(Span::seconds))?);
+    if let Some(end) = pods().map(end).collect::<Option<Vec<Time>>>().and_then(|ends| ends.into_iter().max()) {
+        line += &format!(", limit in {}", text::short_duration(end - at.now));
+    }
+    line
 }
 
 fn start(at: Snapshot<'_>, reason: Option<Reason>, why: &Why) -> Option<String> {
@@ -189,7 +152,10 @@ fn start(at: Snapshot<'_>, reason: Option<Reason>, why: &Why) -> Option<String> 
     };
     Some(match (reason?, why.eta) {
         (Reason::Backoff, Some(eta)) => soon(eta),
-        (_, Some(eta)) => format!("{}, if running work ends as estimated", soon(eta)),
+        (_, Some(eta)) => {
+            let by = why.by.map(|by| format!("; within {} by their time limits", text::short_duration(by - at.now)));
+            format!("{}, if running work ends as estimated{}", soon(eta), by.unwrap_or_default())
+        }
         (Reason::NeverFits | Reason::NoMatchingNode, None) => "never, unless it, its queue or the nodes change".into(),
         (Reason::NoRoom | Reason::Quota | Reason::Behind, None) => {
             let open_ended =

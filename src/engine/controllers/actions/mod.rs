@@ -11,7 +11,7 @@ mod set;
 
 use std::sync::Arc;
 
-pub use flow::cancel_step;
+pub use flow::{cancel_step, retry_steps};
 pub(super) use job::{complete, restart};
 pub use processes::{freeze, kill};
 pub use set::{Setting, set};

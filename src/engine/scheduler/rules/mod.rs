@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use self::{neighbours::Neighbours, volumes::Volumes};
 pub use self::{
-    node::Mismatch,
+    node::{Mismatch, may_run_on},
     survey::{Company, Survey},
     volumes::assume_volumes,
 };

@@ -71,6 +71,17 @@ pub fn is_tainted(key: &RulesKey, node: &Node) -> bool {
     untolerated(key, node).any(|taint| taint.effect != "PreferNoSchedule")
 }
 
+/// Whether a pod's selectors and tolerations let it onto a node.
+pub fn may_run_on(spec: &k8s::PodSpec, node: &Node) -> bool {
+    let key = RulesKey {
+        node_selector: spec.node_selector.as_ref(),
+        node_affinity: spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref()),
+        tolerations: spec.tolerations.as_deref().unwrap_or_default(),
+        ..RulesKey::default()
+    };
+    is_selected(&key, node) && !is_tainted(&key, node)
+}
+
 pub fn selects(selector: &k8s::NodeSelector, node: &Node) -> bool {
     selector.node_selector_terms.iter().any(|term| matches(term, node))
 }

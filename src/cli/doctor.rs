@@ -1,0 +1,24 @@
+//! `batchdeck doctor`
+
+use super::failure::{FAILED, Failure, Result};
+use super::{Globals, globals::options, out};
+use crate::ops::doctor::{self, Health};
+use crate::settings::Settings;
+
+pub fn run(globals: &Globals) -> Result {
+    let folders = globals.folders()?;
+    let (settings, fault) =
+        Settings::load(&folders).map_or_else(|fault| (Settings::default(), Some(fault)), |settings| (settings, None));
+    let found = doctor::examine(globals.opening(&settings, options(folders)), fault)?;
+    let printed = if globals.is_json() {
+        out::json(&found)
+    } else {
+        out::lines(found.iter().flat_map(|one| {
+            let status = format!("{:?}", one.status).to_lowercase();
+            let remedy = one.remedy.iter().map(|remedy| format!("{:21}-> {remedy}", ""));
+            [format!("{status:7}  {:10}  {}", one.check, one.message)].into_iter().chain(remedy)
+        }))
+    };
+    out::even_if_unread(printed)?;
+    if found.iter().any(|one| one.status == Health::Failed) { Err(Failure::Told(FAILED)) } else { Ok(()) }
+}

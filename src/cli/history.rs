@@ -1,0 +1,44 @@
+//! `batchdeck history`
+
+use super::{Globals, failure::Result, out};
+use crate::model::meta::DEFAULT;
+use crate::ops::Record;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the actions on this object: KIND/NAME, or NAME in any kind
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
+    /// Only the last N
+    #[arg(long, value_name = "N")]
+    tail: Option<usize>,
+}
+
+pub fn run(globals: &Globals, args: Args) -> Result {
+    // The record is one for all places, and must be readable while a cluster is not.
+    let mut records = globals.open_this_machine()?.history(usize::MAX)?;
+    records.retain(|record| globals.namespace.as_ref().is_none_or(|namespace| *namespace == record.namespace));
+    if let Some(text) = &args.reference {
+        let canonical = text.parse::<crate::ops::Reference>()?.to_string();
+        let concerns =
+            |target: &str| target.strip_prefix(&canonical).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        records.retain(|Record { target, .. }| concerns(target) || target.split('/').nth(1) == Some(text));
+    }
+    records.drain(..records.len().saturating_sub(args.tail.unwrap_or(usize::MAX)));
+    if globals.is_json() {
+        return Ok(out::json(&records)?);
+    }
+    if records.is_empty() {
+        out::note("No action has been recorded.");
+        return Ok(());
+    }
+    let cells = |record: Record| {
+        let Record { at, user, action, mut target, namespace, place, done, outcome } = record;
+        if !namespace.is_empty() && namespace != DEFAULT {
+            target += &format!(" -n {namespace}");
+        }
+        let outcome = if done { outcome } else { format!("not done: {outcome}") };
+        vec![format!("{:.0}", at.timestamp()), user.into(), place, action, target, outcome]
+    };
+    Ok(out::lines(out::table(&["WHEN", "WHO", "WHERE", "ACTION", "REF", "OUTCOME"], records.into_iter().map(cells)))?)
+}

@@ -1,0 +1,88 @@
+//! What a wait shows on standard error: live lines on a terminal, and a line for each change in a pipe.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::out;
+use crate::model::{Reason, State};
+use crate::ops::{Ended, Observer};
+use crate::report::{Row, text};
+
+/// How many workloads get a live line.
+const MOST_LINES: usize = 8;
+const BAR: u32 = 16;
+
+pub struct Progress {
+    /// None in a pipe.
+    live: Option<ProgressBar>,
+    /// What a pipe was last told of each workload.
+    told: BTreeMap<(String, String), (State, Option<Reason>, u32)>,
+    ended: usize,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let can_redraw = io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let style = ProgressStyle::with_template("{msg}\n{prefix} {elapsed}").ok().filter(|_| can_redraw);
+        Self { live: style.map(|style| ProgressBar::no_length().with_style(style)), told: BTreeMap::new(), ended: 0 }
+    }
+
+    /// A line that stays.
+    pub fn tell(&self, reference: &str, state: State, message: &str) {
+        let line = format!("{reference} {state}{}{message}", if message.is_empty() { "" } else { ": " });
+        match &self.live {
+            Some(live) => live.suspend(|| out::note(&line)),
+            None => out::note(&line),
+        }
+    }
+}
+
+impl Observer for Progress {
+    fn ended(&mut self, Ended { reference, state, message, .. }: &Ended) {
+        self.ended += 1;
+        self.tell(reference, *state, message);
+    }
+
+    fn pace(&self) -> Duration {
+        Duration::from_millis(if self.live.is_some() { 250 } else { 1000 })
+    }
+
+    fn waiting(&mut self, rows: &[Row], open: usize) {
+        let Some(live) = &self.live else {
+            for row in rows {
+                let now = (row.state, row.reason, row.parts.done);
+                if self.told.insert((row.namespace.to_string(), row.reference.clone()), now) != Some(now) {
+                    let parts = (row.parts.total > 1).then(|| format!("{} of {}", row.parts.done, row.parts.total));
+                    let news =
+                        Vec::from_iter(parts.into_iter().chain(Some(row.note.clone()).filter(|note| !note.is_empty())));
+                    self.tell(&row.reference, row.state, &news.join(", "));
+                }
+            }
+            return;
+        };
+        let shown = &rows[..rows.len().min(MOST_LINES)];
+        let width = shown.iter().map(|row| row.reference.len()).max().unwrap_or(0);
+        let line = |row: &Row| {
+            let (done, total) = (row.parts.done.min(row.parts.total), row.parts.total);
+            let full = (u64::from(done) * u64::from(BAR)).checked_div(total.into()).unwrap_or(0) as usize;
+            let bar = format!("[{:-<1$}] {done}/{total}  ", "#".repeat(full), BAR as usize);
+            let line =
+                format!("{:width$}  {:9}  {}{}", row.reference, row.state, if total > 1 { &bar } else { "" }, row.note);
+            text::plain(line.trim_end()).into_owned()
+        };
+        live.set_prefix(format!("{} of {} finished; ctrl-c stops only the waiting;", self.ended, self.ended + open));
+        live.set_message(Vec::from_iter(shown.iter().map(line)).join("\n"));
+        live.enable_steady_tick(Duration::from_secs(1));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(live) = &self.live {
+            live.finish_and_clear();
+        }
+    }
+}

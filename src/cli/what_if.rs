@@ -1,0 +1,28 @@
+//! `batchdeck what-if`
+
+use super::{Globals, failure::Result, out};
+use crate::backend::Scope;
+use crate::ops::{Reference, what_if};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "CHANGE", required = true, help = grammar())]
+    words: Vec<String>,
+}
+
+fn grammar() -> String {
+    format!("Changes, joined by `;` or `,`. Each is one of:\n{}", what_if::GRAMMAR.join("\n"))
+}
+
+pub fn run(globals: &Globals, Args { words }: Args) -> Result {
+    let (ops, written) = (globals.open()?, words.join(" "));
+    // Finished work is read only by name, and any word may be one.
+    let named: Vec<Reference> = written.split([' ', ';', ',']).filter_map(|word| word.parse().ok()).collect();
+    let world = ops.read(Scope::unfinished(), &named)?;
+    let changes = what_if::parse(&world, &written, ops.namespaces())?;
+    let answer = ops.with_snapshot(&world, |at| ops.what_if(at, &changes))?;
+    if globals.is_json() {
+        return Ok(out::json(&answer)?);
+    }
+    Ok(out::lines(out::block(&format!("What if ({}; nothing was changed)", answer.basis), &answer.lines))?)
+}

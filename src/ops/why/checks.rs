@@ -1,0 +1,190 @@
+//! The gates that work passes, in their order: dependencies, hold, admission, queue, quota, order, nodes.
+//!
+//! Only those that apply are listed, and none after one that the scheduler never got past.
+
+use super::{Check, Why};
+use crate::engine::{controllers::admission, scheduler, what_if::Outlook};
+use crate::model::job::{AFTER, uids_in};
+use crate::model::kueue::Stage;
+use crate::model::resources::{CPU, GPU};
+use crate::model::{Node, Object, Queue, Reason, Resources, State, World, k8s};
+use crate::ops::Target;
+use crate::report::{self, NodeRow, Standing, text};
+
+fn check(blocks: bool) -> Check {
+    if blocks { Check::Blocks } else { Check::Passes }
+}
+
+/// What the controllers ask before there is anything to schedule.
+pub(super) fn eligibility(world: &World, target: &Target, why: &mut Why) {
+    let graph = target.step.as_ref().and_then(|_| report::graph(world, target.uid));
+    let mut before: Vec<(String, State)> = Vec::new();
+    if let (Some(graph), Some(name)) = (&graph, &target.step) {
+        let own = graph.steps.iter().find(|step| step.name == *name || step.group == *name);
+        let earlier = own.into_iter().flat_map(|step| step.after.iter().map(|at| &graph.steps[*at]));
+        before.extend(earlier.map(|step| (step.name.to_string(), step.standing.state)));
+    } else if let Some(object) = world.object(target.uid) {
+        let earlier = uids_in(object.meta(), AFTER).filter_map(|uid| world.object(uid));
+        before.extend(earlier.map(|other| (other.reference(), report::standing(world, other).state)));
+    }
+    before.sort_by_key(|(_, state)| state.is_finished());
+    let before = Vec::from_iter(before.iter().map(|(name, state)| format!("{name} ({state})")));
+    if !before.is_empty() {
+        why.gate("After", check(why.reason == Some(Reason::Dependency)), text::some_of(&before, 4));
+    }
+    match (why.state, why.reason) {
+        (State::Suspended, _) => why.gate("Hold", Check::Blocks, "suspended until it is resumed"),
+        (_, Some(Reason::Backoff)) => why.gate("Hold", Check::Blocks, "a back-off before the next attempt"),
+        (_, Some(Reason::MissingReference)) => why.gate("Refers", Check::Blocks, why.message.clone()),
+        _ => {}
+    }
+}
+
+/// Kueue's part. Returns whether the work is past it.
+pub(super) fn admitted(world: &World, subject: &Object, standing: &Standing, why: &mut Why) -> bool {
+    let Some(workload) = world.get(subject.uid()).or_else(|| admission::workload_of(world, subject.uid())) else {
+        return true;
+    };
+    let queue = format!("localqueue/{}", workload.spec.queue_name);
+    let reserved = workload.reservation().map(|held| format!("reserved in clusterqueue/{}", held.cluster_queue));
+    match (workload.stage(), reserved) {
+        (Stage::Pending, _) => {
+            why.shortfall = standing.shortfall.clone();
+            let label = if standing.reason == Some(Reason::QueueClosed) { "Queue" } else { "Quota" };
+            let said = workload.wait().map_or("not looked at yet".into(), |wait| wait.message);
+            why.gate(label, Check::Blocks, format!("{queue}: {said}"));
+        }
+        (_, Some(reserved)) => why.gate("Quota", Check::Passes, format!("{reserved}, through {queue}")),
+        _ => {}
+    }
+    if workload.reservation().is_some() && !workload.status.admission_checks.is_empty() {
+        let each = workload.status.admission_checks.iter().map(|one| format!("{} is {:?}", one.name, one.state));
+        why.gate("Checks", check(!workload.is_admitted()), text::some_of(&Vec::from_iter(each), 4));
+    }
+    workload.is_admitted()
+}
+
+/// The scheduler's part.
+pub(super) fn scheduling(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
+    let verdict = &outlook.verdict;
+    let blocks = |reasons: &[Reason]| check(reasons.contains(&verdict.reason));
+    let nodes = report::nodes(world);
+    let usable = Vec::from_iter(nodes.iter().filter(|node| node.ready && !node.cordoned));
+    let requests = report::row(world, subject).requests;
+    let mut is_over_limit = false;
+    if let Some(queue) = report::queue_of(world, subject).and_then(|name| world.find::<Queue>("", name)) {
+        let name = &queue.meta.name;
+        if verdict.reason == Reason::QueueClosed {
+            return why.gate("Queue", Check::Blocks, format!("{name} is closed"));
+        }
+        let tree = report::queue_tree(world);
+        let row = tree.flatten().into_iter().find(|(_, row)| row.uid == Some(queue.uid()));
+        let used = row.map(|(_, row)| text::resources(&row.used)).filter(|used| !used.is_empty());
+        let mut quota = format!("{name} uses {}", used.as_deref().unwrap_or("nothing"));
+        for (word, amounts) in [("share", &queue.status.deserved), ("limit", &queue.spec.capability)] {
+            if !text::resources(amounts).is_empty() && (word == "limit" || verdict.reason == Reason::Quota) {
+                quota += &format!("; its {word} is {}", text::resources(amounts));
+            }
+        }
+        is_over_limit = verdict.reason == Reason::NeverFits
+            && queue.spec.capability.iter().any(|(resource, limit)| requests.get(resource) > limit);
+        why.gate("Quota", check(is_over_limit || verdict.reason == Reason::Quota), quota);
+        if let Some(position) = outlook.position {
+            let held = if verdict.holding { "; room is held for it as others finish" } else { "" };
+            why.gate("Order", blocks(&[Reason::Behind]), format!("#{position} in {name}{held}"));
+        }
+    }
+
+    let mut free = Resources::default();
+    usable.iter().for_each(|node| free.add(&spare(node), 1));
+    let amounts = requests.iter().map(|(resource, _)| {
+        format!("{} {}", text::amount(resource, free.get(resource)), text::resource_name(resource))
+    });
+    let mut line = text::count(usable.len(), "usable node");
+    if !requests.is_empty() {
+        line += &format!(" with {} free in all", amounts.collect::<Vec<_>>().join(", "));
+    }
+    if !text::resources(&verdict.shortfall).is_empty() && verdict.reason == Reason::NoRoom {
+        line += &format!("; short of {}", text::resources(&verdict.shortfall));
+    }
+    let is_too_large = verdict.reason == Reason::NeverFits && !is_over_limit;
+    why.gate(
+        "Nodes",
+        if is_too_large { Check::Blocks } else { blocks(&[Reason::NoRoom, Reason::NoMatchingNode]) },
+        line,
+    );
+    if let Some(member) =
+        largest_member(world, subject).filter(|_| verdict.reason == Reason::NoRoom && usable.len() > 1)
+    {
+        why.add_some("", node_by_node(world, &usable, member, &verdict.shortfall));
+    }
+    let foreign = nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(GPU).milli() > 0);
+    let outside =
+        |node: &NodeRow| format!("{}: {} in use outside batchdeck", node.name, text::count(node.foreign_gpus, "GPU"));
+    why.add_some("", foreign.map(outside));
+}
+
+fn spare(node: &NodeRow) -> Resources {
+    let mut free = node.allocatable.clone();
+    free.add(&node.used, -1);
+    free.0.retain(|_, amount| amount.milli() > 0);
+    free
+}
+
+/// The pod that is hardest to place, of those that the work has or will make.
+fn largest_member<'a>(world: &'a World, subject: &'a Object) -> Option<&'a k8s::PodSpec> {
+    let specs: Vec<&k8s::PodSpec> = match subject {
+        Object::Job(job) => {
+            job.spec.tasks.iter().filter(|task| task.replicas > 0).map(|task| &*task.template.spec).collect()
+        }
+        _ => report::pods_of(world, subject).into_iter().map(|pod| &*pod.spec.shared).collect(),
+    };
+    specs
+        .into_iter()
+        .map(|spec| (Resources::of_pod(spec), spec))
+        .max_by_key(|(asks, _)| (asks.get(GPU), asks.get(CPU)))
+        .map(|(_, spec)| spec)
+}
+
+/// `gpu-04 fits; gpu-02 has 4 of 8 GPU free`, and then a count of the rest.
+fn node_by_node(world: &World, nodes: &[&NodeRow], member: &k8s::PodSpec, shortfall: &Resources) -> Vec<String> {
+    let asks = Resources::of_pod(member);
+    let lacking = [GPU, CPU].into_iter().find(|resource| shortfall.get(resource).milli() > 0);
+    let Some(scarce) = lacking.or(shortfall.iter().next().map(|(resource, _)| resource.as_str())) else {
+        return Vec::new();
+    };
+    let word = text::resource_name(scarce);
+    let (mut fit, mut partly, mut full, mut without, mut barred) = (Vec::new(), Vec::new(), 0, 0, 0);
+    for node in nodes {
+        let (free, total) = (spare(node), node.allocatable.get(scarce));
+        if total.milli() == 0 {
+            without += 1;
+        } else if !world.get::<Node>(node.uid).is_some_and(|node| scheduler::may_run_on(member, node)) {
+            barred += 1;
+        } else if asks.iter().all(|(resource, amount)| free.get(resource) >= amount) {
+            fit.push(node.name.as_str());
+        } else if free.get(scarce).milli() > 0 {
+            partly.push((free.get(scarce), total, &node.name));
+        } else {
+            full += 1;
+        }
+    }
+    partly.sort_by_key(|(free, ..)| std::cmp::Reverse(*free));
+    let mut near = Vec::from_iter(
+        (!fit.is_empty())
+            .then(|| format!("{} {}", text::some_of(&fit, 3), if fit.len() == 1 { "fits" } else { "fit" })),
+    );
+    near.extend(partly.iter().take(2).map(|(free, total, name)| {
+        format!("{name} has {} of {} {word} free", text::amount(scarce, *free), text::amount(scarce, *total))
+    }));
+    let counts = [
+        (partly.len().saturating_sub(2), ["has", "have"], "less free".to_owned()),
+        (full, ["is", "are"], "full".into()),
+        (without, ["has", "have"], format!("no {word}")),
+        (barred, ["is", "are"], "ruled out by selectors or taints".into()),
+    ];
+    let rest = counts.into_iter().filter(|(count, ..)| *count > 0);
+    let rest = rest
+        .map(|(count, verb, what)| format!("{} {} {what}", text::count(count, "node"), verb[usize::from(count > 1)]));
+    [near.join("; "), Vec::from_iter(rest).join("; ")].into_iter().filter(|line| !line.is_empty()).collect()
+}
