@@ -68,6 +68,12 @@ impl fmt::Display for Reference {
 }
 
 impl Reference {
+    /// Gives a bare name this kind.
+    pub fn or_of_kind(mut self, kind: Option<Kind>) -> Self {
+        self.kinds.extend(kind.filter(|_| self.kinds.is_empty()));
+        self
+    }
+
     /// The one object or step that this means.
     pub fn resolve(&self, world: &World, within: &Namespaces) -> Result<Target> {
         let namesakes = || world.objects().filter(|object| object.meta().name == self.name);

@@ -94,7 +94,7 @@ fn parse_one(world: &World, verb: &str, words: &[&str], within: &Namespaces) -> 
     // A bare name means the kind that the change is about.
     let find = |word: &str, kind: Option<Kind>| -> Result<Target> {
         let reference: Reference = word.parse()?;
-        Reference { kind: reference.kind.or(kind), ..reference }.resolve(world, &within)
+        reference.or_of_kind(kind).resolve(world, &within)
     };
     let node = |word: &str| -> Result<Uid> {
         let node = world.get::<Node>(find(word, Some(Kind::Node))?.uid);

@@ -7,7 +7,7 @@ use crate::engine::{controllers::admission, scheduler, what_if::Outlook};
 use crate::model::job::{AFTER, uids_in};
 use crate::model::kueue::Stage;
 use crate::model::resources::{CPU, GPU};
-use crate::model::{Node, Object, Queue, Reason, Resources, State, World, k8s};
+use crate::model::{Node, Object, Queue, Reason, Resources, State, Typed, World, k8s};
 use crate::ops::Target;
 use crate::report::{self, NodeRow, Standing, text};
 
@@ -159,7 +159,7 @@ fn node_by_node(world: &World, nodes: &[&NodeRow], member: &k8s::PodSpec, shortf
         let (free, total) = (spare(node), node.allocatable.get(scarce));
         if total.milli() == 0 {
             without += 1;
-        } else if !world.get::<Node>(node.uid).is_some_and(|node| scheduler::may_run_on(member, node)) {
+        } else if !world.object(node.uid).and_then(Node::of).is_some_and(|node| scheduler::may_run_on(member, node)) {
             barred += 1;
         } else if asks.iter().all(|(resource, amount)| free.get(resource) >= amount) {
             fit.push(node.name.as_str());

@@ -36,6 +36,12 @@ pub struct Node {
 }
 
 impl Node {
+    /// One with no room, for the rules that read only the object.
+    pub fn empty(object: Arc<model::Node>) -> Self {
+        let (free, idle, unit_share, allocatable, usable, tasks, ending) = Default::default();
+        Self { free, idle, unit_share, allocatable, usable, tasks, ending, object }
+    }
+
     pub fn name(&self) -> &Name {
         &self.object.meta.name
     }

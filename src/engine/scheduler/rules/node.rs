@@ -72,7 +72,8 @@ pub fn is_tainted(key: &RulesKey, node: &Node) -> bool {
 }
 
 /// Whether a pod's selectors and tolerations let it onto a node.
-pub fn may_run_on(spec: &k8s::PodSpec, node: &Node) -> bool {
+pub fn may_run_on(spec: &k8s::PodSpec, object: &std::sync::Arc<crate::model::Node>) -> bool {
+    let node = &Node::empty(object.clone());
     let key = RulesKey {
         node_selector: spec.node_selector.as_ref(),
         node_affinity: spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref()),
