@@ -12,6 +12,7 @@ use crate::model::{
     meta::USUAL_DURATION,
     pod::{PodPhase, PodStatus, StopCause},
     queue::Verdict,
+    spark::Role,
 };
 
 /// How many ends of running work a forecast looks through before it gives up.
@@ -260,9 +261,10 @@ fn uid_of_workload(world: &World, pod: &Pod) -> Uid {
 }
 
 /// An annotation of the pod's workload, as a length of time.
+/// None for a Spark executor, which ends with its driver.
 fn annotated(world: &World, pod: &Pod, key: &str) -> Option<Span> {
-    let meta = workload_of(world, pod).map_or(&pod.meta, Object::meta);
-    meta.annotations.value(key)?.parse().ok()
+    let workload = workload_of(world, pod).filter(|_| Role::of(pod) != Some(Role::Executor))?;
+    workload.meta().annotations.value(key)?.parse().ok()
 }
 
 fn time_limit(world: &World, pod: &Pod) -> Option<Span> {

@@ -5,8 +5,10 @@
 //! it is the one gate that read-only mode closes.
 
 mod action;
+pub mod batch;
 pub mod databricks;
 pub mod doctor;
+pub mod draft;
 mod error;
 mod forecast;
 mod history;

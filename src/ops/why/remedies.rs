@@ -2,10 +2,8 @@
 
 use super::Remedy;
 use crate::engine::what_if::Outcome;
-use crate::model::{
-    Job, Kind, Node, Object, PriorityClass, Queue, Reason, Span, Uid, meta::DEFAULT, meta::OWNER, queue::QueueState,
-};
-use crate::ops::{Action, Setting, Snapshot, Target, action::decide, forecast};
+use crate::model::{Job, Kind, Node, Object, Queue, Reason, Span, Uid, meta::DEFAULT, meta::OWNER, queue::QueueState};
+use crate::ops::{Action, Setting, Snapshot, Target, action::decide, forecast, what_if};
 use crate::report::{self, text};
 
 /// Each trial runs the engine on a copy of the world, so a larger world gets fewer.
@@ -47,7 +45,13 @@ pub(super) fn for_waiting(at: Snapshot<'_>, workload: Uid, reason: Reason, holde
     let closed =
         world.all::<Queue>().filter(|queue| reason == Reason::QueueClosed && queue.status.state != QueueState::Open);
     let cordoned = world.all::<Node>().filter(|node| node.is_cordoned());
-    let reopenings = closed.map(Queue::uid).chain(cordoned.map(Node::uid));
+    // Resuming a queue of Kueue's that is not stopped changes nothing, and so proves nothing.
+    let gates = [Kind::LocalQueue, Kind::ClusterQueue].into_iter().filter(|_| reason == Reason::QueueClosed);
+    let is_stopped = |uid: &Uid| {
+        decide(world, at.now, &Action::Resume, &(*uid).into()).is_ok_and(|decision| !decision.effects.is_empty())
+    };
+    let stopped = gates.flat_map(|kind| world.of_kind(kind)).map(Object::uid).filter(is_stopped);
+    let reopenings = closed.map(Queue::uid).chain(stopped).chain(cordoned.map(Node::uid));
     let mut remedies = trials.each(reopenings.map(|uid| (Action::Resume, uid)), OFFERED_OF_A_SORT);
 
     if let (Some(queue), Reason::Quota) = (queue, reason) {
@@ -55,17 +59,15 @@ pub(super) fn for_waiting(at: Snapshot<'_>, workload: Uid, reason: Reason, holde
         remedies.extend(trials.each(weights.map(|weight| set(queue.uid(), Setting::Weight(weight))), 1));
     }
     if matches!(reason, Reason::NoRoom | Reason::Quota | Reason::Behind) {
-        let mut classes: Vec<&PriorityClass> = world.all().collect();
-        classes.sort_by_key(|class| class.spec.value);
-        let own = report::row(world, object).priority.and_then(|name| world.find::<PriorityClass>("", &name));
-        let higher = classes.into_iter().filter(|class| own.is_none_or(|own| class.spec.value > own.spec.value));
-        remedies.extend(trials.each(higher.map(|class| set(workload, Setting::Priority(class.meta.name.clone()))), 1));
+        let own = report::row(world, object).priority;
+        let mut higher = what_if::priorities(world, object);
+        higher.truncate(higher.iter().take_while(|(name, _)| own.as_ref() != Some(*name)).count());
+        let raises = higher.into_iter().rev().map(|(name, _)| set(workload, Setting::Priority(name.clone())));
+        remedies.extend(trials.each(raises, 1));
     }
     if reason != Reason::NoMatchingNode {
-        let is_other =
-            |other: &&Queue| other.status.state == QueueState::Open && queue.is_none_or(|own| own.uid() != other.uid());
-        let moves =
-            world.all::<Queue>().filter(is_other).map(|other| set(workload, Setting::Queue(other.meta.name.clone())));
+        let moves = what_if::other_queues(world, object).into_iter();
+        let moves = moves.map(|name| set(workload, Setting::Queue(name.clone())));
         remedies.extend(trials.each(moves, OFFERED_OF_A_SORT));
     }
     remedies.extend(suspensions);
@@ -100,13 +102,13 @@ impl Trials<'_> {
     }
 
     /// Holders that are each enough, or else a set of them with none to spare.
-    /// Those that lose least come first, and the user's own before others'.
+    /// Those that lose least come first and, where that is equal, the user's own.
     fn suspensions(&mut self, object: &Object, holders: &[Uid]) -> Vec<Remedy> {
         let (at, world) = (self.at, self.at.world);
         let owner = |uid| world.root(world.object(uid)?).meta().annotations.value(OWNER);
         let mut holders = holders.to_vec();
         holders.retain(|uid| decide(world, at.now, &Action::Suspend, &(*uid).into()).is_ok());
-        holders.sort_by_cached_key(|uid| (owner(*uid) != owner(object.uid()), forecast::at_stake(at, *uid)));
+        holders.sort_by_cached_key(|uid| (forecast::at_stake(at, *uid), owner(*uid) != owner(object.uid())));
         let Some(mut best) = (!holders.is_empty()).then(|| self.prove(Action::Suspend, holders.clone())).flatten()
         else {
             // Suspending them all may only let in others that are ahead of it.

@@ -1,4 +1,4 @@
-//! What the demo keeps beside its world: events, and each run of a pod. Both are bounded.
+//! What the demo keeps beside its world: events, each run of a pod, and its changes. All are bounded.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -7,11 +7,11 @@ use std::{
 
 use crate::{
     backend::{
-        PodRun,
+        PodRun, Recording,
         simulated::{Observer, script},
     },
     engine::Touch,
-    model::{Event, Job, Object, Pod, Span, Time, Uid, World, flow::STEP, k8s, pod::PodPhase},
+    model::{Change, Event, Job, Object, Pod, Span, Time, Uid, World, flow::STEP, k8s, pod::PodPhase},
     report,
 };
 
@@ -24,6 +24,7 @@ pub(super) struct Journal {
     pub events: VecDeque<(Event, Option<Uid>)>,
     /// By pod.
     pub runs: BTreeMap<Uid, Run>,
+    pub recording: Recording,
 }
 
 pub(super) struct Run {
@@ -83,6 +84,12 @@ impl Journal {
 
 impl Observer for Journal {
     fn touched(&mut self, world: &World, object: &Object, touch: Touch, now: Time) {
+        let change = match touch {
+            Touch::Put => Change::Put(object.clone()),
+            Touch::Status => Change::Status(object.uid(), object.status()),
+            Touch::Remove => Change::Remove(object.uid()),
+        };
+        self.recording.push(now, change);
         if let Object::Pod(pod) = object {
             match (self.runs.get_mut(&pod.uid()), pod.status.phase) {
                 (None, PodPhase::Running) => self.start(world, pod, now),

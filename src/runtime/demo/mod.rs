@@ -18,12 +18,13 @@ use std::{
 use super::measure;
 use crate::{
     backend::{
-        Decide, Error, Feed, Place, PodRun, Result, Scope, Submitter, Usage,
+        Decide, Error, Feed, Place, PodRun, Recording, Result, Scope, Submitter, Usage,
         simulated::{Simulator, Unsettled},
     },
     engine::{Effect, SchedulerConfig},
     model::{
-        Change, Event, Object, Pod, Span, Time, Uid, World, diagnostic::Diagnostics, manifest, validate::DURATION,
+        self, Change, Event, Job, Object, Pod, Span, Time, Uid, World, diagnostic::Diagnostics, manifest,
+        validate::DURATION,
     },
 };
 use journal::Journal;
@@ -33,6 +34,9 @@ use traffic::Traffic;
 const HEAD_START: Span = Span::seconds(185 * 60);
 /// How long the pods of submitted work run, unless its annotations say otherwise.
 const SUBMITTED_DURATION: &str = "1m";
+
+/// How long pods take to stop when the user asks. The simulation stands still meanwhile, and then catches up.
+const TIME_TO_STOP: Span = Span::seconds(2);
 
 pub struct Demo {
     shared: Arc<Shared>,
@@ -49,6 +53,8 @@ struct Shared {
 struct State {
     cluster: Simulator<Journal>,
     traffic: Traffic,
+    /// When the pods that the user has stopped will have ended.
+    stopping_until: Option<Time>,
 }
 
 impl From<Unsettled> for Error {
@@ -72,7 +78,9 @@ impl Demo {
         let loaded = manifest::load_text("cluster.yaml", include_str!("cluster.yaml"), &options).map_err(invalid)?;
         let start = Time(clock().0 - HEAD_START.0);
         let traffic = Traffic::new(start, loaded.documents.into_iter().map(|document| document.object));
-        let state = Mutex::new(State { cluster: Simulator::new(&config, start, Journal::default()), traffic });
+        let journal = Journal { recording: Recording { since: start, ..Recording::default() }, ..Journal::default() };
+        let state =
+            Mutex::new(State { cluster: Simulator::new(&config, start, journal), traffic, stopping_until: None });
         Ok(Self {
             shared: Arc::new(Shared { clock: Box::new(clock), state, written: Condvar::new() }),
             config,
@@ -92,12 +100,20 @@ impl Shared {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = (self.clock)();
         while let Some(next) = state.next_instant().filter(|next| *next <= now) {
-            let State { cluster, traffic } = &mut *state;
+            let State { cluster, traffic, stopping_until } = &mut *state;
+            if stopping_until.take().is_some() {
+                // A moment of its own, so that the recording keeps the one in which they were stopping.
+                cluster.advance(cluster.now() + Span(1));
+                settle(cluster)?;
+                continue;
+            }
             cluster.advance(next);
             traffic.arrive(cluster);
             settle(cluster)?;
         }
-        state.cluster.advance(now);
+        if state.stopping_until.is_none() {
+            state.cluster.advance(now);
+        }
         Ok(state)
     }
 }
@@ -113,7 +129,8 @@ fn settle(cluster: &mut Simulator<Journal>) -> Result<()> {
 
 impl State {
     fn next_instant(&mut self) -> Option<Time> {
-        self.cluster.next_instant().into_iter().chain(self.traffic.next_arrival()).min()
+        let next = self.cluster.next_instant().into_iter().chain(self.traffic.next_arrival()).min();
+        self.stopping_until.or(next)
     }
 }
 
@@ -140,7 +157,7 @@ impl Place for Demo {
             return Err(Error::ReadOnly);
         }
         let mut state = self.shared.present()?;
-        let cluster = &mut state.cluster;
+        let State { cluster, stopping_until, .. } = &mut *state;
         let mut created = Vec::new();
         for mut effect in decide(cluster.world(), cluster.now()) {
             if let Effect::Create(object) = &mut effect
@@ -154,7 +171,12 @@ impl Place for Demo {
             created.extend(cluster.apply_one(effect).filter(|_| creates));
         }
         self.shared.written.notify_all();
-        settle(cluster)?;
+        let is_ending = |job: &Job| job.state() == model::State::Stopping;
+        if cluster.world().all::<Job>().any(is_ending) {
+            stopping_until.get_or_insert(cluster.now() + TIME_TO_STOP);
+        } else {
+            settle(cluster)?;
+        }
         Ok(created)
     }
 
@@ -173,6 +195,10 @@ impl Place for Demo {
 
     fn log_length(&self, run: &PodRun) -> Result<u64> {
         Ok(self.log(run)?.len() as u64)
+    }
+
+    fn recording(&self, _: &Scope) -> Result<Option<Recording>> {
+        Ok(Some(self.shared.present()?.cluster.observer().recording.clone()))
     }
 
     fn usage(&self) -> Result<BTreeMap<Uid, Usage>> {
@@ -206,7 +232,7 @@ impl Feed for Follower {
                 self.seen = world.clone();
                 return Ok(changes);
             }
-            let quiet = state.next_instant().map_or(left, |next| (next - state.cluster.now()).duration());
+            let quiet = state.next_instant().map_or(left, |next| (next - (self.shared.clock)()).duration());
             drop(self.shared.written.wait_timeout(state, quiet.min(left)));
         }
     }

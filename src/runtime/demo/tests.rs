@@ -52,6 +52,9 @@ fn it_opens_on_a_gang_that_waits_for_a_borrower() {
 
     let borrower = demo.row("seg-train").uid;
     demo.write(|world, now| actions::suspend(world, world.object(borrower).unwrap(), now).unwrap()).unwrap();
+    assert_eq!((demo.row("seg-train").state, demo.row("llm-pretrain").parts.done), (State::Stopping, 0));
+    demo.after(2);
+    assert_eq!(demo.row("seg-train").state, State::Suspended);
     assert_eq!(demo.row("llm-pretrain").parts, report::Parts { done: 2, total: 2 });
 }
 

@@ -3,11 +3,15 @@
 //! The engine runs twice, with the changes and without. Only the difference is reported, so work
 //! that was about to start anyway is not put down to them. Nothing here writes.
 
+mod guesses;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 use smol_str::format_smolstr;
+
+pub use guesses::{other_queues, priorities, suggestions};
 
 use super::action::decide;
 use super::{Action, Line, Namespaces, Ops, OpsError, Reference, Result, Snapshot, Target, forecast, parse_setting};
@@ -25,7 +29,7 @@ pub const GRAMMAR: [&str; 4] = [
     "add-node LIKE [COUNT]",
     "remove-node NODE...",
 ];
-pub const VERBS: [&str; 8] = ["cancel", "suspend", "resume", "retry", "delete", "set", "add-node", "remove-node"];
+const VERBS: [&str; 8] = ["cancel", "suspend", "resume", "retry", "delete", "set", "add-node", "remove-node"];
 
 const MOST_NODES: u32 = 5_000;
 /// How many workloads are listed under one label.
@@ -200,7 +204,7 @@ impl Ops {
     }
 }
 
-fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> WhatIf {
+pub(super) fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> WhatIf {
     let starts = forecast::beyond(after, before, |outcome| &outcome.started);
     let evicted = forecast::beyond(after, before, |outcome| &outcome.evicted);
     let running = |world: &World| -> BTreeSet<Uid> {
