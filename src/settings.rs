@@ -3,6 +3,7 @@
 //! An unknown key is an error, since a misspelt `read_only` must not pass for a guard.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -101,6 +102,11 @@ pub struct Keep {
     pub finished_for: Option<Span>,
 }
 
+impl Keep {
+    /// The least that a size may be set to.
+    pub const SMALLEST: u64 = 64 << 10;
+}
+
 impl Default for Keep {
     fn default() -> Self {
         Self { log: 8 << 30, actions: 8 << 20, changes: 100_000, finished: None, finished_for: None }
@@ -108,9 +114,8 @@ impl Default for Keep {
 }
 
 fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    const LEAST: i64 = 64 << 10;
-    match Quantity::deserialize(deserializer)?.units() {
-        bytes @ LEAST.. => Ok(bytes.unsigned_abs()),
+    match u64::try_from(Quantity::deserialize(deserializer)?.units()) {
+        Ok(bytes @ Keep::SMALLEST..) => Ok(bytes),
         _ => Err(D::Error::custom("a size must be 64Ki or more, such as \"500Mi\"")),
     }
 }
@@ -156,7 +161,14 @@ impl Settings {
     /// Reads `config.toml`. A missing file gives the defaults.
     pub fn load(folders: &Folders) -> Result<Self, Diagnostic> {
         let path = folders.settings_file();
-        if path.exists() { parse_toml(&manifest::read(&path)?) } else { Ok(Self::default()) }
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let settings: Self = parse_toml(&manifest::read(&path)?)?;
+        if !settings.hooks.is_empty() || settings.container_runtime.is_some() {
+            check_trusted(&path)?;
+        }
+        Ok(settings)
     }
 
     /// Whether the file turns read-only on, for everything or for this context or profile.
@@ -170,6 +182,22 @@ impl Settings {
     pub fn theme_for(&self, context: Option<&str>) -> Option<&str> {
         context.and_then(|name| self.contexts.get(name)?.theme.as_deref()).or(self.theme.as_deref())
     }
+}
+
+/// Refuses a file that names programs to run if another user could have written it.
+pub fn check_trusted(file: &Path) -> Result<(), Diagnostic> {
+    let me = rustix::process::geteuid().as_raw();
+    for (path, found) in file.ancestors().take(2).filter_map(|path| Some((path, path.metadata().ok()?))) {
+        let is_open = found.mode() & 0o002 != 0 && found.mode() & 0o1000 == 0;
+        if is_open || ![0, me].contains(&found.uid()) {
+            let cause =
+                format!("{} names programs to run, and other users can change {}", file.display(), path.display());
+            return Err(
+                Diagnostic::error(cause).help(format!("make it your own, and run `chmod o-w {}`", path.display()))
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Reads a scheduler configuration and gives the warnings about it. No file means the default one.

@@ -16,7 +16,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
 
-    #[error("cannot {action} {}: {cause}", path.display())]
+    #[error("cannot {action} {}: {cause}{}", path.display(), remedy(cause))]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 
     #[error(
@@ -38,6 +38,18 @@ pub enum Error {
 
     #[error(transparent)]
     Cluster(#[from] super::kubernetes::Error),
+}
+
+fn remedy(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; the disk is full. Free some space, and work goes on by itself"
+        }
+        io::ErrorKind::ReadOnlyFilesystem => {
+            "; make the state folder writable, choose another with --state-dir, or only look with --read-only"
+        }
+        _ => "",
+    }
 }
 
 impl Error {

@@ -9,9 +9,11 @@ use std::{
 };
 
 use super::{
+    clock::{self, Clock},
     config::ConfigFile,
     hooks, measure,
     remote::{Remote, Reply},
+    retention::Retention,
     survey::Survey,
 };
 use crate::{
@@ -46,6 +48,8 @@ pub(super) struct Driver {
     running: Option<Running>,
     survey: Survey,
     remote: Remote,
+    retention: Retention,
+    clock: Clock,
     explain_after: Instant,
     /// The last turn left something for the next.
     has_more: bool,
@@ -89,6 +93,8 @@ impl Driver {
             running: None,
             survey: Survey::new(folder)?,
             remote: Remote::new(folder)?,
+            retention: Retention::new(),
+            clock: Clock::default(),
             explain_after: Instant::now(),
             has_more: false,
             idle_since: None,
@@ -121,6 +127,13 @@ impl Driver {
                 self.idle_since.filter(|_| !stay && !self.awaits_expiry()).map(|since| until(since + LINGER));
             let next_turn = self.next_turn();
             if leave_in == Some(Duration::ZERO) && next_turn != Some(Duration::ZERO) {
+                while self.retention.hasten() {
+                    self.has_more = true;
+                    self.turn()?;
+                    if !self.has_more {
+                        break;
+                    }
+                }
                 return self.session.tidy();
             }
             let next_call = self.remote.due().map(until);
@@ -160,8 +173,9 @@ impl Driver {
         let has_news = self.session.catch_up(&mut |world, object| running.observe(world, object))?;
         let has_survey = self.survey.refresh(has_news || self.idle_since.is_none());
         let replies = self.remote.take_replies();
-        if is_due || has_news || has_survey || new_config.is_some() || !replies.is_empty() {
-            self.settle(&mut running, new_config.as_ref(), replies)?;
+        let set_back = self.clock.set_back(local::now());
+        if is_due || has_news || has_survey || new_config.is_some() || !replies.is_empty() || set_back.is_some() {
+            self.settle(&mut running, new_config.as_ref(), replies, set_back)?;
             let is_idle = !self.session.has_work()?;
             self.idle_since = is_idle.then(|| self.idle_since.filter(|_| !has_news).unwrap_or_else(Instant::now));
         }
@@ -174,6 +188,7 @@ impl Driver {
         running: &mut Running,
         new_config: Option<&SchedulerConfig>,
         replies: Vec<Reply>,
+        set_back: Option<Span>,
     ) -> Result<()> {
         let may_explain_many = running.engine.owes_explanations() && self.explain_after <= Instant::now();
         let mut transaction = self.session.begin(&mut |world, object| running.observe(world, object))?;
@@ -188,6 +203,7 @@ impl Driver {
         let (world, journal) = (&mut *transaction.world, &mut transaction.journal);
         engine.apply(self.survey.machine_effects(world), world, now, journal);
         engine.apply(self.survey.gpu_effects(world), world, now, journal);
+        engine.apply(set_back.map(|span| clock::follow(world, span)).unwrap_or_default(), world, now, journal);
         for (asked, call, answer) in replies {
             engine.apply(databricks::answered(world, &asked, call, answer, now), world, now, journal);
         }
@@ -206,7 +222,8 @@ impl Driver {
         }
 
         let endings = transaction.take_endings(ENDINGS)?;
-        self.has_more = transaction.compact()? || endings.len() == ENDINGS as usize;
+        self.has_more =
+            self.retention.apply(&self.folders, &mut transaction, engine)? || endings.len() == ENDINGS as usize;
         transaction.commit()?;
         hooks::run(&self.folders, self.session.folder(), &endings);
         Ok(())

@@ -1,5 +1,6 @@
 //! The loop around the engine, and the choice of a place to run it in.
 
+mod clock;
 pub mod cluster;
 mod config;
 mod demo;
@@ -8,6 +9,7 @@ mod hooks;
 mod hosts;
 mod measure;
 mod remote;
+mod retention;
 pub mod simulation;
 mod survey;
 
@@ -95,9 +97,9 @@ pub fn run_engine(options: &Options, mode: EngineMode, scheduler_config: Option<
 
 /// `batchdeck supervisor`.
 pub fn run_supervisor(options: &Options) -> Result<()> {
-    let (folder, _) = options.folders()?;
+    let (folder, folders) = options.folders()?;
     if !folder.is_in_use() {
         return Ok(());
     }
-    PodStore::open(&folder)?.map_or(Ok(()), supervisor::run)
+    PodStore::open(&folder)?.map_or(Ok(()), |store| supervisor::run(store, folders))
 }

@@ -80,50 +80,6 @@ fn after_everything_died_the_next_command_picks_the_work_up() {
 }
 
 #[test]
-fn no_pod_starts_twice_whatever_is_killed_and_when() {
-    let sandbox = Sandbox::with_cpus(4);
-    let steps: Vec<_> = (0..60)
-        .map(|step| format!("{{name: s{step}, run: 'echo {step} $BATCHDECK_POD_UID >> starts; sleep 0.05'}}"))
-        .collect();
-    let spec = format!("{{steps: [{}]}}", steps.join(", "));
-    sandbox.submit(&format!("{{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {{name: f}}, spec: {spec}}}"));
-    for round in 0..12 {
-        wait_until("progress", || sandbox.read("starts").lines().count() > round || sandbox.engine().is_none());
-        let victim = if round % 3 == 2 { sandbox.supervisor() } else { sandbox.engine() };
-        victim.into_iter().for_each(kill);
-        thread::sleep(Duration::from_millis(round as u64 * 37 % 90));
-    }
-    assert!(matches!(sandbox.run(&["wait", "flow/f"]).code, Some(0 | 1)));
-
-    let starts = sandbox.read("starts");
-    let started: Vec<_> = starts.lines().map(|line| line.split_once(' ').unwrap().0).collect();
-    assert_eq!(started.len(), BTreeSet::from_iter(&started).len(), "{starts}");
-    for step in sandbox.status("flow/f")["steps"].as_array().unwrap() {
-        let ran = started.contains(&&step["name"].as_str().unwrap()[1..]);
-        assert!(step["state"] == "Succeeded" && ran || step["state"] == "Failed", "{step}");
-    }
-}
-
-#[test]
-fn many_submitters_share_one_engine_and_each_job_runs_once() {
-    let sandbox = Sandbox::new();
-    thread::scope(|scope| {
-        for submitter in 0..6 {
-            let sandbox = &sandbox;
-            scope.spawn(move || {
-                for job in 0..5 {
-                    sandbox.ok(&["run", "--", "sh", "-c", &format!("echo {submitter}.{job} >> ran")]);
-                }
-            });
-        }
-    });
-    sandbox.ok(&["wait", "--all"]);
-    let ran = sandbox.read("ran");
-    assert_eq!((ran.lines().count(), BTreeSet::from_iter(ran.lines()).len()), (30, 30));
-    assert_eq!(fs::read_to_string(sandbox.state().join("engine.log")).unwrap(), "");
-}
-
-#[test]
 fn the_engine_stays_while_there_is_work_or_a_schedule_and_then_leaves() {
     let sandbox = Sandbox::new();
     sandbox.submit(

@@ -12,11 +12,11 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::StateFolder;
+use super::{Role, StateFolder, system};
 use crate::backend::{Error, Result};
 
 /// One entry a version. Entries are never edited: a change of schema is a new one.
-const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("schema/1.sql")];
 
 /// Writers queue on a file lock. This wait covers SQLite's own recovery after a crash.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -33,23 +33,31 @@ pub(super) fn open(folder: &StateFolder, access: Access) -> Result<Option<Connec
         return Ok(None);
     }
     let connection = connect(folder, access).map_err(|error| folder.explain(error))?;
-    Ok((version(folder, &connection)? > 0).then_some(connection))
+    Ok((version(folder, &connection, MIGRATIONS.len())? > 0).then_some(connection))
 }
 
 /// Opens the database for writing, and creates or upgrades it. The caller holds the write lock.
 pub(super) fn create(folder: &StateFolder) -> Result<Connection> {
+    create_with(folder, MIGRATIONS)
+}
+
+pub(super) fn create_with(folder: &StateFolder, migrations: &[&str]) -> Result<Connection> {
     if is_absent(folder)? {
         // SQLite gives its own files the mode of this one.
         folder.open("state.db")?;
     }
     let connection = connect(folder, Access::ReadWrite).map_err(|error| folder.explain(error))?;
-    let version = version(folder, &connection)?;
+    let version = version(folder, &connection, migrations.len())?;
+    if (1..migrations.len()).contains(&version) && Role::Supervisor.is_taken(folder) {
+        let cause = "an older batchdeck still runs work in it; let that work end, or cancel it with the older version";
+        return Err(Error::io("upgrade", &folder.database())(std::io::Error::other(cause)));
+    }
     let migrate = || {
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216")?;
         if version == 0 {
             connection.execute_batch("PRAGMA journal_mode = WAL")?;
         }
-        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+        for (done, migration) in migrations.iter().enumerate().skip(version) {
             let next = done + 1;
             connection.execute_batch(&format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {next}; COMMIT"))?;
         }
@@ -60,6 +68,7 @@ pub(super) fn create(folder: &StateFolder) -> Result<Connection> {
 }
 
 fn is_absent(folder: &StateFolder) -> Result<bool> {
+    folder.check_host(&system::host_name())?;
     let size = |path: &Path| match fs::metadata(path) {
         Ok(file) => Ok(file.len()),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(0),
@@ -99,14 +108,12 @@ fn connect(folder: &StateFolder, access: Access) -> rusqlite::Result<Connection>
     Ok(connection)
 }
 
-fn version(folder: &StateFolder, connection: &Connection) -> Result<usize> {
+fn version(folder: &StateFolder, connection: &Connection, known: usize) -> Result<usize> {
     let query = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
     let (found, has_tables): (i64, bool) =
         connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?))).map_err(|error| folder.explain(error))?;
     match usize::try_from(found) {
-        Ok(found) if found > MIGRATIONS.len() => {
-            Err(Error::Newer { path: folder.database(), found, known: MIGRATIONS.len() })
-        }
+        Ok(found) if found > known => Err(Error::Newer { path: folder.database(), found, known }),
         Ok(found) if found > 0 || !has_tables => Ok(found),
         _ => Err(damaged(folder, "it was made by another program")),
     }
@@ -117,6 +124,10 @@ fn damaged(folder: &StateFolder, cause: impl ToString) -> Error {
 }
 
 impl StateFolder {
+    fn is_full(&self) -> bool {
+        rustix::fs::statvfs(self.path()).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)
+    }
+
     /// Puts the file's name on an error of SQLite's, and tells damage from a passing fault.
     pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
         use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType};
@@ -124,6 +135,14 @@ impl StateFolder {
             (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => damaged(self, error),
             (FromSqlConversionFailure(_, _, cause), _) => damaged(self, cause),
             (InvalidColumnType(..), _) => damaged(self, error),
+            (_, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen)) if self.is_full() => {
+                Error::io("write", &self.database())(std::io::ErrorKind::StorageFull.into())
+            }
+            (_, Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
+                if rustix::fs::access(self.path(), rustix::fs::Access::WRITE_OK).is_err() =>
+            {
+                Error::io("write", &self.database())(std::io::ErrorKind::ReadOnlyFilesystem.into())
+            }
             _ => Error::io("use", &self.database())(std::io::Error::other(error.to_string())),
         }
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::system;
 use crate::backend::{Error, Result};
 use crate::model::Uid;
 
@@ -27,6 +28,13 @@ impl Identity {
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         }
     }
+}
+
+fn check_own(found: &fs::Metadata) -> io::Result<()> {
+    if found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o1000 == 0 {
+        return Ok(());
+    }
+    Err(io::Error::other("it is shared, or belongs to another user; choose a folder of your own with --state-dir"))
 }
 
 /// The folder that holds the database, the locks and the logs. It need not exist yet.
@@ -78,17 +86,49 @@ impl StateFolder {
         let create = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
             let found = fs::metadata(&self.path)?;
-            if found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o1000 != 0 {
-                return Err(io::Error::other(
-                    "it is shared, or belongs to another user; choose a folder of your own with --state-dir",
-                ));
+            check_own(&found)?;
+            if found.mode() & 0o022 != 0 {
+                // While others could write here, they may have left a store or a link for us to trust.
+                fs::read_dir(&self.path)?.try_for_each(|entry| check_own(&entry?.metadata()?))?;
             }
             if found.mode() & 0o077 != 0 {
                 fs::set_permissions(&self.path, Permissions::from_mode(found.mode() & 0o700))?;
             }
             Ok(())
         };
-        create().map_err(Error::io("use the state folder", &self.path))
+        create().map_err(Error::io("use the state folder", &self.path))?;
+        if self.is_on_network() { self.claim_for(&system::host_name()) } else { Ok(()) }
+    }
+
+    pub fn is_on_network(&self) -> bool {
+        system::is_on_network(&self.path)
+    }
+
+    /// SQLite's log and our locks work only among the processes of one machine. So a folder that
+    /// others can mount belongs to the first machine that writes to it.
+    pub(super) fn claim_for(&self, host: &str) -> Result<()> {
+        let mark = self.path.join("host");
+        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&mark) {
+            Ok(mut file) => io::Write::write_all(&mut file, host.as_bytes()).map_err(Error::io("write", &mark)),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => self.check_host(host),
+            Err(error) => Err(Error::io("write", &mark)(error)),
+        }
+    }
+
+    /// Refuses a folder that another machine has claimed.
+    pub(super) fn check_host(&self, host: &str) -> Result<()> {
+        let mark = self.path.join("host");
+        match fs::read_to_string(&mark) {
+            Ok(owner) if !owner.is_empty() && owner != host => {
+                Err(Error::io("use the state folder", &self.path)(io::Error::other(format!(
+                    "it is on a network file system, and belongs to the machine {}; run batchdeck there, or choose a local folder \
+                 with BATCHDECK_STATE_DIR. If that machine no longer uses it, delete {}",
+                    owner.escape_debug(),
+                    mark.display()
+                ))))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Opens one of the folder's small files, and makes it if need be.

@@ -21,6 +21,7 @@ mod seed;
 mod session;
 mod submitters;
 pub mod supervisor;
+mod system;
 #[cfg(test)]
 mod tests;
 mod wake;

@@ -5,15 +5,16 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
+    ops::Range,
 };
 
 use rusqlite::Connection;
 
 use super::{
-    Role, Session, StateFolder,
+    Claim, Role, Session, StateFolder,
     database::{self, Access},
     feed::{LogFeed, Reader},
-    machine, past, records, supervisor,
+    machine, past, records, supervisor, system,
 };
 use crate::{
     backend::{Decide, Error, Feed, Place, PodRun, Recording, Result, Scope, Submitter, Usage},
@@ -22,6 +23,8 @@ use crate::{
 };
 
 const CONTAINER_RUNTIME: &str = "BATCHDECK_CONTAINER_RUNTIME";
+const LOGOUT: &str = "this machine ends your processes when you log out (KillUserProcesses), and this work with them; \
+    run `loginctl enable-linger`, and start the engine from the systemd unit that `batchdeck install --systemd` prints";
 
 /// What the runtime adds to the store: an engine that can run in this process, and the settings.
 pub trait Host: Send + Sync {
@@ -139,6 +142,10 @@ impl Place for Local {
         self.with_log(run, |file| Ok(file.metadata()?.len()))
     }
 
+    fn log_gap(&self, run: &PodRun) -> Result<Option<Range<u64>>> {
+        self.with_log(run, |file| Ok(system::dropped_bytes(&file)))
+    }
+
     fn recording(&self, scope: &Scope) -> Result<Option<Recording>> {
         self.query(|connection| past::recording(connection, scope))
     }
@@ -158,7 +165,10 @@ impl Place for Local {
 
     fn warnings(&self) -> Vec<String> {
         let broken = self.host.scheduler_config().err();
-        broken.map(|error| format!("the engine keeps its last scheduler configuration:\n{error}")).into_iter().collect()
+        let broken = broken.map(|error| format!("the engine keeps its last scheduler configuration:\n{error}"));
+        // An engine that the user started, as the unit does, is the parent of all else.
+        let is_mortal = system::ends_processes_at_logout() && !Claim::is_made_in(&self.folder);
+        broken.into_iter().chain(is_mortal.then(|| LOGOUT.into())).collect()
     }
 
     fn ensure_engine(&self) -> Result<()> {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     backend::{PodRun, Submitter},
     engine::SchedulerConfig,
-    model::{Event, Kind, Name, Object, Uid},
+    model::{Event, Kind, Name, Object, Time, Uid},
 };
 
 /// How many events one question is answered with.
@@ -81,6 +81,23 @@ pub(super) fn runs(connection: &Connection, folder: &StateFolder, uid: Uid) -> R
         // A job or a pod that has been removed.
         None => select("?1 IN (job, pod)", params![uid]),
     }
+}
+
+/// The oldest finished families that nothing needs: those that ended before a time, or are beyond a count.
+pub(super) fn surplus(
+    connection: &Connection,
+    before: Option<Time>,
+    count: Option<u32>,
+    most: u32,
+) -> Result<Vec<Uid>> {
+    let first_too_many =
+        "SELECT finished + 1 FROM roots WHERE finished IS NOT NULL ORDER BY finished DESC LIMIT 1 OFFSET ?1";
+    let counted = count.map(|count| connection.query_row(first_too_many, [count], |row| row.get(0)).optional());
+    let Some(before) = before.max(counted.transpose()?.flatten()) else { return Ok(Vec::new()) };
+    let mut oldest = connection.prepare_cached(
+        "SELECT uid FROM roots WHERE finished IS NOT NULL AND finished < ?1 AND standing = ?2 ORDER BY finished LIMIT ?3",
+    )?;
+    oldest.query_map(params![before, Standing::Finished as i64, most], |row| row.get(0))?.collect()
 }
 
 /// Removes the oldest endings from those whose hooks are owed, and returns them.

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::StateFolder;
+use super::{StateFolder, system};
 use crate::backend::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -110,7 +110,11 @@ impl Role {
 
     /// Starts a detached process in this role, and hands it the lock.
     pub fn start(self, folder: &StateFolder, lock: Lock) -> Result<()> {
-        let program = this_program();
+        // The successor runs whatever the store says, so the store must be ours alone.
+        if folder.is_in_use() {
+            folder.create()?;
+        }
+        let program = system::this_program();
         let mut command = Command::new(&program);
         command.arg0("batchdeck");
         match self {
@@ -141,6 +145,11 @@ impl Claim {
         lock(&self.0).map_err(Error::io("lock", folder.path()))
     }
 
+    /// Looks without making the file.
+    pub fn is_made_in(folder: &StateFolder) -> bool {
+        File::open(folder.path().join("foreground.lock")).is_ok_and(|file| Self(file).is_made())
+    }
+
     pub fn is_made(&self) -> bool {
         matches!(self.0.try_lock_shared().map(|()| self.0.unlock()), Err(TryLockError::WouldBlock))
     }
@@ -154,11 +163,6 @@ pub(super) fn lock(file: &File) -> io::Result<()> {
             outcome => return outcome,
         }
     }
-}
-
-/// After an upgrade that removed the file, the running image is still reachable through `/proc`.
-fn this_program() -> PathBuf {
-    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
 }
 
 /// Gives the child a session of its own and none of the descriptors that we inherited: a pipe

@@ -4,6 +4,7 @@
 //! is never made on a stale world. Writers queue on a file lock because SQLite's own sleeps and retries.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io,
 };
@@ -17,11 +18,10 @@ use super::{
 use crate::{
     backend::{Error, Result, Scope, Submitter},
     engine::{Effect, SchedulerConfig, Store, Touch},
-    model::{Change, Object, Time, Uid, World},
+    model::{Change, Object, Time, Uid, World, job},
 };
 
-/// How many changes stay in the log as history, and how many more gather before it is compacted.
-const HISTORY: i64 = 100_000;
+/// How many changes gather, beyond those to keep, before the log is compacted.
 const COMPACTION: i64 = 2_000;
 
 /// Told of each change, once the world shows it. A removed object is given as it last was.
@@ -203,15 +203,47 @@ impl Transaction<'_> {
         self.query(|connection| records::take_endings(connection, limit))
     }
 
-    /// Drops the oldest history if there is too much. Says whether there is more to drop.
-    pub fn compact(&mut self) -> Result<bool> {
+    /// Removes up to `most` finished workloads, oldest first: those that ended before a time, and
+    /// those beyond a count. Says whether there may be more.
+    pub fn forget_finished(
+        &mut self,
+        before: Option<Time>,
+        count: Option<u32>,
+        most: u32,
+        observer: Observer<'_>,
+    ) -> Result<bool> {
+        self.flush()?;
+        let surplus = self.query(|connection| records::surplus(connection, before, count, most))?;
+        if surplus.is_empty() {
+            return Ok(false);
+        }
+        let waiting = self.world.objects().filter(|object| object.outcome().is_none());
+        let awaited: BTreeSet<Uid> = waiting.flat_map(|object| job::awaited(object.meta())).collect();
+        self.load(&Scope { uids: surplus.clone(), ..Scope::default() }, observer)?;
+        let mut removed = 0;
+        for &root in &surplus {
+            let family: Vec<Uid> = self.world.family(root).into_iter().map(Object::uid).collect();
+            if family.iter().all(|member| !awaited.contains(member)) {
+                for &member in family.iter().rev() {
+                    let gone = Effect::Remove(member).apply(self.world, self.now, &mut self.journal);
+                    gone.iter().for_each(|object| observer(self.world, object));
+                }
+                removed += 1;
+            }
+        }
+        Ok(removed > 0 && surplus.len() == most as usize)
+    }
+
+    /// Drops the oldest history beyond the number of changes to keep. Says whether there is more to drop.
+    pub fn compact(&mut self, keep: u32) -> Result<bool> {
+        let keep = i64::from(keep.max(1));
         let last = self.journal.follower().seq();
         self.query(|connection| {
             let upto = records::compacted(connection)? + COMPACTION;
-            if upto + HISTORY <= last {
+            if upto + keep <= last {
                 records::compact(connection, upto)?;
             }
-            Ok(upto + COMPACTION + HISTORY <= last)
+            Ok(upto + COMPACTION + keep <= last)
         })
     }
 

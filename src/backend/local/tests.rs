@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    Session, StateFolder,
-    database::Access,
+    Role, Session, StateFolder,
+    database::{self, Access},
     feed::{LogFeed, Reader},
-    records, submitters,
+    past, records, submitters,
 };
 use crate::{
     backend::{Feed, Scope, Submitter},
@@ -192,4 +192,68 @@ fn a_schedules_run_inherits_its_submitter_and_all_records_go_with_their_family()
     write(&mut session, |_| vec![Effect::Remove(run), Effect::Remove(schedule)]);
     assert_eq!((count(&session, "events"), count(&session, "submitters")), (0, 0));
     assert!(!session.has_work().unwrap());
+}
+
+#[test]
+fn a_recording_replays_to_the_present_from_wherever_compaction_left_it() {
+    let (_temporary, folder) = folder();
+    let mut writer = session(&folder);
+    let mut seed = 7_usize;
+    let mut random = |below: usize| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (seed >> 33) % below
+    };
+    let listed = |world: &World| world.objects().cloned().collect::<Vec<_>>();
+    let mut moments = vec![Vec::new()];
+    for number in 0..120 {
+        write(&mut writer, |world| random_effects(world, number, &mut random));
+        moments.push(listed(writer.world()));
+        if number % 40 == 39 {
+            compact_all_but(&writer, 25);
+        }
+        let recording = writer.query(|store| past::recording(store, &Scope::everything())).unwrap().unwrap();
+        let mut world = recording.base;
+        let together = recording.changes.chunk_by(|a, b| a.0 == b.0);
+        for changes in together {
+            changes.iter().for_each(|(_, change)| _ = world.apply(change.clone()));
+            assert!(moments.contains(&listed(&world)), "after write {number}, a world that never was");
+        }
+        assert_eq!(listed(&world), listed(writer.world()));
+    }
+}
+
+#[test]
+fn a_migration_is_whole_or_absent_and_waits_for_older_work() {
+    let (_temporary, folder) = folder();
+    write(&mut session(&folder), |_| vec![finished("kept", 1)]);
+    let with = |next: &str| database::create_with(&folder, &[database::MIGRATIONS, &[next]].concat()).map(drop);
+    let names =
+        || Reader::open(&folder, Access::ReadOnly, &Scope::everything()).map(|(world, _)| world.count(Kind::Job));
+
+    assert!(with("DELETE FROM objects; SELECT no_such_column FROM objects;").is_err());
+    assert_eq!(names().unwrap(), 1);
+
+    let supervisor = Role::Supervisor.try_take(&folder).unwrap();
+    let refusal = with("ALTER TABLE runs ADD COLUMN more TEXT;").unwrap_err().to_string();
+    assert!(refusal.contains("an older batchdeck still runs work"), "{refusal}");
+    drop(supervisor);
+
+    // Another test's child may hold a copy of the lock for a moment, between its fork and its exec.
+    while Role::Supervisor.is_taken(&folder) {
+        std::thread::yield_now();
+    }
+    with("ALTER TABLE runs ADD COLUMN more TEXT;").unwrap();
+    assert!(names().unwrap_err().to_string().contains("written by a newer batchdeck"));
+}
+
+#[test]
+fn a_folder_that_other_machines_mount_belongs_to_the_first() {
+    let (_temporary, folder) = folder();
+    write(&mut session(&folder), |_| vec![finished("kept", 1)]);
+    assert!(!folder.is_on_network());
+    folder.claim_for("login-1").unwrap();
+    folder.claim_for("login-1").unwrap();
+    assert!(folder.claim_for("login-2").is_err());
+    let refusal = Reader::open(&folder, Access::ReadOnly, &Scope::everything()).map(drop).unwrap_err().to_string();
+    assert!(refusal.contains("belongs to the machine login-1") && refusal.contains("BATCHDECK_STATE_DIR"), "{refusal}");
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{StateFolder, folder::Identity};
+use super::{StateFolder, folder::Identity, system};
 use crate::backend::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -57,7 +57,7 @@ impl Wake {
 
     fn notified(path: &Path) -> io::Result<Self> {
         let watched = Some(Identity::of(path.to_owned())?);
-        Ok(Self { source: notifications(path)?.into(), watched })
+        Ok(Self { source: system::watch_file(path)?.into(), watched })
     }
 
     /// Stops ticking once the file exists and can be watched. The descriptor may change.
@@ -93,21 +93,6 @@ impl AsFd for Wake {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.source.as_fd()
     }
-}
-
-#[cfg(target_os = "linux")]
-fn notifications(path: &Path) -> io::Result<OwnedFd> {
-    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-    let source = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-    // Deleting a file that is still open shows only as a change of its link count.
-    let events = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
-    inotify::add_watch(&source, path, events)?;
-    Ok(source)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn notifications(_: &Path) -> io::Result<OwnedFd> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// The thread ends when the returned end is closed.

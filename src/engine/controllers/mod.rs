@@ -179,11 +179,13 @@ impl Controllers {
         self.admission.observe(world, object);
         if world.object(object.uid()).is_some() {
             self.agenda.wake_at(object.kind(), object.uid(), now + REST);
+            self.kinds.flows.forget(object.uid());
         }
         let mut owner = object.meta().owner.as_ref();
         for _ in 0..2 {
             let Some(next) = owner else { break };
             self.agenda.wake_at(next.kind, next.uid, now + REST);
+            self.kinds.flows.forget(next.uid);
             owner = world.object(next.uid).and_then(|owner| owner.meta().owner.as_ref());
         }
     }

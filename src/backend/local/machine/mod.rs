@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+use super::system;
 use crate::model::node::{HOSTNAME, THIS_MACHINE};
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Meta, Node, Quantity, Resources, k8s};
@@ -18,7 +19,7 @@ pub use gpus::Gpus;
 
 /// This machine as a node: what its cgroup allows, and the GPUs that may be used.
 pub fn node() -> Node {
-    let name = node_name(&rustix::system::uname().nodename().to_string_lossy());
+    let name = node_name(&system::host_name());
     let architecture = match env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -50,9 +51,7 @@ fn node_name(host: &str) -> String {
 
 /// Bytes, rounded down to a whole MiB so that the quantity reads well.
 fn memory() -> u64 {
-    let machine = rustix::system::sysinfo();
-    let installed = (machine.totalram as u64).saturating_mul(machine.mem_unit.into());
-    installed.min(cgroup_memory().unwrap_or(u64::MAX)) >> 20 << 20
+    system::installed_memory().min(cgroup_memory().unwrap_or(u64::MAX)) >> 20 << 20
 }
 
 fn cgroup_memory() -> Option<u64> {

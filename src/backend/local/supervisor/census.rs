@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::procfs::{self, Pid, Process};
+use crate::backend::local::system::{self, Pid, Process};
 
 /// Variable: the pod that a process belongs to. It is empty in batchdeck's own helpers.
 pub const POD_UID: &str = "BATCHDECK_POD_UID";
@@ -81,7 +81,7 @@ impl Census {
     /// Notes that no container runtime is at work any more.
     pub fn runtime_idle(&mut self) {
         if let Some((_, last @ u64::MAX)) = &mut self.runtime_active {
-            *last = procfs::ticks_since_boot();
+            *last = system::ticks();
         }
     }
 
@@ -94,7 +94,7 @@ impl Census {
             Owner::Leader(owner) => owner == leader,
             Owner::Nobody => false,
             // One that just died may have left a child of this container's. It counts until it is reaped.
-            Owner::Unknown if Process::read(child.pid).is_none_or(|now| now.dead) => true,
+            Owner::Unknown if system::process(child.pid).is_none_or(|now| now.dead) => true,
             Owner::Unknown => !self.could_be_anothers(child, leader),
         };
         let candidates = self.children(self.me.pid).iter().filter(|child| child.began >= began);
@@ -116,7 +116,7 @@ impl Census {
     /// Any process with all that is below it.
     pub fn tree(&mut self, top: Pid) -> Vec<Process> {
         self.read(0);
-        Process::read(top).map(|top| self.family(top)).unwrap_or_default()
+        system::process(top).map(|top| self.family(top)).unwrap_or_default()
     }
 
     fn children(&self, parent: Pid) -> &[Process] {
@@ -137,12 +137,12 @@ impl Census {
         if let Some(leader) = [child.pid, child.group].into_iter().find(|pid| self.containers.contains_key(pid)) {
             return Owner::Leader(leader);
         }
-        let pod = procfs::variable(child.pid, POD_UID);
+        let pod = system::variable(child.pid, POD_UID);
         if child.group == self.me.group || pod.as_deref() == Some("") {
             return Owner::Nobody;
         }
-        let name = procfs::variable(child.pid, CONTAINER);
-        let outputs: Vec<PathBuf> = procfs::outputs(child.pid).collect();
+        let name = system::variable(child.pid, CONTAINER);
+        let outputs: Vec<PathBuf> = system::outputs(child.pid).collect();
         let all = || self.containers.values().map(|(marks, _)| marks);
         let named = all().find(|marks| Some(&marks.pod) == pod.as_ref() && Some(&marks.container) == name.as_ref());
         let logging = || all().filter(|marks| outputs.contains(&marks.log) && marks.leader.began <= child.began);
@@ -151,7 +151,7 @@ impl Census {
             Some(marks) => Owner::Leader(marks.leader.pid),
             None if self.runtime_active.is_some_and(|(from, to)| (from..=to).contains(&child.began)) => Owner::Nobody,
             // An engine that is just starting has no environment to read yet.
-            None if pod.is_none() && procfs::runs_our_program(child.pid) => Owner::Nobody,
+            None if pod.is_none() && system::runs_our_program(child.pid) => Owner::Nobody,
             None => Owner::Unknown,
         }
     }
@@ -168,10 +168,12 @@ impl Census {
         if self.reading.as_ref().is_some_and(|(lowest, _)| *lowest <= from) {
             return;
         }
-        let (lowest, processes) = recent(from).map_or_else(|| (0, procfs::all()), |recent| (from, recent));
+        let (lowest, processes) = recent(from).map_or_else(|| (0, system::processes()), |recent| (from, recent));
         let mut by_parent: FxHashMap<Pid, Vec<Process>> = FxHashMap::default();
         for process in processes {
-            by_parent.entry(process.parent).or_default().push(process);
+            let is_stray =
+                !system::ADOPTS_ORPHANS && process.parent == 1 && matches!(self.owner(&process), Owner::Leader(_));
+            by_parent.entry(if is_stray { self.me.pid } else { process.parent }).or_default().push(process);
         }
         self.reading = Some((lowest, by_parent));
     }
@@ -179,6 +181,6 @@ impl Census {
 
 /// The processes with a pid given out since `from`, if those are few.
 fn recent(from: Pid) -> Option<Vec<Process>> {
-    let last = procfs::last_pid().filter(|last| from > 0 && (0..MOST_RECENT_PIDS).contains(&(last - from)))?;
-    Some((from..=last).filter_map(Process::read).filter(|process| !process.is_thread).collect())
+    let last = system::last_pid().filter(|last| from > 0 && (0..MOST_RECENT_PIDS).contains(&(last - from)))?;
+    Some((from..=last).filter_map(system::process).filter(|process| !process.is_thread).collect())
 }

@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::pod::RunningPod;
 use super::process::Host;
-use super::procfs::{self, Pid, Process};
 use crate::backend::Usage;
 use crate::backend::local::StateFolder;
+use crate::backend::local::system::{self, Pid, Process};
 use crate::model::{Quantity, Uid};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -40,13 +40,13 @@ pub struct Meter {
     /// When the next sample is due. `None` while no pod runs.
     pub due: Option<Instant>,
     published: Option<Instant>,
-    /// The CPU ticks of each container at that time, by leader.
-    ticks: FxHashMap<Pid, u64>,
+    /// The CPU time of each container by then, by leader.
+    spent: FxHashMap<Pid, Duration>,
 }
 
 impl Meter {
     pub fn new(state: &StateFolder) -> Self {
-        Self { file: file(state), due: None, published: None, ticks: FxHashMap::default() }
+        Self { file: file(state), due: None, published: None, spent: FxHashMap::default() }
     }
 
     /// Starts the timer when pods appear, and stops it when the last has gone.
@@ -63,7 +63,7 @@ impl Meter {
             return Vec::new();
         }
         let mut everyone = host.census.everyone();
-        let (mut figures, mut ticks, mut killed) = (BTreeMap::new(), FxHashMap::default(), Vec::new());
+        let (mut figures, mut spent, mut killed) = (BTreeMap::new(), FxHashMap::default(), Vec::new());
         for (&uid, pod) in pods.iter_mut() {
             let mut containers = Vec::new();
             let mut usage = Usage::default();
@@ -72,20 +72,20 @@ impl Meter {
                     Some(pid) => host.census.tree(pid),
                     None => everyone.remove(&running.leader.pid).unwrap_or_default(),
                 };
-                let total: u64 = processes.iter().map(|process| process.cpu_ticks).sum();
-                let earlier = self.ticks.get(&running.leader.pid).copied().zip(self.published);
-                let (before, since) = earlier.unwrap_or((0, running.since));
-                let seconds = total.saturating_sub(before) as f64 / rustix::param::clock_ticks_per_second() as f64;
+                let total: Duration = processes.iter().map(|process| process.cpu).sum();
+                let earlier = self.spent.get(&running.leader.pid).copied().zip(self.published);
+                let (before, since) = earlier.unwrap_or((Duration::ZERO, running.since));
+                let seconds = total.saturating_sub(before).as_secs_f64();
                 usage.cpu += seconds / now.saturating_duration_since(since).max(CLOSE_INTERVAL).as_secs_f64();
                 usage.memory += resident(&processes);
-                ticks.insert(running.leader.pid, total);
+                spent.insert(running.leader.pid, total);
                 containers.push((at, processes));
             }
             figures.insert(uid, usage);
             killed.extend(enforce(pod, &containers, now).then_some(uid));
         }
         if self.published.is_none_or(|published| published + INTERVAL <= now) {
-            (self.published, self.ticks) = (Some(now), ticks);
+            (self.published, self.spent) = (Some(now), spent);
             self.publish(&figures);
         }
         let limited = |pod: &RunningPod| {
@@ -111,7 +111,7 @@ impl Drop for Meter {
 }
 
 fn resident(processes: &[Process]) -> u64 {
-    processes.iter().map(|process| process.resident_pages).sum::<u64>() * rustix::param::page_size() as u64
+    processes.iter().map(|process| process.resident).sum()
 }
 
 /// Kills each container that is over its limit, or all of them if the pod is over its own.
@@ -135,7 +135,7 @@ fn enforce(pod: &mut RunningPod, containers: &[(usize, Vec<Process>)], now: Inst
 /// pages once for each process, so it only decides whether the exact count is worth its cost.
 fn excess(processes: &[Process], limit: Quantity) -> Option<String> {
     let allowed = limit.units().unsigned_abs();
-    let exact = || processes.iter().filter_map(|process| procfs::proportional_memory(process.pid)).sum::<u64>();
+    let exact = || processes.iter().filter_map(|process| system::proportional_memory(process.pid)).sum::<u64>();
     let held = (resident(processes) > allowed).then(exact).filter(|&held| held > allowed)?;
     let mebibytes = held.div_ceil(1 << 20);
     Some(format!("was killed for using {mebibytes}Mi, over the memory limit of {limit}; raise the limit or use less"))

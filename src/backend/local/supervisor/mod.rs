@@ -7,19 +7,18 @@
 //! A pod goes from [`plan`] through the [`ledger`], which claims its one start, to [`pod`].
 
 mod census;
-mod cgroup;
 mod devices;
 mod errand;
 mod expand;
 mod gang;
 mod ledger;
+mod log_cap;
 mod meter;
 mod outputs;
 mod plan;
 mod pod;
 mod ports;
 mod process;
-mod procfs;
 mod recovery;
 mod runtime;
 mod scratch;
@@ -37,17 +36,19 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::WaitOptions;
 
 use super::PodStore;
+use super::system::{self, Pid};
 use crate::backend::{Error, Result};
 use crate::model::pod::{PodPhase, StopCause};
 use crate::model::{Pod, Uid};
+use crate::settings::Folders;
 use census::Census;
 use errand::Waker;
 use ledger::{Ledger, News};
+use log_cap::LogCap;
 use meter::Meter;
 use plan::{Obstacle, Plan, Planner};
 use pod::{Ending, RunningPod};
 use process::{Exit, Host};
-use procfs::{Pid, Process};
 use recovery::{Recovery, Trace};
 use variables::References;
 
@@ -61,8 +62,8 @@ const WAITING_DELAY: Duration = Duration::from_millis(200);
 const FAULT_DELAY: Duration = Duration::from_secs(1);
 
 /// Runs pods until no engine and no work is left, or the state folder is deleted.
-pub fn run(store: PodStore) -> Result<()> {
-    let mut supervisor = Supervisor::new(store)?;
+pub fn run(store: PodStore, folders: Folders) -> Result<()> {
+    let mut supervisor = Supervisor::new(store, folders)?;
     loop {
         let now = Instant::now();
         supervisor.reap();
@@ -99,24 +100,25 @@ struct Supervisor {
     planner: Planner,
     ledger: Ledger,
     meter: Meter,
+    cap: LogCap,
     recovery: Recovery,
     /// Last, so that a successor can begin only once our files are gone.
     store: PodStore,
 }
 
 impl Supervisor {
-    fn new(mut store: PodStore) -> Result<Self> {
+    fn new(mut store: PodStore, folders: Folders) -> Result<Self> {
         let prepare = || {
-            rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-            let me =
-                Process::read(std::process::id() as Pid).ok_or_else(|| io::Error::other("/proc cannot be read"))?;
+            system::adopt_orphans()?;
+            let me = system::process(std::process::id() as Pid)
+                .ok_or_else(|| io::Error::other("the list of processes cannot be read"))?;
             match std::fs::create_dir(scratch::root(store.folder())) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
                 _ => Ok(Host { census: Census::new(me), waker: Waker::new()? }),
             }
         };
         let host = prepare().map_err(Error::io("supervise", store.folder().path()))?;
-        let boot = procfs::boot_id();
+        let boot = system::boot_id();
         let recovery = Recovery::begin(&mut store, &boot, &host.waker)?;
         Ok(Self {
             pods: FxHashMap::default(),
@@ -132,6 +134,7 @@ impl Supervisor {
             planner: Planner::default(),
             ledger: Ledger::default(),
             meter: Meter::new(store.folder()),
+            cap: LogCap::new(folders),
             recovery,
             store,
         })
@@ -238,6 +241,9 @@ impl Supervisor {
     }
 
     fn advance_all(&mut self, now: Instant) {
+        if self.meter.due.is_some_and(|due| due <= now) {
+            self.pods.values().for_each(|pod| self.cap.enforce(&pod.plan.log, self.store.folder()));
+        }
         self.stirred.extend(self.meter.sample(&mut self.pods, &mut self.host, now));
         for (&uid, pod) in &mut self.pods {
             if pod.is_ending_processes() || pod.next_wake(now).is_some_and(|wake| wake <= now) {
@@ -255,6 +261,7 @@ impl Supervisor {
     fn advance(&mut self, uid: Uid, now: Instant) {
         let Some(pod) = self.pods.get_mut(&uid) else { return };
         if let Some(ending) = pod.advance(&mut self.host, now) {
+            self.cap.enforce(&pod.plan.log, self.store.folder());
             let had_image = |pod: &RunningPod| pod.plan.launches.iter().any(|launch| launch.image.is_some());
             if self.pods.remove(&uid).is_some_and(|pod| had_image(&pod)) && !self.pods.values().any(had_image) {
                 self.host.census.runtime_idle();

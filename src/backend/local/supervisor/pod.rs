@@ -11,7 +11,7 @@ use super::census::Census;
 use super::outputs;
 use super::plan::{Plan, Restart, Role};
 use super::process::{Exit, Host, Running, START_ERROR, note};
-use super::procfs::Pid;
+use crate::backend::local::system::Pid;
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);

@@ -16,12 +16,12 @@ use rustix::io::Errno;
 use rustix::process::{Signal, WaitStatus};
 
 use super::census::{Census, Marks};
-use super::cgroup::Cgroup;
 use super::errand::{Errand, Waker};
 use super::plan::{Launch, Plan, variable};
-use super::procfs::{self, Pid, Process};
 use super::runtime::{self, Handle, Postmortem};
 use crate::backend::local::machine::{self, SPARK_SUBMIT, tool};
+use crate::backend::local::system::Cgroup;
+use crate::backend::local::system::{self, Pid, Process};
 
 pub const START_ERROR: &str = "StartError";
 pub const OUT_OF_MEMORY: &str = "OOMKilled";
@@ -98,7 +98,7 @@ impl Running {
             }
         };
         // Only this thread reaps, so the process can be read even if it has ended.
-        let leader = Process::read(pid).unwrap_or(Process { pid, group: pid, ..Process::default() });
+        let leader = system::process(pid).unwrap_or(Process { pid, group: pid, ..Process::default() });
         let since = Instant::now();
         match inside {
             Inside::Host(_) => {
@@ -133,10 +133,10 @@ impl Running {
         let signal = if frozen { Signal::STOP } else { Signal::CONT };
         // The group goes first, so that what it forks meanwhile is not missed.
         if self.exit.is_none() {
-            procfs::signal_group(self.leader.pid, signal);
+            system::signal_group(self.leader.pid, signal);
         }
         census.forget();
-        census.families(self.leader.pid).iter().flatten().for_each(|member| _ = procfs::signal(member.pid, signal));
+        census.families(self.leader.pid).iter().flatten().for_each(|member| _ = system::signal(member.pid, signal));
     }
 
     pub fn kill_for_memory(&mut self, message: String, now: Instant) {
@@ -183,7 +183,7 @@ impl Running {
                 let Some(exit) = &mut self.exit else {
                     // The client passes TERM on. KILL ends only the client, and the removal then ends the rest.
                     if killing || self.warned.insert(self.leader.pid) {
-                        procfs::signal(self.leader.pid, if killing { Signal::KILL } else { Signal::TERM });
+                        system::signal(self.leader.pid, if killing { Signal::KILL } else { Signal::TERM });
                     }
                     return None;
                 };
@@ -213,7 +213,7 @@ impl Running {
         // A process that is stopped acts on TERM only once it goes on.
         const SIGNALS: [Signal; 2] = [Signal::TERM, Signal::CONT];
         if whole_group {
-            SIGNALS.into_iter().for_each(|signal| procfs::signal_group(group, signal));
+            SIGNALS.into_iter().for_each(|signal| system::signal_group(group, signal));
         }
         for family in families {
             if self.warned.contains(&family[0].pid) {
@@ -221,7 +221,7 @@ impl Running {
             }
             for member in family {
                 if self.warned.insert(member.pid) && !(whole_group && member.group == group) {
-                    SIGNALS.into_iter().for_each(|signal| _ = procfs::signal(member.pid, signal));
+                    SIGNALS.into_iter().for_each(|signal| _ = system::signal(member.pid, signal));
                 }
             }
         }
@@ -231,9 +231,9 @@ impl Running {
     /// Whether any is left that we may signal. One that became another user cannot be waited out.
     fn kill(&self, families: &[Vec<Process>]) -> bool {
         if families.iter().flatten().any(|member| member.group == self.leader.pid) {
-            procfs::signal_group(self.leader.pid, Signal::KILL);
+            system::signal_group(self.leader.pid, Signal::KILL);
         }
-        families.iter().flatten().filter(|member| procfs::signal(member.pid, Signal::KILL)).count() > 0
+        families.iter().flatten().filter(|member| system::signal(member.pid, Signal::KILL)).count() > 0
     }
 }
 

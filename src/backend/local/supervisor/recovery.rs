@@ -13,13 +13,13 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::census::POD_UID;
-use super::cgroup::Cgroup;
 use super::errand::{Errand, Waker};
 use super::plan::{Plan, unique_name};
 use super::process::Exit;
-use super::procfs::{self, Pid, Process};
 use super::runtime::Handle;
 use super::scratch::Scratch;
+use crate::backend::local::system::Cgroup;
+use crate::backend::local::system::{self, Pid, Process};
 use crate::backend::local::{PodStore, machine::Runtime};
 use crate::backend::{Result, Submitter};
 use crate::model::Uid;
@@ -124,8 +124,8 @@ impl Abandoned {
             // What a warned process starts in order to clean up is left in peace.
             let fresh = self.known.insert((member.pid, member.began)) && (first || !pids.contains(&member.parent));
             left |= match (self.kill_at <= now, fresh) {
-                (true, _) => procfs::signal(member.pid, Signal::KILL),
-                (false, true) => procfs::signal(member.pid, Signal::TERM) && procfs::signal(member.pid, Signal::CONT),
+                (true, _) => system::signal(member.pid, Signal::KILL),
+                (false, true) => system::signal(member.pid, Signal::TERM) && system::signal(member.pid, Signal::CONT),
                 (false, false) => true,
             };
         }
@@ -174,11 +174,12 @@ impl Recovery {
             return Vec::new();
         }
         let see = |process: Process| {
-            let pod = procfs::variable(process.pid, POD_UID).and_then(|uid| uid.parse().ok()).map(Uid);
-            Seen { process, pod, outputs: procfs::outputs(process.pid).collect() }
+            let pod = system::variable(process.pid, POD_UID).and_then(|uid| uid.parse().ok()).map(Uid);
+            Seen { process, pod, outputs: system::outputs(process.pid).collect() }
         };
         let me = std::process::id() as Pid;
-        let all: Vec<Seen> = procfs::all().into_iter().filter(|one| !one.dead && one.pid != me).map(see).collect();
+        let all: Vec<Seen> =
+            system::processes().into_iter().filter(|one| !one.dead && one.pid != me).map(see).collect();
         let gone = |_: &Uid, pod: &mut Abandoned| {
             !pod.signal(&all, now) && pod.removals.iter().all(|removal| removal.result().is_some())
         };

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use super::census::POD_UID;
 use super::plan::{Image, Launch, Plan};
-use super::procfs::Pid;
 use super::scratch;
 use crate::backend::Submitter;
 use crate::backend::local::machine::{Runtime, tool};
+use crate::backend::local::system::Pid;
 use crate::engine::controllers::job_plugins::LOOPBACK;
 use crate::model::Quantity;
 

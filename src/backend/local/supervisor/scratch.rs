@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::backend::local::StateFolder;
+use crate::backend::local::{StateFolder, system};
 use crate::model::Uid;
 
 /// The private files of one pod or job. Dropping it removes them.
@@ -66,7 +66,7 @@ impl Scratch {
     }
 
     fn in_memory(&self) -> PathBuf {
-        format!("/dev/shm/batchdeck-{}", self.uid).into()
+        system::memory_folder().join(format!("batchdeck-{}", self.uid))
     }
 }
 

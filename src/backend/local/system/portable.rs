@@ -1,0 +1,154 @@
+//! Any Unix, through the sysinfo crate and POSIX calls.
+//!
+//! Orphans go to the first process, so one that sheds both its process group and its environment
+//! is not found. Followers look for changes ten times a second, memory limits are kept by sampling
+//! alone, and a log is not capped.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use crate::backend::local::system::{Pid, Process};
+
+pub const ADOPTS_ORPHANS: bool = false;
+
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(())
+}
+
+fn survey(which: ProcessesToUpdate<'_>, facts: ProcessRefreshKind) -> Option<System> {
+    let mut system = System::new().ok()?;
+    let _ = system.refresh_processes_specifics(which, false, facts.without_tasks());
+    Some(system)
+}
+
+fn look_at<T>(pid: Pid, facts: ProcessRefreshKind, read: impl FnOnce(&sysinfo::Process) -> Option<T>) -> Option<T> {
+    let pid = sysinfo::Pid::from_u32(pid.try_into().ok()?);
+    read(survey(ProcessesToUpdate::Some(&[pid]), facts)?.process(pid)?)
+}
+
+fn measures() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().with_cpu().with_memory()
+}
+
+fn reading(process: &sysinfo::Process) -> Option<Process> {
+    let pid = process.pid().as_u32() as Pid;
+    Some(Process {
+        pid,
+        parent: process.parent().map_or(0, |parent| parent.as_u32() as Pid),
+        group: rustix::process::getpgid(Some(rustix::process::Pid::from_raw(pid)?)).ok()?.as_raw_pid(),
+        began: process.start_time(),
+        cpu: Duration::from_millis(process.accumulated_cpu_time()),
+        resident: process.memory(),
+        dead: matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead),
+        is_thread: false,
+    })
+}
+
+pub fn process(pid: Pid) -> Option<Process> {
+    look_at(pid, measures(), reading)
+}
+
+pub fn processes() -> Vec<Process> {
+    let system = survey(ProcessesToUpdate::All, measures());
+    system.iter().flat_map(|system| system.processes().values()).filter_map(reading).collect()
+}
+
+pub fn last_pid() -> Option<Pid> {
+    None
+}
+
+/// Seconds since 1970.
+pub fn ticks() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+pub fn runs_our_program(pid: Pid) -> bool {
+    let theirs =
+        look_at(pid, ProcessRefreshKind::nothing().with_exe(UpdateKind::Always), |one| one.exe().map(Path::to_owned));
+    theirs.is_some_and(|theirs| theirs == this_program())
+}
+
+pub fn boot_id() -> String {
+    System::boot_time().map(|time| time.to_string()).unwrap_or_default()
+}
+
+pub fn variable(pid: Pid, name: &str) -> Option<String> {
+    look_at(pid, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), |process| {
+        process
+            .environ()
+            .iter()
+            .find_map(|entry| Some(entry.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    })
+}
+
+pub fn outputs(_: Pid) -> impl Iterator<Item = PathBuf> {
+    std::iter::empty()
+}
+
+/// Shared pages count once for each process.
+pub fn proportional_memory(pid: Pid) -> Option<u64> {
+    process(pid).map(|process| process.resident)
+}
+
+pub fn this_program() -> PathBuf {
+    std::env::current_exe().unwrap_or_else(|_| "batchdeck".into())
+}
+
+pub fn memory_folder() -> PathBuf {
+    std::env::temp_dir()
+}
+
+pub fn installed_memory() -> u64 {
+    System::new().map_or(0, |mut system| {
+        system.refresh_memory();
+        system.total_memory()
+    })
+}
+
+pub fn watch_file(_: &Path) -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// `df` names the source of a network mount as `HOST:PATH` or `//HOST/SHARE`.
+pub fn is_on_network(folder: &Path) -> bool {
+    let listing = Command::new("df").arg("-P").arg(folder).output().map(|output| output.stdout).unwrap_or_default();
+    let listing = String::from_utf8_lossy(&listing);
+    let source = listing.lines().nth(1).and_then(|line| line.split_whitespace().next());
+    source.is_some_and(|source| source.starts_with("//") || source.contains(":/"))
+}
+
+pub fn drop_bytes(_: &File, _: Range<u64>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn dropped_bytes(_: &File) -> Option<Range<u64>> {
+    None
+}
+
+pub fn ends_processes_at_logout() -> bool {
+    false
+}
+
+/// There are none.
+pub enum Cgroup {}
+
+impl Cgroup {
+    pub fn confine(_: &mut Command, _: &str, _: u64) -> Option<Self> {
+        None
+    }
+
+    pub fn named(_: &str) -> Option<Self> {
+        None
+    }
+
+    pub fn ran_out_of_memory(&self) -> bool {
+        match *self {}
+    }
+}

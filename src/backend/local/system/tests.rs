@@ -1,0 +1,27 @@
+//! The portable code against Linux's own, on a real process.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::{Pid, native, portable};
+
+#[test]
+fn both_see_the_same_process() {
+    let mut child = Command::new("sleep").arg("60").env("MARK", "a=b").process_group(0).spawn().unwrap();
+    let pid = child.id() as Pid;
+    // Its variables can be read only once its program has been loaded.
+    while native::variable(pid, "MARK").is_none() {
+        std::thread::yield_now();
+    }
+    let (ours, theirs) = (native::process(pid).unwrap(), portable::process(pid).unwrap());
+    assert_eq!((theirs.parent, theirs.group, theirs.dead), (ours.parent, pid, false));
+    assert!(theirs.began.abs_diff(portable::ticks()) < 600);
+    assert!(portable::processes().iter().any(|process| (process.pid, process.began) == (pid, theirs.began)));
+    assert_eq!(portable::variable(pid, "MARK").as_deref(), Some("a=b"));
+    assert!(portable::runs_our_program(ours.parent) && !portable::runs_our_program(pid));
+    assert_eq!(portable::installed_memory(), native::installed_memory());
+
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!((native::process(pid), portable::process(pid)), (None, None));
+}
