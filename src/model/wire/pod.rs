@@ -1,0 +1,203 @@
+//! Reads a pod in one pass. Of its spec only what places it is kept, so that the pods of a task share one.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Read, Reader, envelope::Envelope};
+use crate::model::{
+    Kind, Meta, Name, Pod, Time,
+    pod::{PodDef, PodPhase, PodStatus, StopCause, TASK_INDEX, TASK_SPEC},
+    validate::MAX_PODS,
+};
+
+/// Annotation: `TASK/INDEX/ATTEMPT` of a pod that batchdeck made.
+pub(super) const PLACE: &str = "batchdeck.io/place";
+/// Annotation: the pod's own controller is deleting it, so no policy is to see that.
+pub const DISMISSED: &str = "volcano.sh/controller-out-of-sync";
+
+type Raw<'a> = Option<&'a RawValue>;
+
+/// Structs of raw fields, each of which is written out again only if it was there.
+macro_rules! sieves {
+    ($(struct $name:ident { $($raw:ident),* ; $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Default, Deserialize, Serialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct $name<'a> {
+            $(#[serde(borrow, skip_serializing_if = "Option::is_none")] $raw: Raw<'a>,)*
+            $($(#[$note])* $field: $type,)*
+        }
+    )*};
+}
+
+sieves! {
+    struct Spec {
+        active_deadline_seconds, affinity, host_network, node_selector, overhead, preemption_policy, priority,
+        priority_class_name, resources, restart_policy, scheduler_name, scheduling_gates,
+        termination_grace_period_seconds, tolerations, topology_spread_constraints;
+        #[serde(skip_serializing)] node_name: Option<Name>,
+        #[serde(borrow)] containers: Vec<Container<'a>>,
+        #[serde(borrow, skip_serializing_if = "Vec::is_empty")] init_containers: Vec<Container<'a>>,
+        #[serde(borrow, skip_serializing_if = "Vec::is_empty")] volumes: Vec<Volume<'a>>,
+    }
+    struct Container { name, image, ports, resources, restart_policy; }
+    struct Volume { name, persistent_volume_claim; }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct State<'a> {
+    phase: Name,
+    reason: Name,
+    message: Name,
+    start_time: Option<Time>,
+    #[serde(borrow)]
+    conditions: Option<Vec<Condition<'a>>>,
+    init_container_statuses: Option<Vec<ContainerStatus>>,
+    container_statuses: Option<Vec<ContainerStatus>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition<'a> {
+    #[serde(rename = "type")]
+    type_: Name,
+    status: Name,
+    #[serde(borrow)]
+    message: Cow<'a, str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    restart_count: u32,
+    state: Stages,
+    last_state: Stages,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stages {
+    waiting: Option<Stage>,
+    running: Option<Stage>,
+    terminated: Option<Stage>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stage {
+    reason: Name,
+    message: Name,
+    exit_code: i32,
+    started_at: Option<Time>,
+    finished_at: Option<Time>,
+}
+
+impl Reader {
+    pub(super) fn pod(&mut self, json: &str) -> serde_json::Result<Read> {
+        let envelope: Envelope<Spec, State> = serde_json::from_str(json)?;
+        let (mut meta, rest) = envelope.metadata.split();
+        let mut spec = envelope.spec.unwrap_or_default();
+        spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
+        self.buffer.clear();
+        serde_json::to_writer(&mut self.buffer, &spec)?;
+        let shared = self.pods.get_or_make(&self.buffer, || serde_json::from_slice(&self.buffer))?;
+        let (task, index, attempt) = place(&meta);
+        if !task.is_empty() {
+            meta.labels.unset(TASK_INDEX);
+            meta.annotations.unset(TASK_INDEX);
+            meta.annotations.unset(PLACE);
+        }
+        self.labels.share(&mut meta);
+        let status = envelope.status.unwrap_or_default().summary(&meta, spec.node_name);
+        let index = index.min(MAX_PODS as u32);
+        let spec = PodDef { shared, task, index, attempt, ..PodDef::default() }.into();
+        Ok(rest.around(Pod { meta, spec, status }.into(), Vec::new(), 0))
+    }
+}
+
+/// Its task, index and attempt, as whoever made it marks them.
+fn place(meta: &Meta) -> (Name, u32, u32) {
+    let mark = |key: &str| meta.annotations.get(key).or_else(|| meta.labels.get(key));
+    let number = |key: &str| mark(key).and_then(|text| text.parse::<u32>().ok()).unwrap_or(0);
+    let own = meta.annotations.value(PLACE).and_then(|place| {
+        let mut parts = place.split('/');
+        Some((parts.next()?.into(), parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+    });
+    own.unwrap_or_else(|| match meta.owner.as_ref().map(|owner| owner.kind) {
+        Some(Kind::Job) => {
+            let attempt = number("volcano.sh/job-retry-count").saturating_add(1);
+            (mark(TASK_SPEC).cloned().unwrap_or_default(), number(TASK_INDEX), attempt)
+        }
+        Some(Kind::BatchJob) => (Name::default(), number("batch.kubernetes.io/job-completion-index"), 1),
+        _ => (meta.labels.get("spark-role").cloned().unwrap_or_default(), number("spark-exec-id"), 1),
+    })
+}
+
+impl State<'_> {
+    fn summary(self, meta: &Meta, node: Option<Name>) -> PodStatus {
+        let phase = match self.phase.as_str() {
+            // Unknown means that its node is silent. It may well still run.
+            "Running" | "Unknown" => PodPhase::Running,
+            "Succeeded" => PodPhase::Succeeded,
+            "Failed" => PodPhase::Failed,
+            _ => PodPhase::Pending,
+        };
+        let condition = |name: &str, value: &str| {
+            self.conditions.iter().flatten().find(|condition| condition.type_ == name && condition.status == value)
+        };
+        let containers = || self.init_container_statuses.iter().chain(&self.container_statuses).flatten();
+        let ends = || containers().filter_map(|container| container.state.terminated.as_ref());
+        let node = node.filter(|node| !node.is_empty());
+        let mut status = PodStatus {
+            phase,
+            unschedulable: condition("PodScheduled", "False").filter(|_| node.is_none()).map(|it| (*it.message).into()),
+            node,
+            restarts: containers().fold(0, |sum, container| sum.saturating_add(container.restart_count)),
+            ..PodStatus::default()
+        };
+        if meta.deleting.is_some() {
+            status.stopping = Some(match condition("DisruptionTarget", "True") {
+                Some(_) => StopCause::Evicted,
+                None if meta.annotations.contains_key(DISMISSED) => StopCause::Controller,
+                None => StopCause::Cancelled,
+            });
+        }
+        if phase != PodPhase::Pending {
+            let stages =
+                containers().flat_map(|it| [&it.last_state.terminated, &it.state.running, &it.state.terminated]);
+            status.started = stages.flatten().filter_map(|stage| stage.started_at).min().or(self.start_time);
+        }
+        if phase.is_finished() {
+            let last = ends().filter_map(|end| end.finished_at).max();
+            status.finished = last.or(status.started).or(Some(meta.created));
+        }
+        let detail = match phase {
+            PodPhase::Succeeded => {
+                status.exit_code = Some(0);
+                let lines = ends().flat_map(|end| end.message.lines()).filter_map(|line| line.split_once('='));
+                let is_name = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+                status.outputs =
+                    lines.filter(|(key, _)| is_name(key)).map(|(key, value)| (key.into(), value.into())).collect();
+                None
+            }
+            PodPhase::Failed => {
+                let first = ends().filter(|end| end.exit_code != 0).min_by_key(|end| end.finished_at);
+                status.exit_code = first.map(|end| end.exit_code);
+                first
+            }
+            PodPhase::Pending | PodPhase::Running => {
+                let earlier = containers().filter_map(|container| container.last_state.terminated.as_ref());
+                status.exit_code = earlier.map(|end| end.exit_code).find(|&code| code != 0);
+                let mut waits = containers().filter_map(|container| container.state.waiting.as_ref());
+                waits.find(|wait| !["ContainerCreating", "PodInitializing"].contains(&wait.reason.as_str()))
+            }
+        };
+        (status.reason, status.message) = match detail.filter(|_| self.reason.is_empty()) {
+            Some(stage) => (stage.reason.clone(), stage.message.clone()),
+            None => (self.reason.clone(), self.message.clone()),
+        };
+        status
+    }
+}
