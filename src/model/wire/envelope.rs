@@ -7,6 +7,8 @@ use serde::Deserialize;
 use super::Read;
 use crate::model::{Kind, Labels, Meta, Name, Object, Owner, Time, Uid};
 
+/// Annotation, added on reading: the object's controller, as `ReplicaSet/web`, where batchdeck lacks that kind.
+pub const FOREIGN_OWNER: &str = "batchdeck.io/foreign-owner";
 /// kubectl's copy of the whole manifest, which would double each object and repeat a Secret's values.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -14,6 +16,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub(super) struct Envelope<'a, Spec, Status> {
     #[serde(borrow)]
     pub metadata: Metadata<'a>,
+    #[serde(default, rename = "apiVersion")]
+    pub api_version: Name,
     pub spec: Option<Spec>,
     pub status: Option<Status>,
 }
@@ -51,7 +55,6 @@ struct Reference<'a> {
 pub(super) struct Rest {
     version: u64,
     finalizers: Vec<Name>,
-    foreign_owner: Option<Name>,
 }
 
 impl Metadata<'_> {
@@ -60,7 +63,9 @@ impl Metadata<'_> {
         let references = self.owner_references.unwrap_or_default();
         let chosen = references.iter().find(|reference| reference.controller == Some(true)).or(references.first());
         let owner = chosen.and_then(Reference::owner).filter(|owner| owner.uid != self.uid);
-        let foreign_owner = chosen.filter(|_| owner.is_none()).map(|it| format!("{}/{}", it.kind, it.name).into());
+        if let Some(foreign) = chosen.filter(|_| owner.is_none()) {
+            self.annotations.set(Name::new_static(FOREIGN_OWNER), format!("{}/{}", foreign.kind, foreign.name));
+        }
         let meta = Meta {
             uid: self.uid,
             created: self.creation_timestamp.unwrap_or_default(),
@@ -71,7 +76,7 @@ impl Metadata<'_> {
             ..Meta::named(self.namespace, self.name)
         };
         let version = self.resource_version.parse().unwrap_or(0);
-        (meta, Rest { version, finalizers: self.finalizers.unwrap_or_default(), foreign_owner })
+        (meta, Rest { version, finalizers: self.finalizers.unwrap_or_default() })
     }
 }
 
@@ -85,8 +90,8 @@ impl Reference<'_> {
 
 impl Rest {
     pub fn around(self, object: Object, parts: Vec<Object>, mark: u64) -> Read {
-        let Self { version, finalizers, foreign_owner } = self;
-        Read { object, parts, version, mark, finalizers, foreign_owner }
+        let Self { version, finalizers } = self;
+        Read { object, parts, version, mark, finalizers }
     }
 }
 

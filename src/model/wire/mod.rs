@@ -18,7 +18,7 @@ use rustc_hash::FxBuildHasher;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 
-pub use envelope::{Identity, identify};
+pub use envelope::{FOREIGN_OWNER, Identity, identify};
 pub use export::{HIDDEN, export};
 pub use pod::DISMISSED;
 pub use steps::{link, step_uid};
@@ -28,6 +28,7 @@ use super::{
     Kind, Meta, Name, Object, Resource,
     job::JobSpec,
     k8s,
+    kueue::legacy,
     node::{ClaimStatus, SecretSpec},
 };
 use envelope::Envelope;
@@ -44,8 +45,6 @@ pub struct Read {
     /// Changes whenever its stored status does. It is 0 for a pod, and for an object with no status.
     pub mark: u64,
     pub finalizers: Vec<Name>,
-    /// Its controller, as `ReplicaSet/web`, if that is of a kind that batchdeck does not know.
-    pub foreign_owner: Option<Name>,
 }
 
 /// Reads objects, and remembers enough of them to share what is equal.
@@ -110,6 +109,9 @@ impl Reader {
             }
             Kind::Run => resource(meta, parse(spec)?, status::run(status)?).into_object(Object::Run),
             Kind::Djob => resource(meta, parse(spec)?, status::djob(status)?).into_object(Object::Djob),
+            _ if envelope.api_version == legacy::API_VERSION => {
+                as_stored(kind, meta, &legacy::upgrade(kind, without_nulls(spec)?)?.to_string(), status)?
+            }
             _ => as_stored(kind, meta, spec, status)?,
         };
         Ok(rest.around(object, parts, mark))

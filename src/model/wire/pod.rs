@@ -71,6 +71,7 @@ struct Condition<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
+    name: Name,
     restart_count: u32,
     state: Stages,
     last_state: Stages,
@@ -188,8 +189,15 @@ impl State<'_> {
                 first
             }
             PodPhase::Pending | PodPhase::Running => {
-                let earlier = containers().filter_map(|container| container.last_state.terminated.as_ref());
-                status.exit_code = earlier.map(|end| end.exit_code).find(|&code| code != 0);
+                let is_of_job = meta.owner.as_ref().is_some_and(|owner| owner.kind == Kind::Job);
+                // A job's policy asks why its containers restart. A sidecar can outlive Spark's driver.
+                let end = match containers().find(|container| container.name == "spark-kubernetes-driver") {
+                    Some(driver) => driver.state.terminated.as_ref(),
+                    None => containers()
+                        .filter_map(|it| it.last_state.terminated.as_ref())
+                        .find(|end| is_of_job && end.exit_code != 0),
+                };
+                status.exit_code = end.map(|end| end.exit_code);
                 let mut waits = containers().filter_map(|container| container.state.waiting.as_ref());
                 waits.find(|wait| !["ContainerCreating", "PodInitializing"].contains(&wait.reason.as_str()))
             }

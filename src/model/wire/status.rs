@@ -89,6 +89,7 @@ pub(super) fn group(json: &str, note: Option<&str>) -> serde_json::Result<PodGro
             message: condition.message.clone(),
             shortfall: Resources::default(),
             holding: false,
+            held: Default::default(),
             since: condition.last_transition_time.unwrap_or_default(),
         };
         overlaid(guess, note)
