@@ -102,7 +102,7 @@ impl Globals {
         let (namespace, all_namespaces) = (self.namespace.clone(), self.all_namespaces);
         if self.names_a_cluster() {
             let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.as_ref().map(Name::to_string));
-            options.kube = Some(Choice { kubeconfig, context, namespace: namespace.clone(), all_namespaces });
+            options.kube = Some(Choice { kubeconfig, context, namespace: namespace.clone() });
             options.host_engine &= self.engine;
         }
         let (settings, profile) = (settings.clone(), self.profile.clone());

@@ -1,27 +1,52 @@
 //! A Kubernetes cluster as a place.
+//!
+//! [`Api`] and [`Watches`] are the connection, and are asynchronous. [`Cluster`] stands on them
+//! and blocks, as every place does. It needs nothing installed: it reads what the user may read,
+//! and acts through the API of whichever controller serves a kind.
 
-use std::{path::PathBuf, sync::Arc};
+mod act;
+mod api;
+mod cluster;
+mod config;
+mod controllers;
+mod endpoint;
+mod fault;
+mod feed;
+mod health;
+mod inspect;
+mod list;
+mod login;
+mod logs;
+mod mirror;
+mod read;
+mod runner;
+mod submit;
+mod watch;
 
-use super::Place;
-use crate::model::Name;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Which cluster to open.
-#[derive(Clone, Debug, Default)]
-pub struct Choice {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    pub namespace: Option<Name>,
-    pub all_namespaces: bool,
+pub use act::{Act, requests};
+pub use api::Api;
+pub use cluster::Cluster;
+pub use config::{Choice, Context};
+pub use controllers::{Controllers, EngineLease, LEASE, LEASE_KINDS, LEASE_NAMESPACE, LEASE_SCHEDULER_NAMES, Presence};
+pub use endpoint::{Endpoint, Served};
+pub use fault::{Fault, Fault as Error, FaultKind};
+pub use health::{Health, Stale, Standing};
+pub use inspect::Condition;
+pub use list::Filter;
+pub use logs::{LogBody, LogRequest};
+pub use submit::{Manifest, Outcome, Written};
+pub use watch::{News, Source, Watches};
+
+use super::{Place, local::now};
+
+/// Opens the chosen context, with no request yet.
+pub fn open(choice: &Choice, read_only: bool) -> super::Result<Arc<dyn Place>> {
+    Ok(Arc::new(Cluster::open(choice, read_only)?))
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Unreachable(String),
-}
-
-pub struct Cluster {}
-
-pub fn open(_choice: &Choice, _read_only: bool) -> super::Result<Arc<dyn Place>> {
-    Err(Error::Unreachable("no cluster".into()).into())
+/// What these locks guard is whole between any two statements.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,188 @@
+//! Actions on a cluster. Each becomes a few [`Write`]s to the API of whichever controller serves the object.
+//!
+//! The same list is both what a preview shows and what is sent. Every write names its object's uid,
+//! so none can hit another object that has taken the name.
+
+mod plan;
+pub mod requests;
+mod send;
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::{Cluster, Fault, FaultKind, Presence};
+use crate::backend::Result;
+use crate::engine::Effect;
+use crate::engine::controllers::actions::{self, Outcome, Refusal, Setting};
+use crate::model::{Name, Object, Time, World};
+
+/// How long a command waits for a controller to show an action.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Act {
+    Cancel,
+    /// One step of a flow.
+    CancelStep(Name),
+    /// A cancel with no grace period.
+    Kill,
+    /// With no steps named: all that did not succeed.
+    Retry {
+        steps: Vec<Name>,
+        downstream: bool,
+    },
+    Suspend,
+    Resume,
+    Delete,
+    Set(Vec<Setting>),
+}
+
+/// One request, or a short sequence that belongs together.
+enum Write {
+    /// A Volcano Command with this action.
+    Command(Object, &'static str),
+    /// A merge patch, and what it does in words that the object's reference completes.
+    Patch(Object, Value, &'static str),
+    /// The differences between an object and a changed copy of it.
+    Amend(Object, Object),
+    Delete {
+        object: Object,
+        at_once: bool,
+    },
+    /// Deletes an object, and creates it again from its spec.
+    Recreate(Object),
+    /// Sets a JobFlow's phase back to Running. Volcano never looks at a finished one again.
+    Revive(Object),
+    /// Leaves an action for batchdeck's engine to carry out.
+    Request(Object, Act),
+}
+
+impl Act {
+    /// What batchdeck's own controllers would do, or why they would not.
+    fn effects(&self, world: &World, object: &Object, now: Time) -> Outcome {
+        match self {
+            Self::Cancel => actions::cancel(world, object, now),
+            Self::CancelStep(step) => actions::cancel_step(world, object, step, now),
+            Self::Kill => actions::kill(world, object, now),
+            Self::Retry { steps, downstream } if object.flow_status().is_some() && object.schedule().is_none() => {
+                actions::retry_steps(world, object, steps, *downstream, now).map(|retry| retry.effects)
+            }
+            Self::Retry { steps, .. } => {
+                actions::retry(world, object, steps.first().map(Name::as_str), now).map(|retry| retry.effects)
+            }
+            Self::Suspend => actions::suspend(world, object, now),
+            Self::Resume => actions::resume(world, object, now),
+            Self::Delete => actions::delete(world, object),
+            Self::Set(settings) => actions::set(world, object, settings),
+        }
+    }
+}
+
+impl Write {
+    fn object(&self) -> &Object {
+        match self {
+            Self::Command(object, _)
+            | Self::Patch(object, ..)
+            | Self::Amend(object, _)
+            | Self::Delete { object, .. }
+            | Self::Recreate(object)
+            | Self::Revive(object)
+            | Self::Request(object, _) => object,
+        }
+    }
+
+    /// The changes to objects among some effects. Statuses are their controllers' to write.
+    fn amendments(world: &World, effects: Vec<Effect>) -> Vec<Self> {
+        let amend = |effect| match effect {
+            Effect::Update(new) => Some(Self::Amend(world.object(new.uid())?.clone(), new)),
+            _ => None,
+        };
+        effects.into_iter().filter_map(amend).collect()
+    }
+
+    fn describe(&self) -> String {
+        let reference = self.object().reference();
+        match self {
+            Self::Command(_, action) => format!("sends the Volcano Command {action} for {reference}"),
+            Self::Patch(.., words) => format!("{words} {reference}"),
+            Self::Amend(..) => format!("patches {reference}"),
+            Self::Delete { at_once: false, .. } => format!("deletes {reference}"),
+            Self::Delete { at_once: true, .. } => format!("deletes {reference} with no grace period"),
+            Self::Recreate(_) => format!("deletes {reference}, with its pods and their logs, and creates it again"),
+            Self::Revive(_) => format!("sets {reference} back to Running"),
+            Self::Request(..) => format!("asks batchdeck's engine, by an annotation on {reference}"),
+        }
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotAllowed(why) => Self::new(FaultKind::Refused, why),
+            Refusal::NoSuchPart(why) => Self::new(FaultKind::NotFound, why),
+        }
+    }
+}
+
+impl Cluster {
+    /// What [`Self::act`] would send, or its refusal. Nothing is written.
+    pub fn describe_act(&self, world: &World, object: &Object, act: &Act) -> Result<String> {
+        let writes = plan::writes(world, object, act, &self.controllers()?, super::now()).map_err(Fault::from)?;
+        Ok(if writes.is_empty() { "sends nothing: it is so already".into() } else { summary(&writes) })
+    }
+
+    /// Carries out an action, and waits a little for its controller. Returns a note if that has not acted yet.
+    pub fn act(&self, world: &World, object: &Object, act: &Act) -> Result<Option<String>> {
+        let controllers = self.controllers()?;
+        let writes = plan::writes(world, object, act, &controllers, super::now()).map_err(Fault::from)?;
+        self.wait(async {
+            let mut awaited = None;
+            for (done, write) in writes.iter().enumerate() {
+                match self.api.carry_out(write).await {
+                    Ok(sign) => awaited = sign.map(|sign| (write.object(), sign)).or(awaited),
+                    // A pod may go by itself while its workload is being stopped.
+                    Err(fault) if fault.kind == FaultKind::NotFound && write.object().uid() != object.uid() => {}
+                    Err(fault) if done == 0 => return Err(fault),
+                    Err(fault) => {
+                        let message = format!("{fault}\nThis part was done: it {}.", summary(&writes[..done]));
+                        return Err(Fault { message, ..fault });
+                    }
+                }
+            }
+            let Some((target, sign)) = awaited else { return Ok(None) };
+            let reference = target.reference();
+            let patience = match controllers.presence(target.kind()) {
+                Presence::Absent => {
+                    return Ok(Some(format!("no controller for {reference} is live, so nothing acts on this yet")));
+                }
+                Presence::Unknown => PATIENCE / 4,
+                Presence::Live => PATIENCE,
+            };
+            let (start, mut pause) = (Instant::now(), Duration::from_millis(20));
+            while start.elapsed() < patience {
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(Duration::from_millis(500));
+                // What was sent stands, even if it cannot be seen to have worked.
+                let Ok((_, now)) = self.api.live(target).await else { return Ok(None) };
+                if sign.is_shown(&now) {
+                    return sign.refusal(&now).map_or(Ok(None), |why| Err(Fault::new(FaultKind::Refused, why)));
+                }
+            }
+            Ok(Some(format!("it was sent, and the controller of {reference} has not acted on it yet")))
+        })
+    }
+
+    /// Writes the differences between an object of `world` and this changed copy of it.
+    pub fn amend(&self, world: &World, changed: &Object) -> Result<()> {
+        let writes = Write::amendments(world, vec![Effect::Update(changed.clone())]);
+        writes.iter().try_for_each(|write| self.wait(self.api.carry_out(write)).map(drop))
+    }
+}
+
+fn summary(writes: &[Write]) -> String {
+    const MOST: usize = 4;
+    let shown: Vec<String> = writes.iter().take(MOST).map(Write::describe).collect();
+    let rest = writes.len().checked_sub(MOST).filter(|rest| *rest > 0);
+    shown.join("; ") + &rest.map(|rest| format!("; and {rest} more like these")).unwrap_or_default()
+}

@@ -1,0 +1,206 @@
+//! What can go wrong with a cluster, sorted by what a caller can do about it and put in plain words.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// The kubeconfig is absent or wrong.
+    Config,
+    Login,
+    /// The user lacks a right.
+    Forbidden,
+    /// A webhook, a policy, a quota or the object's state says no.
+    Refused,
+    /// The server cannot accept what was sent.
+    Invalid,
+    NotFound,
+    /// The kind has no CRD.
+    Missing,
+    AlreadyExists,
+    /// The object changed, or was replaced, since it was read.
+    Conflict,
+    /// The server no longer has that version of a list.
+    Expired,
+    /// The server is busy or, for an eviction, a disruption budget says to wait.
+    Throttled,
+    /// A read failed, or a write was never sent.
+    Unreachable,
+    /// A write may or may not have happened.
+    Unknown,
+    ReadOnly,
+}
+
+/// The message may hold the server's words: clean it before it reaches a terminal.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    /// The HTTP status, or 0 if there was no answer.
+    pub code: u16,
+    /// How long the server asked to be left alone.
+    pub retry_after: Option<Duration>,
+    /// Whether a disruption budget refused an eviction.
+    pub is_budget: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub code: u16,
+    reason: String,
+    message: String,
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    name: String,
+    causes: Vec<Cause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Cause {
+    reason: String,
+    field: String,
+}
+
+/// The request that a fault is about.
+pub(super) struct Attempt<'a> {
+    /// Completes "cannot …".
+    pub what: &'a str,
+    pub context: &'a str,
+    pub is_write: bool,
+    /// The server's complaints may quote what it was sent.
+    pub is_secret: bool,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), code: 0, retry_after: None, is_budget: false }
+    }
+
+    /// Whether the server answered, and would answer the same again.
+    pub fn is_refusal(&self) -> bool {
+        use FaultKind::{Forbidden, Invalid, Missing, NotFound, Refused};
+        matches!(self.kind, Forbidden | Refused | Invalid | NotFound | Missing)
+    }
+}
+
+impl Status {
+    /// A proxy's or a load balancer's answer is no Status, and gives only its code.
+    pub fn read(code: u16, body: &[u8]) -> Self {
+        let status: Self = serde_json::from_slice(body).unwrap_or_default();
+        Self { code, ..status }
+    }
+
+    pub fn fault(self, attempt: &Attempt<'_>) -> Fault {
+        let Attempt { what, context, is_write, .. } = *attempt;
+        let said = self.words(attempt.is_secret);
+        let denial = said.split_once("denied the request").or_else(|| said.split_once("denied request"));
+        let is_too_new = self.details.causes.iter().any(|cause| cause.reason == "ResourceVersionTooLarge");
+        let is_budget = self.details.causes.iter().any(|cause| cause.reason == "DisruptionBudget");
+        let (kind, why) = match (self.code, denial) {
+            (_, Some((who, why))) => {
+                let who = who.rsplit("forbidden: ").next().unwrap_or(who).trim();
+                (FaultKind::Refused, format!("the {who} refused it{why}"))
+            }
+            _ if said.contains("failed calling webhook") => {
+                (FaultKind::Refused, format!("a webhook that must approve it does not answer ({said})"))
+            }
+            (401, _) => {
+                (FaultKind::Login, format!("the login for {context} has expired or was refused; sign in again"))
+            }
+            (403, _) => {
+                lacking_right(&said).map_or((FaultKind::Refused, said.clone()), |why| (FaultKind::Forbidden, why))
+            }
+            (404, _) if self.details.name.is_empty() => {
+                (FaultKind::Missing, format!("{context} does not serve that kind"))
+            }
+            (404, _) => (FaultKind::NotFound, said),
+            (409, _) if self.reason == "AlreadyExists" => (FaultKind::AlreadyExists, "it exists already".into()),
+            _ if said.contains("UID in precondition") || self.changes_uid() => {
+                (FaultKind::Conflict, "it was replaced by another object of the same name; nothing was changed".into())
+            }
+            (409, _) if said.contains("has been modified") => {
+                (FaultKind::Conflict, "someone else changed it at the same moment; try again".into())
+            }
+            (409, _) => (FaultKind::Conflict, said),
+            (410, _) => (FaultKind::Expired, said),
+            _ if is_too_new => (FaultKind::Expired, said),
+            (413, _) => (FaultKind::Invalid, "it is larger than the cluster accepts for one object".into()),
+            (429, _) if is_budget => (FaultKind::Throttled, said),
+            (429, _) => {
+                (FaultKind::Throttled, format!("{context} is getting too many requests (429); try again shortly"))
+            }
+            (400..500, _) => (FaultKind::Invalid, said),
+            _ if said.contains("request is too large") => (FaultKind::Invalid, said),
+            (code, _) if is_write => {
+                (FaultKind::Unknown, format!("{context} failed ({code}: {said}); it may have been done all the same"))
+            }
+            (code, _) => (FaultKind::Unreachable, format!("{context} failed ({code}: {said})")),
+        };
+        Fault { code: self.code, is_budget, ..Fault::new(kind, format!("cannot {what}: {why}")) }
+    }
+
+    /// A patch that names another uid is refused as a change to that field.
+    fn changes_uid(&self) -> bool {
+        self.details.causes.iter().any(|cause| cause.field == "metadata.uid")
+    }
+
+    fn words(&self, is_secret: bool) -> String {
+        if is_secret && matches!(self.code, 400 | 422 | 500) {
+            let fields = self.details.causes.iter().filter_map(|cause| cause.field.split('[').next());
+            let fields: Vec<&str> = fields.collect();
+            return format!("it is not valid (the server's words may quote it, and are hidden) {}", fields.join(", "));
+        }
+        let code = http::StatusCode::from_u16(self.code).ok().and_then(|code| code.canonical_reason());
+        let text = if self.message.is_empty() { code.unwrap_or("no reason was given") } else { &self.message };
+        text.chars().take(2000).collect()
+    }
+}
+
+/// Rewrites `… User "u" cannot VERB resource "r" in API group "g" in the namespace "n"`.
+fn lacking_right(message: &str) -> Option<String> {
+    let (_, rest) = message.split_once("User \"")?;
+    let (user, rest) = rest.split_once("\" cannot ")?;
+    let (verb, rest) = rest.split_once(' ')?;
+    let resource = rest.split('"').nth(1)?;
+    let place = match rest.split_once("in the namespace \"").and_then(|(_, rest)| rest.split('"').next()) {
+        Some(namespace) => format!("in the namespace {namespace}"),
+        None => "across the cluster".into(),
+    };
+    Some(format!("the user {user} may not {verb} {resource} {place}; ask the cluster's administrator for that right"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault(code: u16, body: &str, is_write: bool, is_secret: bool) -> Fault {
+        Status::read(code, body.as_bytes()).fault(&Attempt { what: "do it", context: "prod", is_write, is_secret })
+    }
+
+    #[test]
+    fn a_failure_of_the_server_leaves_only_a_write_in_doubt() {
+        assert_eq!(fault(502, "<html>", false, false).message, "cannot do it: prod failed (502: Bad Gateway)");
+        assert_eq!(fault(502, "<html>", true, false).kind, FaultKind::Unknown);
+    }
+
+    #[test]
+    fn a_version_from_the_future_calls_for_a_new_list() {
+        let body = r#"{"details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}}"#;
+        assert_eq!(fault(504, body, false, false).kind, FaultKind::Expired);
+    }
+
+    #[test]
+    fn a_complaint_about_a_secret_does_not_quote_it() {
+        let body = r#"{"message": "Invalid value: hunter2", "details": {"causes": [{"field": "data[hunter2]"}]}}"#;
+        let message = fault(422, body, true, true).message;
+        assert!(!message.contains("hunter2") && message.ends_with("data"), "{message}");
+    }
+}

@@ -1,0 +1,89 @@
+//! Watches as a [`Feed`]. Objects are decoded on the reader's thread, while the next ones arrive.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
+
+use super::cluster::Shared;
+use super::mirror::Mirror;
+use super::{Cluster, Fault, FaultKind, Health, Source, Standing, Watches, lock, now, read};
+use crate::backend::{Feed, Result, Scope};
+use crate::model::{Change, World};
+
+/// The longest that a flood of news keeps a reader from what has come so far.
+const LONGEST_BATCH: Duration = Duration::from_millis(200);
+
+struct Follower {
+    watches: Watches,
+    mirror: Mirror,
+    shared: Arc<Shared>,
+    health: Health,
+    is_console: bool,
+}
+
+impl Cluster {
+    /// Follows the whole cluster, from an empty world. The feed never fails: it wakes when [`Self::health`] changes.
+    pub fn follow_at_once(&self, _: &Scope) -> (World, Box<dyn Feed>) {
+        let sources = read::everything().into_iter().map(|source| Source { from_cache: true, ..source });
+        let follower = self.follower(sources.collect(), true);
+        *lock(&self.shared.watched) = Arc::downgrade(follower.watches.signals());
+        *lock(&self.shared.health) = follower.health.clone();
+        (World::default(), Box::new(follower))
+    }
+
+    /// Returns once every list is whole. After that it rides out any fault.
+    pub(super) fn follow_whole(&self, scope: &Scope) -> Result<(World, Box<dyn Feed>)> {
+        self.sign_in()?;
+        let mut follower = self.follower(self.wait(self.sources(scope, None, &[]))?, false);
+        while follower.mirror.is_loading() {
+            follower.next(Duration::from_secs(60))?;
+        }
+        // As for a read, one kind with a CRD may be broken alone.
+        let failure = follower.health.sources.iter().find_map(|(kind, standing)| match standing {
+            Standing::Failing(why) if !kind.api_version().contains('.') || !why.contains("(500:") => Some(why),
+            _ => None,
+        });
+        match failure {
+            Some(why) => Err(Fault::new(FaultKind::Unreachable, why).into()),
+            None => Ok((follower.mirror.world.clone(), Box::new(follower))),
+        }
+    }
+
+    fn follower(&self, sources: Vec<Source>, is_console: bool) -> Follower {
+        let mirror = Mirror::new(sources.iter().map(|source| source.kind));
+        let _entered = self.shared.runner.handle.enter();
+        let watches = Watches::start(&self.api.hasty(), sources);
+        Follower { watches, health: mirror.health(), mirror, shared: self.shared.clone(), is_console }
+    }
+}
+
+impl Feed for Follower {
+    fn next(&mut self, patience: Duration) -> Result<Vec<Change>> {
+        let (start, mut changes) = (Instant::now(), Vec::new());
+        loop {
+            let left = patience.saturating_sub(start.elapsed());
+            let mut news = self.watches.try_recv();
+            if news.is_none() && !left.is_zero() {
+                news = self.shared.runner.wait(async { timeout(left, self.watches.recv()).await.ok() });
+            }
+            let began = Instant::now();
+            while let Some(one) = news {
+                self.mirror.take(one, now(), &mut changes);
+                news = (began.elapsed() < LONGEST_BATCH).then(|| self.watches.try_recv()).flatten();
+            }
+            let mut known = lock(&self.shared.known);
+            changes.iter().for_each(|change| drop(known.apply(change.clone())));
+            drop(known);
+            let health = self.mirror.health();
+            let is_news = health != self.health;
+            if is_news && (self.is_console || !self.shared.is_watched()) {
+                *lock(&self.shared.health) = health.clone();
+            }
+            self.health = health;
+            if is_news || !changes.is_empty() || start.elapsed() >= patience {
+                return Ok(changes);
+            }
+        }
+    }
+}

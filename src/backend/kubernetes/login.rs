@@ -1,0 +1,220 @@
+//! Credentials that can change: a credential plugin's, a token file's, and those of a kubeconfig that was rewritten.
+//!
+//! The plugin is run here rather than by kube, which would run it three times, hand it the
+//! console's terminal, and quote its output, token and all, in an error.
+
+use std::io::{self, IsTerminal};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use http::HeaderValue;
+use k8s_openapi::ByteString;
+use kube::config::{ExecConfig, ExecInteractiveMode};
+use rustix::termios::{LocalModes, tcgetattr};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::{Context, Fault, FaultKind};
+use crate::model::Time;
+
+/// How soon a rotated token file is noticed.
+const TOKEN_FILE_LIFE: Duration = Duration::from_secs(60);
+/// Many requests fail together, and must not each run the plugin.
+const LEAST_LIFE: Duration = Duration::from_secs(1);
+/// Long enough to sign in with a browser.
+const PLUGIN_PATIENCE: Duration = Duration::from_secs(180);
+
+/// A connection pool, and the token to send over it.
+#[derive(Clone)]
+pub(super) struct Session {
+    pub client: kube::Client,
+    pub token: Option<HeaderValue>,
+    /// When the credentials were got.
+    pub since: Instant,
+}
+
+pub(super) struct Login {
+    context: Context,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The last outcome, and when it was had.
+    credentials: Option<(Result<Credentials, Fault>, Instant)>,
+    client: Option<kube::Client>,
+    /// The server refused the credentials, so the kubeconfig may have newer ones.
+    refused: bool,
+}
+
+struct Credentials {
+    config: kube::Config,
+    token: Option<HeaderValue>,
+    life: Duration,
+}
+
+#[derive(Deserialize)]
+struct PluginAnswer {
+    status: PluginStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PluginStatus {
+    token: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key_data: Option<String>,
+    expiration_timestamp: Option<Time>,
+}
+
+impl Login {
+    pub fn new(context: Context) -> Self {
+        Self { context, state: Mutex::default() }
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub async fn session(&self) -> Result<Session, Fault> {
+        let mut state = self.state.lock().await;
+        let is_good = |(outcome, since): &(Result<Credentials, Fault>, Instant)| {
+            since.elapsed() < outcome.as_ref().map_or(LEAST_LIFE * 5, |credentials| credentials.life.max(LEAST_LIFE))
+        };
+        let held = match state.credentials.take().filter(is_good) {
+            Some(held) => held,
+            None => {
+                let fresh = self.sign_in(state.refused).await;
+                // A token travels with each request. Anything else is built into the pool.
+                if !fresh.as_ref().is_ok_and(|fresh| fresh.token.is_some()) || state.refused {
+                    state.client = None;
+                }
+                (fresh, Instant::now())
+            }
+        };
+        let State { credentials, client, .. } = &mut *state;
+        let (credentials, since) = credentials.insert(held);
+        let credentials = credentials.as_ref().map_err(Clone::clone)?;
+        let client = match client {
+            Some(client) => client,
+            None => client.insert(self.connect(credentials.config.clone())?),
+        };
+        Ok(Session { client: client.clone(), token: credentials.token.clone(), since: *since })
+    }
+
+    /// Notes that the server refused a session, so that the next one has new credentials.
+    pub async fn refused(&self, session: &Session) {
+        let mut state = self.state.lock().await;
+        if let Some((Ok(credentials), since)) = &mut state.credentials
+            && *since == session.since
+        {
+            credentials.life = Duration::ZERO;
+            state.refused = true;
+        }
+    }
+
+    /// Drops the idle connections, which a lost link leaves dead without a sign.
+    pub fn hang_up(&self) {
+        // Whoever holds the lock is signing in, and the probe of the link must not wait for that.
+        if let Ok(mut state) = self.state.try_lock() {
+            state.client = None;
+        }
+    }
+
+    fn connect(&self, mut config: kube::Config) -> Result<kube::Client, Fault> {
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        kube::Client::try_from(config).map_err(|error| {
+            let why = match error {
+                kube::Error::Auth(_) => "its user's token or auth-provider is not usable".into(),
+                kube::Error::ProxyProtocolUnsupported { .. } => "a proxy must be http, https or socks5".into(),
+                other => other.to_string(),
+            };
+            Fault::new(FaultKind::Config, format!("the context {} cannot be used: {why}", self.context.name))
+        })
+    }
+
+    async fn sign_in(&self, read_again: bool) -> Result<Credentials, Fault> {
+        let context = self.context.clone();
+        let work = tokio::task::spawn_blocking(move || {
+            let mut config = context.config;
+            // Only the user is taken, and only for the same server: the context stays where it was.
+            if let Some(Ok(now)) = read_again.then(|| context.choice.resolve())
+                && now.config.cluster_url == config.cluster_url
+            {
+                config.auth_info = now.config.auth_info;
+            }
+            credentials(config)
+        });
+        let outcome = tokio::time::timeout(PLUGIN_PATIENCE, work).await.ok().and_then(Result::ok);
+        outcome
+            .unwrap_or_else(|| Err("its credential plugin did not finish".into()))
+            .map_err(|why| Fault::new(FaultKind::Login, format!("cannot sign in to {}: {why}", self.context.name)))
+    }
+}
+
+fn credentials(mut config: kube::Config) -> Result<Credentials, String> {
+    let user = &mut config.auth_info;
+    let (plugin, file) = (user.exec.take(), user.token_file.take());
+    let (token, life) = match (file, plugin) {
+        (Some(path), _) => {
+            let token = std::fs::read_to_string(&path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
+            user.token = None;
+            (Some(token), TOKEN_FILE_LIFE)
+        }
+        (None, Some(plugin)) if user.token.is_none() => {
+            let status = run(&plugin)?;
+            if let Some((certificate, key)) = status.client_certificate_data.zip(status.client_key_data) {
+                let base64 = |pem: String| json!(ByteString(pem.into_bytes())).as_str().map(String::from);
+                user.client_certificate_data = base64(certificate);
+                user.client_key_data = base64(key).map(Into::into);
+            }
+            let left = status.expiration_timestamp.map(|at| (at - super::now()).duration());
+            (status.token, left.map_or(Duration::MAX, |left| left - (left / 2).min(Duration::from_secs(10))))
+        }
+        _ => (None, Duration::MAX),
+    };
+    let header = |token: String| {
+        let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
+        value.set_sensitive(true);
+        Ok(value)
+    };
+    let token = token.map(header).transpose();
+    let token = token.map_err(|_: http::header::InvalidHeaderValue| "its token has characters that none may have")?;
+    Ok(Credentials { config, token, life })
+}
+
+fn run(plugin: &ExecConfig) -> Result<PluginStatus, String> {
+    let program = plugin.command.as_deref().ok_or("its credential plugin has no command")?;
+    // A terminal in raw mode is the console's.
+    let can_ask = plugin.interactive_mode != Some(ExecInteractiveMode::Never)
+        && io::stderr().is_terminal()
+        && tcgetattr(io::stdin()).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
+    if plugin.interactive_mode == Some(ExecInteractiveMode::Always) && !can_ask {
+        return Err(format!("{program} needs the terminal; sign in with kubectl first, or open this context directly"));
+    }
+    let mut spec = json!({"interactive": can_ask});
+    if plugin.provide_cluster_info {
+        spec["cluster"] = json!(plugin.cluster);
+    }
+    let request = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
+    let mut command = Command::new(program);
+    command.args(plugin.args.iter().flatten()).env("KUBERNETES_EXEC_INFO", request.to_string());
+    command.envs(plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value"))));
+    if can_ask {
+        command.stdin(Stdio::inherit()).stderr(Stdio::inherit());
+    }
+    let output = command.output().map_err(|cause| {
+        let hint = plugin.install_hint.as_deref().unwrap_or("install it, or correct the kubeconfig");
+        format!("cannot run {program} ({cause}); {}", hint.trim())
+    })?;
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let last = complaint.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it gave no reason");
+        return Err(format!("{program} failed ({}): {last}; sign in again", output.status));
+    }
+    let answer: Option<PluginAnswer> = serde_saphyr::from_slice(&output.stdout).ok();
+    let status = answer.map(|answer| answer.status).filter(|it| it.token.is_some() || it.client_key_data.is_some());
+    status.ok_or_else(|| format!("{program} printed no ExecCredential with a token or a certificate"))
+}

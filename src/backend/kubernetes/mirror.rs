@@ -1,0 +1,139 @@
+//! Turns what the watches report into changes of a world. It does no I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Health, News, Stale, Standing};
+use crate::model::{Change, Kind, Object, Time, Uid, UidMap, World, wire};
+
+#[derive(Default)]
+pub(super) struct Mirror {
+    pub world: World,
+    reader: wire::Reader,
+    standings: BTreeMap<Kind, Standing>,
+    /// For each kind that is being listed, the objects from before that the list has not shown yet.
+    unconfirmed: BTreeMap<Kind, BTreeSet<Uid>>,
+    unreadable: BTreeMap<Uid, (Kind, String)>,
+    /// The steps that each flow's object holds.
+    parts: UidMap<Vec<Uid>>,
+    link: Option<Stale>,
+    failing_since: Option<Time>,
+}
+
+impl Mirror {
+    pub fn new(kinds: impl IntoIterator<Item = Kind>) -> Self {
+        Self { standings: kinds.into_iter().map(|kind| (kind, Standing::Loading)).collect(), ..Self::default() }
+    }
+
+    /// Applies news to the world, and adds what that changed to `changes`.
+    pub fn take(&mut self, news: News, now: Time, changes: &mut Vec<Change>) {
+        match news {
+            News::Listing(kind) => self.doubt(kind),
+            News::Items(kind, items) => items.iter().for_each(|json| self.put(kind, json, changes)),
+            News::Listed(kind, _) => self.sweep(kind, changes),
+            News::Put(kind, json) => self.put(kind, &json, changes),
+            News::Gone(_, json) => self.remove(wire::identify(&json).map_or(Uid::NONE, |who| who.uid), changes),
+            News::Standing(kind, standing) => {
+                if matches!(standing, Standing::Missing(_) | Standing::Forbidden(_)) {
+                    self.doubt(kind);
+                    self.sweep(kind, changes);
+                }
+                self.standings.insert(kind, standing);
+                self.failing_since = self.failing().map(|_| self.failing_since.unwrap_or(now));
+            }
+            News::Link(link) => self.link = link,
+        }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.standings.values().any(|standing| *standing == Standing::Loading)
+    }
+
+    pub fn health(&self) -> Health {
+        let failing = || {
+            let since = self.failing_since?;
+            Some(Stale { since, cause: self.failing()?.into(), next_try: since })
+        };
+        Health {
+            stale: self.link.clone().or_else(failing),
+            sources: self.standings.clone(),
+            unreadable: self.unreadable.values().take(100).map(|(_, why)| why.clone()).collect(),
+        }
+    }
+
+    fn failing(&self) -> Option<&str> {
+        self.standings.values().find_map(|standing| match standing {
+            Standing::Failing(why) => Some(why.as_str()),
+            _ => None,
+        })
+    }
+
+    fn doubt(&mut self, kind: Kind) {
+        let unreadable = self.unreadable.iter().filter(|(_, (of, _))| *of == kind).map(|(uid, _)| *uid);
+        self.unconfirmed.insert(kind, self.world.of_kind(kind).map(Object::uid).chain(unreadable).collect());
+    }
+
+    fn sweep(&mut self, kind: Kind, changes: &mut Vec<Change>) {
+        self.unconfirmed.remove(&kind).into_iter().flatten().for_each(|uid| self.remove(uid, changes));
+    }
+
+    fn put(&mut self, kind: Kind, json: &str, changes: &mut Vec<Change>) {
+        let uid = match self.reader.read(kind, json) {
+            Ok(wire::Read { object, parts, .. }) => {
+                let uid = object.uid();
+                self.unreadable.remove(&uid);
+                self.put_whole(object, parts, changes);
+                uid
+            }
+            // If an earlier version of it could be read, that one stays in view.
+            Err(why) => {
+                let (uid, name) = wire::identify(json).map_or((Uid::NONE, String::new()), |who| {
+                    let place = if who.namespace.is_empty() { String::new() } else { format!(" in {}", who.namespace) };
+                    (who.uid, format!("/{}{place}", who.name))
+                });
+                self.unreadable.insert(uid, (kind, format!("{kind}{name} cannot be read: {why}")));
+                uid
+            }
+        };
+        if let Some(unconfirmed) = self.unconfirmed.get_mut(&kind) {
+            unconfirmed.remove(&uid);
+        }
+    }
+
+    fn put_whole(&mut self, object: Object, parts: Vec<Object>, changes: &mut Vec<Change>) {
+        let uid = object.uid();
+        let flow = match &object {
+            Object::JobFlow(_) => Some(uid),
+            Object::Job(job) => job.meta.owner.as_ref().filter(|owner| owner.kind == Kind::JobFlow).map(|it| it.uid),
+            _ => None,
+        };
+        let kept: BTreeSet<Uid> = parts.iter().map(Object::uid).collect();
+        for part in self.parts.remove(&uid).into_iter().flatten().filter(|part| !kept.contains(part)) {
+            self.apply(Change::Remove(part), changes);
+        }
+        if !parts.is_empty() {
+            self.parts.insert(uid, kept.into_iter().collect());
+        }
+        for object in [object].into_iter().chain(parts) {
+            // Most of what a cluster changes is in fields that are not kept.
+            if self.world.object(object.uid()) != Some(&object) {
+                self.apply(Change::Put(object), changes);
+            }
+        }
+        for change in flow.map(|flow| wire::link(&self.world, flow)).unwrap_or_default() {
+            self.apply(change, changes);
+        }
+    }
+
+    fn remove(&mut self, uid: Uid, changes: &mut Vec<Change>) {
+        self.unreadable.remove(&uid);
+        for uid in self.parts.remove(&uid).into_iter().flatten().chain([uid]) {
+            self.apply(Change::Remove(uid), changes);
+        }
+    }
+
+    fn apply(&mut self, change: Change, changes: &mut Vec<Change>) {
+        if self.world.apply(change.clone()).is_some() {
+            changes.push(change);
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! Watches that last. Each kind has a task that lists, watches from there, and recovers:
+//!
+//! | What happens | What follows |
+//! |---|---|
+//! | The server ends the watch | It resumes from the last version or bookmark |
+//! | That version has expired (410) | A new list, in which the reader finds what was deleted meanwhile |
+//! | The whole cluster is forbidden | The context's namespace alone |
+//! | The kind is missing or forbidden | It is emptied, and tried again now and then |
+//! | Anything else | The same again, after a pause that grows to 30 s |
+//!
+//! A dead link looks like a quiet one, so one more task probes it, and restarts the others when it comes back.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::api::Call;
+use super::endpoint::escape;
+use super::fault::{Attempt, Status};
+use super::list::Listing;
+use super::{Api, Endpoint, Fault, FaultKind, Filter, Stale, Standing, now};
+use crate::model::{Kind, Span};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// These two together are the longest that a dead link goes unnoticed.
+const PROBE_EVERY: Duration = Duration::from_secs(6);
+const PROBE_PATIENCE: Duration = Duration::from_secs(6);
+
+/// Objects of one kind to keep in view. A set of watches has at most one source for each kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub kind: Kind,
+    pub filter: Filter,
+    /// The first list may be a moment old, which makes it quicker. The watch then catches up.
+    pub from_cache: bool,
+}
+
+/// What the watches have to report. Objects are JSON text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum News {
+    /// A list begins. What it does not hold by the time it is `Listed` has gone.
+    Listing(Kind),
+    Items(Kind, Vec<String>),
+    Listed(Kind, u64),
+    Put(Kind, String),
+    Gone(Kind, String),
+    Standing(Kind, Standing),
+    /// The link is down, or back.
+    Link(Option<Stale>),
+}
+
+/// Running watches. Dropping this ends them.
+pub struct Watches {
+    news: mpsc::Receiver<News>,
+    signals: Arc<Signals>,
+    _tasks: JoinSet<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Signals {
+    /// Tells every watch to drop its connection, or cut its pause short.
+    restart: watch::Sender<()>,
+    /// Tells the probe not to wait.
+    doubt: Notify,
+}
+
+impl Source {
+    /// In every namespace.
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, filter: Filter::default(), from_cache: false }
+    }
+}
+
+impl Signals {
+    pub fn try_now(&self) {
+        self.restart.send_replace(());
+        self.doubt.notify_one();
+    }
+}
+
+impl Watches {
+    /// Starts on the current runtime. A reader that falls behind holds the watches back, and loses nothing.
+    pub fn start(api: &Api, sources: Vec<Source>) -> Self {
+        let (sender, news) = mpsc::channel(256);
+        let (signals, mut tasks) = (Arc::<Signals>::default(), JoinSet::new());
+        for source in sources {
+            let watcher = Watcher { api: api.clone(), source, news: sender.clone(), told: Standing::Loading, at: None };
+            tasks.spawn(watcher.run(signals.clone()));
+        }
+        tasks.spawn(probe(api.clone(), sender, signals.clone()));
+        Self { news, signals, _tasks: tasks }
+    }
+
+    /// Safe to cancel.
+    pub async fn recv(&mut self) -> News {
+        match self.news.recv().await {
+            Some(news) => news,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn try_recv(&mut self) -> Option<News> {
+        self.news.try_recv().ok()
+    }
+
+    pub(super) fn signals(&self) -> &Arc<Signals> {
+        &self.signals
+    }
+}
+
+/// Where a watch goes on from.
+pub(super) struct Position {
+    endpoint: Endpoint,
+    filter: Filter,
+    version: String,
+}
+
+impl Position {
+    pub fn standing(&self, source: &Source) -> Standing {
+        if self.filter == source.filter { Standing::Live } else { Standing::Confined(self.filter.namespace.clone()) }
+    }
+}
+
+/// Lists a source into `news`, in the context's namespace alone if it must.
+pub(super) async fn list(api: &Api, source: &Source, news: &mpsc::Sender<News>) -> Result<Position, Fault> {
+    let (kind, endpoint) = (source.kind, api.endpoint(source.kind).await?);
+    let mut filter = source.filter.clone();
+    let mut listing = Listing::new(api, &endpoint, &filter, source.from_cache);
+    let _ = news.send(News::Listing(kind)).await;
+    loop {
+        match listing.more().await {
+            Ok(Some(items)) => drop(news.send(News::Items(kind, items)).await),
+            Ok(None) => break,
+            Err(fault) if fault.kind == FaultKind::Forbidden && endpoint.namespaced && filter.namespace.is_empty() => {
+                filter.namespace = api.context().namespace.clone();
+                listing = Listing::new(api, &endpoint, &filter, source.from_cache);
+            }
+            Err(fault) if fault.kind == FaultKind::Missing => {
+                api.discovered().forget();
+                return Err(api.missing(kind.api_version(), kind.manifest_kind()));
+            }
+            Err(fault) => return Err(fault),
+        }
+    }
+    let _ = news.send(News::Listed(kind, listing.version.parse().unwrap_or_default())).await;
+    Ok(Position { endpoint, filter, version: listing.version })
+}
+
+/// What a fault means for the kind that met it.
+pub(super) fn standing_after(fault: Fault) -> Standing {
+    match fault.kind {
+        FaultKind::Missing => Standing::Missing(fault.message),
+        FaultKind::Forbidden | FaultKind::Refused => Standing::Forbidden(fault.message),
+        _ => Standing::Failing(fault.message),
+    }
+}
+
+struct Watcher {
+    api: Api,
+    source: Source,
+    news: mpsc::Sender<News>,
+    told: Standing,
+    at: Option<Position>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+impl Watcher {
+    async fn run(mut self, signals: Arc<Signals>) {
+        let (mut restart, mut pause) = (signals.restart.subscribe(), FIRST_PAUSE);
+        loop {
+            let started = Instant::now();
+            let outcome = tokio::select! {
+                outcome = self.follow() => outcome,
+                _ = restart.changed() => continue,
+            };
+            if started.elapsed() > PROBE_EVERY && !matches!(self.told, Standing::Failing(_)) {
+                pause = FIRST_PAUSE;
+            }
+            let wait = match outcome {
+                // A server that ends each watch at once is not asked in a tight loop.
+                Ok(()) if started.elapsed() > Duration::from_secs(1) => continue,
+                Ok(()) => pause,
+                Err(fault)
+                    if fault.kind == FaultKind::Expired || fault.kind == FaultKind::Missing && self.at.is_some() =>
+                {
+                    self.at = None;
+                    pause
+                }
+                // One who may list and not watch gets a new list now and then. A right that was lost shows there too.
+                Err(fault) if fault.kind == FaultKind::Forbidden && self.at.is_some() => {
+                    self.at = None;
+                    pause.max(PROBE_EVERY)
+                }
+                Err(fault) => {
+                    let asked = fault.retry_after.unwrap_or_default().min(LONGEST_PAUSE);
+                    let standing = standing_after(fault);
+                    let is_failing = matches!(standing, Standing::Failing(_));
+                    if is_failing && !matches!(self.told, Standing::Failing(_)) {
+                        signals.doubt.notify_one();
+                    }
+                    self.at.take_if(|_| !is_failing);
+                    self.tell(standing).await;
+                    if is_failing { pause.max(asked) } else { LONGEST_PAUSE }
+                }
+            };
+            pause = (pause * 2).min(LONGEST_PAUSE);
+            let _ = timeout(jittered(wait), restart.changed()).await;
+        }
+    }
+
+    async fn tell(&mut self, standing: Standing) {
+        if self.told != standing {
+            let _ = self.news.send(News::Standing(self.source.kind, standing.clone())).await;
+            self.told = standing;
+        }
+    }
+
+    /// Returns when the server ends the watch. It may be cancelled at any point: the position moves only after a send.
+    async fn follow(&mut self) -> Result<(), Fault> {
+        if self.at.is_none() {
+            let position = list(&self.api, &self.source, &self.news).await?;
+            self.source.from_cache = false;
+            self.tell(position.standing(&self.source)).await;
+            self.at = Some(position);
+        }
+        let Some(at) = &self.at else { return Ok(()) };
+        let (life, what) = (jittered(Duration::from_secs(120)), format!("watch {}", at.endpoint.plural));
+        let query = format!("timeoutSeconds={}&resourceVersion={}", life.as_secs(), escape(&at.version));
+        let path = format!("{}watch=true&allowWatchBookmarks=true&{query}", at.filter.path(&at.endpoint));
+        let standing = at.standing(&self.source);
+        let mut answer = self.api.open(Call::get(path, &what)).await?;
+        self.tell(standing).await;
+        let mut pending = Vec::new();
+        while let Some(bytes) = answer.next(life + PROBE_PATIENCE).await? {
+            for piece in bytes.as_ref().split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.take(&std::mem::take(&mut pending), &what).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, line: &[u8], what: &str) -> Result<(), Fault> {
+        let line = String::from_utf8_lossy(line);
+        let event: Event<'_> = serde_json::from_str(&line).map_err(|_| self.api.garbled())?;
+        let (kind, object) = (self.source.kind, event.object.get());
+        let news = match event.r#type {
+            "ADDED" | "MODIFIED" => Some(News::Put(kind, object.into())),
+            "DELETED" => Some(News::Gone(kind, object.into())),
+            "ERROR" => {
+                let attempt = Attempt { what, context: &self.api.context().name, is_write: false, is_secret: false };
+                return Err(self.api.decode::<Status>(object)?.fault(&attempt));
+            }
+            _ => None,
+        };
+        let Versioned { metadata } = self.api.decode(object)?;
+        if let Some(news) = news {
+            let _ = self.news.send(news).await;
+        }
+        if let Some(at) = &mut self.at {
+            at.version = metadata.resource_version;
+        }
+        Ok(())
+    }
+}
+
+async fn probe(api: Api, news: mpsc::Sender<News>, signals: Arc<Signals>) {
+    let (mut good, mut pause) = (now(), None::<Duration>);
+    loop {
+        let _ = timeout(pause.map_or(PROBE_EVERY, jittered), signals.doubt.notified()).await;
+        match api.ping().await {
+            Ok(()) => {
+                good = now();
+                if pause.take().is_some() {
+                    signals.restart.send_replace(());
+                    let _ = news.send(News::Link(None)).await;
+                }
+                // Watches that fail together ask together.
+                sleep(FIRST_PAUSE).await;
+            }
+            Err(cause) => {
+                api.login().hang_up();
+                let wait = *pause.insert(pause.map_or(FIRST_PAUSE, |last| (last * 2).min(LONGEST_PAUSE)));
+                let next_try = now() + Span::seconds(wait.as_secs().cast_signed());
+                let _ = news.send(News::Link(Some(Stale { since: good, cause, next_try }))).await;
+            }
+        }
+    }
+}
+
+impl Api {
+    /// Whether the server answers and knows the user. That it is busy, or says no, still shows that.
+    async fn ping(&self) -> Result<(), String> {
+        // Signing in may take a person's time, which is no fault of the link.
+        self.login().session().await.map_err(|fault| fault.message)?;
+        let hasty = self.hasty();
+        let asked = hasty.fetch::<serde::de::IgnoredAny>("/version".into(), "reach the cluster");
+        match timeout(PROBE_PATIENCE, asked).await {
+            Ok(Err(fault)) if matches!(fault.kind, FaultKind::Unreachable | FaultKind::Login) => Err(fault.message),
+            Ok(_) => Ok(()),
+            Err(_) => Err(format!("{} ({}) does not answer", self.context().name, self.context().server)),
+        }
+    }
+}
+
+/// From three quarters of a pause to all of it, so that clients that failed together do not return together.
+fn jittered(pause: Duration) -> Duration {
+    pause - pause / 4 * (RandomState::new().hash_one(()) % 1000) as u32 / 1000
+}
