@@ -15,7 +15,15 @@ use crate::model::{Change, Event, Time, Uid, World};
 /// How long it is believed that a controller is, or is not, live.
 const CONTROLLERS_LIFE: Duration = Duration::from_secs(3);
 
+/// An engine that can run in this process, beside a console.
+pub trait Guest: Send + Sync {
+    fn start(&self);
+    fn release(&self);
+    fn warnings(&self) -> Vec<String>;
+}
+
 pub struct Cluster {
+    guest: Option<Box<dyn Guest>>,
     pub(super) api: Api,
     pub(super) shared: Arc<Shared>,
     controllers: Mutex<Option<(Controllers, Instant)>>,
@@ -57,12 +65,17 @@ impl Cluster {
             .map_err(|cause| Fault::new(FaultKind::Unreachable, format!("cannot start a thread: {cause}")))?;
         let shared = Shared { runner, known: Mutex::default(), health: Mutex::default(), watched: Mutex::default() };
         Ok(Self {
+            guest: None,
             api,
             shared: Arc::new(shared),
             controllers: Mutex::default(),
             usage: Kept::new(Duration::from_secs(15)),
             scheduler_config: Kept::new(Duration::from_secs(300)),
         })
+    }
+
+    pub fn hosting(self, guest: Box<dyn Guest>) -> Self {
+        Self { guest: Some(guest), ..self }
     }
 
     pub fn context(&self) -> &Context {
@@ -156,7 +169,17 @@ impl Place for Cluster {
     }
 
     fn warnings(&self) -> Vec<String> {
-        [self.health().warnings(), self.api.take_warnings()].concat()
+        let guest = self.guest.as_ref().map(|guest| guest.warnings()).unwrap_or_default();
+        [self.health().warnings(), self.api.take_warnings(), guest].concat()
+    }
+
+    fn host_engine(&self) -> Result<()> {
+        self.guest.iter().filter(|_| !self.api.is_read_only()).for_each(|guest| guest.start());
+        Ok(())
+    }
+
+    fn release_engine(&self) {
+        self.guest.iter().for_each(|guest| guest.release());
     }
 
     fn cluster(&self) -> Option<&Cluster> {

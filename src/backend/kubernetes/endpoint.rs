@@ -105,6 +105,7 @@ impl Discovered {
 
 impl Api {
     pub async fn discover(&self) -> Result<Served, Fault> {
+        self.discovered().forget();
         let find = |kind| async move {
             match self.endpoint(kind).await {
                 Err(fault) if fault.kind == FaultKind::Missing => Ok(None),

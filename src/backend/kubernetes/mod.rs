@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use act::{Act, requests};
 pub use api::Api;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Guest};
 pub use config::{Choice, Context};
 pub use controllers::{Controllers, EngineLease, LEASE, LEASE_KINDS, LEASE_NAMESPACE, LEASE_SCHEDULER_NAMES, Presence};
 pub use endpoint::{Endpoint, Served};
