@@ -33,13 +33,13 @@ pub struct InstallArgs {
 }
 
 pub fn install(globals: &Globals, InstallArgs { image }: InstallArgs) -> Result {
-    let namespace = globals.namespace.as_deref().unwrap_or("batchdeck-system");
+    let namespace = globals.namespace.as_deref().unwrap_or(runtime::cluster::NAMESPACE);
     if namespace.len() > 63 || !namespace.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
         return Err(Failure::usage(format!(
             "`{namespace}` is no namespace; use up to 63 lower-case letters, digits and `-`"
         )));
     }
-    Ok(std::io::stdout().write_all(image.unwrap_or_default().as_bytes())?)
+    Ok(std::io::stdout().write_all(runtime::cluster::install(namespace, image.as_deref()).as_bytes())?)
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result {

@@ -22,7 +22,7 @@ use crate::{
         local::{Bell, Session, StateFolder},
     },
     engine::controllers::databricks::{Answer, Call, next_call},
-    model::{Kind, Object, Uid, databricks::Destination},
+    model::{Kind, Object, Uid, World, databricks::Destination},
 };
 use calls::Errand;
 use workspaces::Workspaces;
@@ -40,7 +40,7 @@ pub(super) type Reply = (Object, Call, Answer);
 
 pub(super) struct Remote {
     workspaces: Arc<Workspaces>,
-    bell: Arc<Bell>,
+    bell: Arc<dyn Fn() + Send + Sync>,
     sender: Sender<Reply>,
     replies: Receiver<Reply>,
     last: BTreeMap<Uid, Last>,
@@ -58,9 +58,14 @@ struct Last {
 
 impl Remote {
     pub fn new(folder: &StateFolder) -> Result<Self> {
-        let ((sender, replies), bell) = (mpsc::channel(), Arc::new(Bell::open(folder)?));
-        let (workspaces, last) = Default::default();
-        Ok(Self { workspaces, bell, sender, replies, last, repeat_after: Instant::now(), due: None })
+        let bell = Bell::open(folder)?;
+        Ok(Self::ringing(move || bell.ring()))
+    }
+
+    /// `bell` is rung whenever a reply has come.
+    pub fn ringing(bell: impl Fn() + Send + Sync + 'static) -> Self {
+        let ((sender, replies), (workspaces, last)) = (mpsc::channel(), Default::default());
+        Self { workspaces, bell: Arc::new(bell), sender, replies, last, repeat_after: Instant::now(), due: None }
     }
 
     /// When [`Self::dispatch`] has a call to repeat.
@@ -79,7 +84,12 @@ impl Remote {
 
     /// Starts the calls that are due. The session must be outside a transaction.
     pub fn dispatch(&mut self, session: &Session) -> Result<()> {
-        let (world, now) = (session.world(), Instant::now());
+        self.dispatch_in(session.world(), || session.sync())
+    }
+
+    /// The same for any world. `flush` makes sure that what the world shows is stored for good.
+    pub fn dispatch_in(&mut self, world: &World, flush: impl Fn() -> Result<()>) -> Result<()> {
+        let now = Instant::now();
         let call_of = |uid| world.object(uid).and_then(|object| next_call(world, object));
         self.last.retain(|&uid, last| last.ended.is_none() || call_of(uid) == Some(last.call));
         // A new call has no time, and so comes before every repeat.
@@ -109,7 +119,7 @@ impl Remote {
             }
             if matches!(call, Call::Send | Call::Repair) {
                 // A power cut must not lose the intent of a call that was made.
-                session.sync()?;
+                flush()?;
             }
             let djob = if let Object::Run(run) = object { run.djob(world) } else { None };
             let pinned = object.intent().or(djob.and_then(|job| job.status.intent.as_ref()));
@@ -137,12 +147,12 @@ impl Remote {
         let work = move || {
             let answer = errand.run(&workspaces);
             if sender.send((errand.object, call, answer)).is_ok() {
-                bell.ring();
+                bell();
             }
         };
         if let Err(error) = thread::Builder::new().name("databricks".into()).spawn(work) {
             let _ = self.sender.send((object, call, Answer::Trouble(format!("cannot start a thread: {error}").into())));
-            self.bell.ring();
+            (self.bell)();
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::engine::Effect;
 use crate::model::{
     Job, Meta, PodGroup, PriorityClass, Resources, World,
     job::{Iteration, JobSpec, JobStatus, PodCounts, TaskSpec},
-    queue::PodGroupSpec,
+    queue::{PodGroupSpec, or_default},
 };
 
 pub struct Gang {
@@ -65,7 +65,7 @@ impl Gang {
         };
         let declared = &group.spec;
         let is_current = declared.min_member == self.min_member
-            && declared.queue == job.spec.queue
+            && or_default(&declared.queue) == or_default(&job.spec.queue)
             && declared.priority_class_name == job.spec.priority_class_name
             && self
                 .minimums(&job.spec)

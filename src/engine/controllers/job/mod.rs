@@ -4,6 +4,7 @@
 //! long queue costs one object a job. It finishes only when none of its pods is alive.
 
 mod census;
+mod cluster;
 mod gang;
 mod gate;
 mod pods;
@@ -12,10 +13,11 @@ mod transition;
 
 use smol_str::format_smolstr;
 
+pub use cluster::refused;
 pub use transition::{Cause, Transition};
 
 use super::{Pass, agenda::Agenda};
-use crate::engine::Effect;
+use crate::engine::{Duties, Effect};
 use crate::model::{
     Job, Kind, Object, Pod, PodGroup, Span, State, Time, Uid, UidMap, World,
     job::{JobPhase, PodCounts, Restart, TIMEOUT, TaskSpec},
@@ -26,7 +28,7 @@ use census::Census;
 use gang::Gang;
 
 #[derive(Default)]
-pub struct Jobs {
+pub(super) struct Jobs {
     /// Of each unfinished job that has been looked at.
     censuses: UidMap<Census>,
 }
@@ -58,7 +60,15 @@ impl Jobs {
             *census = Census::take(pass.world, job);
         }
         let next = Transition::new(pass.world, job, pass.now, &mut pass.effects);
-        let mut sync = Sync { job, world: pass.world, census, next, agenda: pass.agenda };
+        let mut sync = Sync {
+            job,
+            world: pass.world,
+            duties: pass.duties,
+            census,
+            next,
+            agenda: pass.agenda,
+            has_companions: false,
+        };
         sync.run();
         sync.next.commit();
     }
@@ -68,9 +78,12 @@ impl Jobs {
 struct Sync<'a> {
     job: &'a Job,
     world: &'a World,
+    duties: &'a Duties,
     census: &'a Census,
     next: Transition<'a>,
     agenda: &'a mut Agenda,
+    /// Whether this look has already provided what the plugins need.
+    has_companions: bool,
 }
 
 impl<'a> Sync<'a> {
@@ -84,6 +97,11 @@ impl<'a> Sync<'a> {
                 self.next.conclude(phase);
             }
             _ => {
+                // On a cluster, a pod whose creation seemed to fail can appear later.
+                let pods = self.next.status.pods();
+                if pods.pending + pods.running > 0 {
+                    self.next.stop_pods();
+                }
                 self.sweep();
                 // What it waits for may succeed and expire while it is suspended. A failure can wait for the gate.
                 self.await_workloads().ok();
@@ -105,7 +123,7 @@ impl<'a> Sync<'a> {
 
     fn run_active(&mut self) {
         let group = self.census.group.and_then(|uid| self.world.get::<PodGroup>(uid));
-        if group.is_none() && self.hold_at_gate() {
+        if self.end_if_invalid() || group.is_none() && self.hold_at_gate() {
             return;
         }
         let gang = Gang::of(self.job, &self.next.status, self.census, group);
@@ -220,6 +238,9 @@ impl<'a> Sync<'a> {
 
     /// Takes away the pods that scaling has left over.
     fn shrink(&mut self) {
+        if self.job.spec.tasks.iter().zip(&self.census.tasks).any(|(task, seen)| seen.extent() > task.replicas) {
+            self.has_companions = self.provide_companions();
+        }
         for (task, seen) in self.job.spec.tasks.iter().zip(&self.census.tasks) {
             let surplus = (task.replicas..seen.extent()).filter_map(|index| seen.pod(index));
             for pod in self.look_up(surplus.filter(|pod| !seen.terminating.contains(pod))) {
@@ -236,11 +257,15 @@ impl<'a> Sync<'a> {
             if counts.finished() + counts.unfinished() >= task.replicas && seen.extent() <= task.replicas {
                 continue;
             }
-            let mould = pods::Mould::new(self.job, status, task, group);
+            let mut mould = pods::Mould::new(self.job, status, task, group);
+            self.fit_for_cluster(&mut mould.spec);
             let is_missing =
                 |index: &u32| seen.pod(*index).is_none() && !status.remembered.contains(&(position, *index));
             for pod in (0..task.replicas).filter(is_missing).map(|index| mould.pod(index)) {
                 if let Some(holder) = self.world.named(Kind::Pod, &pod.meta.namespace, &pod.meta.name) {
+                    if self.awaits_leftover(holder) {
+                        return;
+                    }
                     let whose = self.world.root(holder).reference();
                     let message = format!("its pod {} has the name of a pod of {whose}; rename one", pod.meta.name);
                     return self.next.terminate(State::Failed, Cause::new("NameClash", message));
@@ -248,7 +273,7 @@ impl<'a> Sync<'a> {
                 made.push(Effect::Create(pod.into()));
             }
         }
-        if !made.is_empty() {
+        if !made.is_empty() && (self.has_companions || self.provide_companions()) {
             // If another job takes the names in this same round, no change would bring this one back.
             self.agenda.wake(Kind::Job, self.job.uid());
             self.next.effects.append(&mut made);

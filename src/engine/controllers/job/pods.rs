@@ -27,7 +27,7 @@ pub struct Mould<'a> {
     job: &'a Job,
     task: &'a TaskSpec,
     attempt: u32,
-    spec: Arc<k8s::PodSpec>,
+    pub spec: Arc<k8s::PodSpec>,
     labels: Labels,
     annotations: Labels,
 }

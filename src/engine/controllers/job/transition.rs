@@ -5,7 +5,7 @@ use smol_str::format_smolstr;
 use super::census::counted_phase;
 use crate::engine::Effect;
 use crate::model::{
-    Event, Job, Name, Pod, PodGroup, Reason, Span, State, Time, World,
+    Event, Job, Kind, Name, Pod, PodGroup, Reason, Span, State, Time, World,
     job::{JobPhase, JobStatus, RETRIES, Restart},
     pod::{PodPhase, StopCause},
 };
@@ -161,6 +161,9 @@ impl<'a> Transition<'a> {
             self.dismiss(pod);
         }
         self.remove_group();
+        let companions =
+            self.world.children(self.job.uid()).filter(|it| matches!(it.kind(), Kind::Service | Kind::ConfigMap));
+        self.effects.extend(companions.map(|companion| Effect::Remove(companion.uid())));
         for counts in &mut self.status.tasks {
             (counts.pending, counts.running, counts.terminating) = (0, 0, 0);
         }
@@ -204,9 +207,13 @@ impl<'a> Transition<'a> {
         }
     }
 
-    fn stop_all(&mut self) {
+    pub fn stop_pods(&mut self) {
         let running = self.pods().filter(|pod| !pod.status.phase.is_finished() && pod.status.stopping.is_none());
         self.effects.extend(running.map(|pod| Effect::Stop { pod: pod.uid(), cause: StopCause::Controller }));
+    }
+
+    fn stop_all(&mut self) {
+        self.stop_pods();
         self.status.version += 1;
         self.status.timers.clear();
     }

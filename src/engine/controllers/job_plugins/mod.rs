@@ -4,6 +4,7 @@
 //! the manifest asks for. On one machine every gang shares one network, so whoever runs a pod
 //! there asks [`on_loopback`] for the same wiring with other addresses and ports.
 
+mod cluster;
 mod frameworks;
 mod peers;
 mod ssh;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use crate::model::{Job, Name, job::TaskSpec, k8s};
 use peers::{Flags, Peers};
 
+pub use cluster::{PRIVATE_KEY, PUBLIC_KEYS, companions, mount, network_policy};
 pub use peers::{LOOPBACK, PortFor, host_files, peer_names};
 pub use ssh::Ssh;
 

@@ -1,9 +1,11 @@
 //! Where the pods of a job find each other, and the `svc` plugin that lists them.
 
+use std::collections::BTreeMap;
+
 use smol_str::{ToSmolStr, format_smolstr};
 
 use super::Variables;
-use crate::model::{Job, job::TaskSpec, k8s};
+use crate::model::{Job, Name, job::TaskSpec, k8s};
 
 /// The address of every peer when the whole job runs on one machine.
 pub const LOOPBACK: &str = "127.0.0.1";
@@ -117,6 +119,20 @@ pub fn host_files(job: &Job) -> Vec<(String, String)> {
     let peers = Peers::on_loopback(job, &|_, wanted| wanted);
     let tasks = Flags::of(job, "svc").into_iter().flat_map(|_| &job.spec.tasks);
     tasks.map(|task| (format!("{}.host", task.name.replace('-', "_")), peers.addresses(task).join("\n"))).collect()
+}
+
+/// The data of the ConfigMap `JOB-svc`: each task's file of `/etc/volcano`, and its variables.
+pub fn host_lists(job: &Job) -> BTreeMap<Name, String> {
+    let lists = |task: &TaskSpec| {
+        let (stem, addresses) = (task.name.replace('-', "_"), Peers::in_cluster(job).addresses(task));
+        let prefix = format!("VC_{}", stem.to_uppercase());
+        [
+            (format_smolstr!("{stem}.host"), addresses.join("\n")),
+            (format_smolstr!("{prefix}_HOSTS"), addresses.join(",")),
+            (format_smolstr!("{prefix}_NUM"), task.replicas.to_string()),
+        ]
+    };
+    job.spec.tasks.iter().flat_map(lists).collect()
 }
 
 /// Each task that `svc` lists in the environment, with the start of its variables' names.

@@ -1,0 +1,380 @@
+//! The engine's world: what the server has said, with the engine's unanswered writes laid over it.
+//!
+//! News older than what is held is dropped, so the echo of a write never undoes a later one. An
+//! object that vanishes stays as a *ghost* until its controller has seen how it ended, or the
+//! collector has stopped what it owned.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use crate::{
+    backend::kubernetes::requests::REQUEST,
+    engine::{Duties, Effect, Engine, SchedulerConfig, Store, Touch},
+    model::{
+        Change, Event, Job, JobFlow, Kind, Name, Object, Pod, State, Status, Step, Time, Uid, UidMap, World,
+        flow::{CREATED_BY_TEMPLATE, RetainPolicy},
+        pod::{PodPhase, PodStatus, StopCause},
+        wire::{self, Read, Reader},
+    },
+};
+
+/// What a watch reports.
+pub enum Notice {
+    /// All the objects of this kind follow.
+    Listing(Kind),
+    Seen(Read),
+    /// The list is complete, as of this version.
+    Listed(Kind, u64),
+    Deleted(Uid),
+}
+
+/// What the server holds of an object beside its content.
+pub struct Held {
+    kind: Kind,
+    pub version: u64,
+    /// Of the last status that was read. While it stays the same, ours is at least as new.
+    mark: u64,
+    pub finalizers: Vec<Name>,
+    /// Whether the list that is being read has shown it.
+    is_listed: bool,
+    /// It has left the world, and only its deletion is still to be heard of.
+    is_dropped: bool,
+}
+
+pub struct Ledger {
+    pub world: World,
+    pub engine: Engine,
+    pub duties: Duties,
+    pub reader: Reader,
+    held: UidMap<Held>,
+    /// The nodes of pods whose binds the watch has not shown yet.
+    assumed: UidMap<Name>,
+    /// Objects whose status is newer than the server's, each as the server has it.
+    pub unsaved: BTreeMap<Uid, Object>,
+    /// Those whose status is on its way.
+    pub saving: BTreeSet<Uid>,
+    ghosts: BTreeSet<Uid>,
+    /// Objects that carry a user's request.
+    pub asking: BTreeSet<Uid>,
+    /// JobFlows that had succeeded when they were first read.
+    ended: Vec<Uid>,
+}
+
+/// Gives a new object the uid that was chosen for it.
+struct Given(Uid);
+
+impl Store for Given {
+    fn new_uid(&mut self) -> Uid {
+        self.0
+    }
+
+    fn touched(&mut self, _: &World, _: &Object, _: Touch) {}
+
+    fn record(&mut self, _: &World, _: Event) {}
+}
+
+/// Whether others may write a status of this kind too, so that ours is sent as a difference.
+pub fn is_shared(kind: Kind) -> bool {
+    kind.is_kueue() || kind.is_spark() || kind == Kind::BatchJob
+}
+
+impl Ledger {
+    pub fn new(config: &SchedulerConfig, duties: Duties) -> Self {
+        let world = World::default();
+        Self {
+            engine: Engine::with(&world, config, duties.clone()),
+            world,
+            duties,
+            reader: Reader::default(),
+            held: UidMap::default(),
+            assumed: UidMap::default(),
+            unsaved: BTreeMap::new(),
+            saving: BTreeSet::new(),
+            ghosts: BTreeSet::new(),
+            asking: BTreeSet::new(),
+            ended: Vec::new(),
+        }
+    }
+
+    /// None for an object that only this world has.
+    pub fn held(&self, uid: Uid) -> Option<&Held> {
+        self.held.get(&uid)
+    }
+
+    pub fn is_assumed(&self, pod: Uid) -> bool {
+        self.assumed.contains_key(&pod)
+    }
+
+    pub fn hear(&mut self, notice: Notice, now: Time) {
+        match notice {
+            Notice::Listing(kind) => {
+                self.held.values_mut().filter(|held| held.kind == kind).for_each(|held| held.is_listed = false);
+            }
+            Notice::Seen(read) => self.absorb(read, now),
+            Notice::Listed(kind, version) => {
+                let is_gone = |held: &Held| held.kind == kind && !held.is_listed && held.version <= version;
+                let mut gone: Vec<Uid> =
+                    self.held.iter().filter(|(_, held)| is_gone(held)).map(|(uid, _)| *uid).collect();
+                gone.sort();
+                gone.into_iter().for_each(|uid| self.vanish(uid, now));
+            }
+            Notice::Deleted(uid) => self.vanish(uid, now),
+        }
+    }
+
+    /// Takes in the answer to a write. The status in it is ours, and the world may have a later one.
+    pub fn absorb_answer(&mut self, read: Read, now: Time) {
+        if let Some(held) = self.held.get_mut(&read.object.uid()).filter(|held| held.version < read.version) {
+            held.mark = read.mark;
+            self.absorb(read, now);
+        }
+    }
+
+    /// Notes that the server's object is now as the world has it.
+    pub fn acknowledge(&mut self, read: Read) {
+        if let Some(held) = self.held.get_mut(&read.object.uid()).filter(|held| held.version < read.version) {
+            (held.version, held.finalizers) = (read.version, read.finalizers);
+        }
+    }
+
+    pub fn absorb(&mut self, read: Read, now: Time) {
+        let Read { mut object, parts, version, mark, finalizers, .. } = read;
+        let (uid, kind) = (object.uid(), object.kind());
+        // Its dependents are to stay, so the collector must not see that it is being deleted.
+        let is_dropped = object.meta().deleting.is_some() && finalizers.iter().any(|name| name == "orphan");
+        if let Some(held) = self.held.get_mut(&uid) {
+            held.is_listed = true;
+            if held.is_dropped || version <= held.version {
+                return;
+            }
+        }
+        let before = self.held.insert(uid, Held { kind, version, mark, finalizers, is_listed: true, is_dropped });
+        if is_dropped {
+            return self.remove(uid);
+        }
+        let is_ahead = !is_shared(kind) && (self.unsaved.contains_key(&uid) || self.saving.contains(&uid));
+        let keeps_status = before.is_some_and(|before| before.mark == mark || is_ahead);
+        if !keeps_status {
+            self.unsaved.remove(&uid);
+        }
+        self.lay_over(&mut object, keeps_status, now);
+        let is_new = self.world.object(uid).is_none();
+        self.put(object);
+        if !keeps_status && matches!(kind, Kind::Flow | Kind::JobFlow) {
+            self.put_steps(uid, parts);
+        }
+        if is_new {
+            self.greet(uid, mark);
+        }
+    }
+
+    /// Keeps what the world knows and the server does not show yet.
+    fn lay_over(&mut self, object: &mut Object, keeps_status: bool, now: Time) {
+        let old = self.world.object(object.uid());
+        if let Some(since) = old.and_then(|old| old.meta().deleting).filter(|_| object.meta().deleting.is_none()) {
+            object.meta_mut().deleting = Some(since);
+        }
+        match (&mut *object, old) {
+            (Object::Pod(pod), old) => {
+                let (uid, status) = (pod.uid(), &mut Arc::make_mut(pod).status);
+                if status.node.is_some() {
+                    self.assumed.remove(&uid);
+                } else if let Some(node) = self.assumed.get(&uid) {
+                    (status.node, status.unschedulable) = (Some(node.clone()), None);
+                }
+                if let Some(Object::Pod(old)) = old {
+                    status.stopping = old.status.stopping.or(status.stopping);
+                    if status.node.is_none() && (self.unsaved.contains_key(&uid) || self.saving.contains(&uid)) {
+                        status.unschedulable = old.status.unschedulable.clone();
+                    }
+                }
+                if status.stopping.is_some() && status.node.is_none() {
+                    end(status, now);
+                }
+            }
+            (Object::Queue(queue), Some(Object::Queue(old))) if keeps_status => {
+                let status = &mut Arc::make_mut(queue).status;
+                let state = if self.duties.serves(Kind::Queue) { old.status.state } else { status.state };
+                *status = old.status.clone();
+                status.state = state;
+            }
+            (object, Some(old)) if keeps_status => object.set_status(old.status()),
+            _ => {}
+        }
+    }
+
+    /// Makes up for the trailing writes that an earlier engine, or none, has left undone.
+    fn greet(&mut self, uid: Uid, mark: u64) {
+        let Some(object) = self.world.object(uid) else { return };
+        match object {
+            Object::Queue(_) if mark == 0 => self.owe_status_if_served(uid),
+            Object::JobFlow(flow) if mark != 0 => {
+                self.ended.extend((flow.status.state == State::Succeeded).then_some(uid));
+                self.owe_status_if_served(uid);
+            }
+            Object::Job(job) => {
+                let made_from = job.meta.labels.value(CREATED_BY_TEMPLATE).and_then(|mark| mark.split_once('.'));
+                let template = made_from.and_then(|(space, name)| self.world.named(Kind::JobTemplate, space, name));
+                template.map(Object::uid).into_iter().for_each(|template| self.owe_status_if_served(template));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn next_leftovers(&mut self) -> Option<(Uid, Vec<Effect>)> {
+        let (world, is_served) = (&self.world, self.duties.serves(Kind::JobFlow));
+        std::iter::from_fn(|| self.ended.pop()).find_map(|uid| {
+            let flow = world.get::<JobFlow>(uid).filter(|flow| is_served && flow.status.state == State::Succeeded)?;
+            let jobs = world.owned::<Job>(uid).filter(|_| flow.spec.job_retain_policy == Some(RetainPolicy::Delete));
+            Some((uid, jobs.map(|job| Effect::Terminate(job.uid())).collect::<Vec<_>>())).filter(|it| !it.1.is_empty())
+        })
+    }
+
+    /// Replaces the records of a flow's steps.
+    pub fn put_steps(&mut self, flow: Uid, steps: Vec<Object>) {
+        let kept: BTreeSet<Uid> = steps.iter().map(Object::uid).collect();
+        let gone: Vec<Uid> = self.world.owned::<Step>(flow).map(Step::uid).filter(|uid| !kept.contains(uid)).collect();
+        gone.into_iter().for_each(|uid| self.remove(uid));
+        steps.into_iter().for_each(|step| self.put(step));
+    }
+
+    pub fn put(&mut self, object: Object) {
+        if self.world.object(object.uid()) != Some(&object) {
+            let changed = self.world.apply(Change::Put(object));
+            self.observe(changed);
+        }
+    }
+
+    /// Applies an effect to the world alone.
+    pub fn apply(&mut self, effect: Effect, now: Time) {
+        let uid = match &effect {
+            Effect::Remove(uid) => return self.remove(*uid),
+            Effect::Create(Object::Step(step)) => {
+                wire::step_uid(step.meta.owner_uid().unwrap_or_default(), &step.spec.name)
+            }
+            Effect::Create(object) => {
+                wire::step_uid(object.meta().owner_uid().unwrap_or_default(), &object.reference())
+            }
+            _ => Uid::NONE,
+        };
+        let changed = effect.apply(&mut self.world, now, &mut Given(uid));
+        self.observe(changed);
+    }
+
+    fn remove(&mut self, uid: Uid) {
+        self.held.entry(uid).and_modify(|held| held.is_dropped = true);
+        self.assumed.remove(&uid);
+        self.unsaved.remove(&uid);
+        self.ghosts.remove(&uid);
+        let removed = self.world.apply(Change::Remove(uid));
+        if removed.as_ref().is_some_and(|object| object.flow_status().is_some()) {
+            self.put_steps(uid, Vec::new());
+        }
+        self.observe(removed);
+    }
+
+    /// Shows the engine an object again, so that whatever it still needs is decided again.
+    pub fn revisit(&mut self, uid: Uid) {
+        let family: Vec<Object> = self.world.family(uid).into_iter().cloned().collect();
+        family.into_iter().for_each(|member| self.observe(Some(member)));
+    }
+
+    fn observe(&mut self, changed: Option<Object>) {
+        let Some(object) = changed else { return };
+        self.engine.observe(&self.world, &object);
+        if matches!(object.kind(), Kind::Pod | Kind::PodGroup) {
+            return;
+        }
+        if self.duties.serves(object.kind()) && object.meta().annotations.contains_key(REQUEST) {
+            self.asking.insert(object.uid());
+        }
+        // These statuses repeat something of the jobs that they own.
+        let owner = object.meta().owner.as_ref().filter(|owner| matches!(owner.kind, Kind::CronJob | Kind::JobFlow));
+        if let Some(owner) = owner.filter(|_| object.kind() == Kind::Job) {
+            self.owe_status_if_served(owner.uid);
+        }
+    }
+
+    fn owe_status_if_served(&mut self, uid: Uid) {
+        if self.world.object(uid).is_some_and(|object| self.duties.serves(object.kind())) {
+            self.owe_status(uid);
+        }
+    }
+
+    /// Call it before the world's status changes.
+    pub fn owe_status(&mut self, uid: Uid) {
+        if let Some(object) = self.world.object(uid).filter(|_| self.held.contains_key(&uid)) {
+            self.unsaved.entry(uid).or_insert_with(|| object.clone());
+        }
+    }
+
+    pub fn assume_bound(&mut self, pod: Uid, node: &Name, now: Time) -> bool {
+        let is_free = |pod: &Pod| pod.status.node.is_none() && !pod.status.phase.is_finished();
+        let is_free = self.world.get(pod).is_some_and(is_free);
+        if is_free {
+            self.assumed.insert(pod, node.clone());
+            self.unsaved.remove(&pod);
+            self.apply(Effect::Bind { pod, node: node.clone() }, now);
+        }
+        is_free
+    }
+
+    pub fn unassume(&mut self, uid: Uid, now: Time) {
+        if let Some(pod) = self.assumed.remove(&uid).and(self.world.get::<Pod>(uid)) {
+            let mut status = PodStatus { node: None, ..pod.status.clone() };
+            if status.stopping.is_some() {
+                end(&mut status, now);
+            }
+            self.apply(Effect::SetStatus(uid, Status::Pod(status)), now);
+        }
+    }
+
+    fn vanish(&mut self, uid: Uid, now: Time) {
+        self.held.remove(&uid);
+        self.unsaved.remove(&uid);
+        let Some(mut ghost) = self.world.object(uid).cloned() else { return };
+        let is_served = |kind| self.duties.serves(kind);
+        let is_missed = match &ghost {
+            Object::Pod(pod) => {
+                let job = pod.meta.owner_uid().and_then(|job| self.world.get::<Job>(job));
+                let has_group = self.world.children(uid).any(|part| part.kind() == Kind::PodGroup);
+                has_group && self.duties.schedules(&pod.spec.shared)
+                    || is_served(Kind::Job) && job.is_some_and(|job| job.outcome().is_none())
+            }
+            other => is_served(other.kind()) && self.world.children(uid).next().is_some(),
+        };
+        if !is_missed {
+            return self.remove(uid);
+        }
+        ghost.meta_mut().deleting.get_or_insert(now);
+        if let Object::Pod(pod) = &mut ghost {
+            let status = &mut Arc::make_mut(pod).status;
+            status.stopping.get_or_insert(StopCause::Cancelled);
+            end(status, now);
+        }
+        self.assumed.remove(&uid);
+        self.ghosts.insert(uid);
+        self.put(ghost);
+    }
+
+    /// Removes the ghosts that the settled controllers have left. Returns whether there were any.
+    pub fn lay_ghosts(&mut self, is_resting: impl Fn(Uid) -> bool) -> bool {
+        let is_spent = |ghost: &&Object| {
+            !ghost.meta().owner_uid().is_some_and(&is_resting)
+                && (ghost.kind() == Kind::Pod || self.world.children(ghost.uid()).all(|part| part.kind() == Kind::Step))
+        };
+        let ghosts = self.ghosts.iter().filter_map(|uid| self.world.object(*uid));
+        let spent: Vec<Uid> = ghosts.filter(is_spent).map(Object::uid).collect();
+        spent.iter().for_each(|uid| self.remove(*uid));
+        !spent.is_empty()
+    }
+}
+
+/// Ends a pod that will not be heard of again.
+fn end(status: &mut PodStatus, now: Time) {
+    if !status.phase.is_finished() {
+        (status.phase, status.finished) = (PodPhase::Failed, Some(now));
+    }
+}

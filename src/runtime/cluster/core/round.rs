@@ -1,0 +1,440 @@
+//! The writes that the engine waits for.
+//!
+//! What one object's controller decided is a *chain*: it is sent in order, and a failure drops the
+//! rest, so the server always holds a prefix of it. Chains go side by side, and so do a chain's
+//! neighbouring writes to pods. After a failure its author rests, longer each time, and decides again.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem::discriminant,
+};
+
+use super::{
+    Call, Core, Failure, Purpose, Trouble, calls, foreign,
+    ledger::{Ledger, is_shared},
+};
+use crate::{
+    engine::{Cause, Effect, Rebuff, controllers::job},
+    model::{Claim, Event, Job, Kind, Object, Pod, Span, Status, Step, Time, Uid, World, pod::StopCause},
+};
+
+/// Annotation of a claim: the node near which its volume is to be provisioned.
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const LONGEST_REST: Span = Span::seconds(60);
+
+#[derive(Default)]
+pub struct Round {
+    chains: BTreeMap<u64, Chain>,
+    begun: u64,
+    ready: VecDeque<Task>,
+}
+
+impl Round {
+    pub fn is_over(&self) -> bool {
+        self.chains.is_empty()
+    }
+}
+
+struct Chain {
+    author: Uid,
+    todo: VecDeque<Write>,
+    /// Its tasks that are ready or under way.
+    open: usize,
+    failure: Option<Failure>,
+}
+
+#[allow(clippy::large_enum_variant)] // Single effects are the common case.
+enum Write {
+    One(Effect),
+    /// A flow's status and the records of its steps, which a cluster keeps in one place.
+    Flow(Uid, Vec<Effect>),
+}
+
+pub struct Task {
+    chain: u64,
+    write: Write,
+    /// The object as the server has it, and a flow's records, for when the write fails.
+    before: Option<(Object, Vec<Object>)>,
+}
+
+pub struct Rest {
+    pub until: Time,
+    failures: u32,
+    is_over: bool,
+}
+
+impl Rest {
+    pub fn lasts(&self) -> bool {
+        !self.is_over
+    }
+}
+
+impl Core {
+    /// Sorts the effects of one step into the lanes.
+    pub(super) fn distribute(&mut self, effects: Vec<Effect>, now: Time) {
+        let authors = self.ledger.engine.take_authors();
+        let world = &self.ledger.world;
+        let mut by_author = BTreeMap::<Uid, Vec<Effect>>::new();
+        let (mut volumes, mut assumed) = (selections(world, &effects), Vec::new());
+        let has_volumes =
+            !volumes.is_empty() || effects.iter().any(|it| matches!(it, Effect::SetStatus(_, Status::Claim(_))));
+        let command =
+            effects.first().and_then(|it| it.subject(world)).filter(|it| it.kind() == Kind::Command).map(Object::uid);
+        for (at, effect) in effects.into_iter().enumerate() {
+            let author = authors.iter().find(|(_, range)| range.contains(&at)).map(|(uid, _)| *uid).or(command);
+            match (author, &effect) {
+                (Some(author), _) => by_author.entry(author).or_default().push(effect),
+                // A pod must not reach its node before its volumes are settled.
+                (None, Effect::SetStatus(_, Status::Claim(_))) => volumes.insert(0, effect),
+                (None, Effect::Bind { .. }) if has_volumes => volumes.push(effect),
+                (None, _) if is_assumable(&effect) => assumed.push(effect),
+                (None, Effect::Stop { pod, cause: StopCause::Evicted }) => {
+                    by_author.entry(*pod).or_default().push(effect)
+                }
+                (None, _) => {
+                    let root = effect.subject(world).map_or(Uid::NONE, |subject| world.root(subject).uid());
+                    by_author.entry(root).or_default().push(effect);
+                }
+            }
+        }
+        assumed.into_iter().for_each(|effect| self.assume(effect, now));
+        self.begin(Uid::NONE, volumes, now);
+        for (author, effects) in by_author {
+            // A step's record says that it has started before its job exists, so no crash can run it twice.
+            let mut writes = self.writes(effects);
+            writes.make_contiguous().sort_by_key(|write| !matches!(write, Write::Flow(..)));
+            self.begin_unless_resting(author, writes, now);
+        }
+    }
+
+    /// Sends effects in the order given.
+    pub(super) fn begin(&mut self, author: Uid, effects: Vec<Effect>, now: Time) {
+        let writes = self.writes(effects);
+        self.begin_unless_resting(author, writes, now);
+    }
+
+    fn begin_unless_resting(&mut self, author: Uid, writes: VecDeque<Write>, now: Time) {
+        if !writes.is_empty() && !self.resting.get(&author).is_some_and(Rest::lasts) {
+            self.begin_chain(author, writes, now);
+        }
+    }
+
+    fn begin_chain(&mut self, author: Uid, todo: VecDeque<Write>, now: Time) {
+        self.round.begun += 1;
+        self.round.chains.insert(self.round.begun, Chain { author, todo, open: 0, failure: None });
+        self.advance(self.round.begun, now);
+    }
+
+    fn writes(&self, effects: Vec<Effect>) -> VecDeque<Write> {
+        let Ledger { world, duties, .. } = &self.ledger;
+        let (mut writes, mut last) = (VecDeque::new(), Vec::new());
+        for effect in foreign::translate(world, duties, effects) {
+            let effect = match effect {
+                // Its room is taken until it has gone.
+                Effect::Remove(pod) if world.get(pod).is_some_and(Pod::is_alive) => {
+                    Effect::Stop { pod, cause: StopCause::Controller }
+                }
+                other => other,
+            };
+            if let Some(flow) = flow_written_by(world, &effect) {
+                let at = writes.iter().rposition(|write| matches!(write, Write::Flow(uid, _) if *uid == flow));
+                let mut together = match at.and_then(|at| writes.remove(at)) {
+                    Some(Write::Flow(_, earlier)) => earlier,
+                    _ => Vec::new(),
+                };
+                together.push(effect);
+                writes.push_back(Write::Flow(flow, together));
+            } else if matches!(effect, Effect::Remove(uid) if world.get::<Pod>(uid).is_some() && self.ledger.held(uid).is_none())
+            {
+                // A ghost goes only once the status that tells of it is written.
+                last.push(Write::One(effect));
+            } else {
+                writes.push_back(Write::One(effect));
+            }
+        }
+        writes.extend(last);
+        writes
+    }
+
+    /// Readies a chain's next writes, or ends it.
+    fn advance(&mut self, id: u64, now: Time) {
+        while let Some(chain) = self.round.chains.get_mut(&id).filter(|chain| chain.open == 0) {
+            let Some(first) = chain.todo.pop_front_if(|_| chain.failure.is_none()) else {
+                return self.end_chain(id, now);
+            };
+            let first = match first {
+                Write::One(effect) if is_assumable(&effect) => {
+                    self.assume(effect, now);
+                    continue;
+                }
+                other => other,
+            };
+            let on_pod = |write: &Write| match write {
+                Write::One(effect) if !is_assumable(effect) => {
+                    effect.subject(&self.ledger.world).filter(|it| it.kind() == Kind::Pod).map(|_| discriminant(effect))
+                }
+                _ => None,
+            };
+            let sort = on_pod(&first);
+            let alike = std::iter::from_fn(|| chain.todo.pop_front_if(|next| sort.is_some() && on_pod(next) == sort));
+            for write in std::iter::once(first).chain(alike) {
+                chain.open += 1;
+                self.round.ready.push_back(Task { chain: id, write, before: None });
+            }
+        }
+    }
+
+    fn end_chain(&mut self, id: u64, now: Time) {
+        self.has_more = true;
+        let Some(Chain { author, todo, failure: Some(failure), .. }) = self.round.chains.remove(&id) else { return };
+        let rebuff = Rebuff { cause: Cause::Passing, message: failure.message };
+        for write in todo {
+            if let Write::One(effect) = write {
+                self.ledger.engine.refused(&self.ledger.world, &effect, &rebuff, now);
+            }
+        }
+        // The scheduler keeps its own time for what it writes.
+        if author == Uid::NONE || self.ledger.world.get(author).is_some_and(Pod::is_alive) {
+            return;
+        }
+        let failures = self.resting.get(&author).map_or(0, |rest| rest.failures);
+        let first = if failure.trouble == Trouble::Conflict { Span(50_000) } else { Span(500_000) };
+        let until = now + Span(first.0 << failures.min(12)).min(LONGEST_REST);
+        self.resting.insert(author, Rest { until, failures: failures + 1, is_over: false });
+        self.ledger.engine.rest(&self.ledger.world, author, until);
+    }
+
+    pub(super) fn wake_rested(&mut self, now: Time) {
+        self.resting.retain(|&uid, rest| {
+            if rest.lasts() && rest.until <= now {
+                rest.is_over = true;
+                self.ledger.revisit(uid);
+            }
+            now - rest.until < Span::seconds(20)
+        });
+    }
+
+    pub(super) fn next_task(&mut self, now: Time) -> Option<(Purpose, Vec<Call>)> {
+        loop {
+            // Two writes of one object must not overtake each other.
+            let is_free = |task: &Task| !self.ledger.saving.contains(&task.write.target());
+            let mut task = self.round.ready.iter().position(is_free).and_then(|at| self.round.ready.remove(at))?;
+            if self.round.chains.get(&task.chain).is_none_or(|chain| chain.failure.is_some()) {
+                self.round.chains.entry(task.chain).and_modify(|chain| chain.todo.push_front(task.write));
+                self.close(task.chain, now);
+                continue;
+            }
+            let calls = self.prepare(&mut task, now);
+            if !calls.is_empty() {
+                self.ledger.saving.extend(task.before.as_ref().map(|(object, _)| object.uid()));
+                return Some((Purpose::Task(task), calls));
+            }
+            if let Write::One(effect) = task.write {
+                self.ledger.apply(effect, now);
+            }
+            self.close(task.chain, now);
+        }
+    }
+
+    fn prepare(&mut self, task: &mut Task, now: Time) -> Vec<Call> {
+        let (ledger, uid) = (&mut self.ledger, task.write.target());
+        let object = ledger.world.object(uid).cloned();
+        match (&task.write, object) {
+            (Write::Flow(_, effects), Some(before)) => {
+                let steps = ledger.world.children(uid).filter(|part| part.kind() == Kind::Step).cloned().collect();
+                task.before = Some((before, steps));
+                effects.iter().for_each(|effect| ledger.apply(effect.clone(), now));
+                calls::flow(ledger, uid)
+            }
+            (Write::One(Effect::SetStatus(_, status)), Some(mut object)) => {
+                let before = ledger.unsaved.remove(&uid).unwrap_or_else(|| object.clone());
+                object.set_status(status.clone());
+                let calls = calls::status(ledger, &before, &object);
+                task.before = Some((before, Vec::new()));
+                calls
+            }
+            (Write::One(effect), _) => calls::effect(ledger, effect),
+            (Write::Flow(..), None) => Vec::new(),
+        }
+    }
+
+    pub(super) fn task_answered(&mut self, mut task: Task, answer: Result<String, Failure>, now: Time) {
+        let before = task.before.take();
+        if let Some((object, _)) = &before {
+            self.ledger.saving.remove(&object.uid());
+        }
+        let failure = match answer {
+            Ok(json) => {
+                self.carry_out(task.write, &json, now);
+                return self.close(task.chain, now);
+            }
+            Err(failure) => failure,
+        };
+        match (&task.write, before) {
+            (Write::Flow(uid, _), Some((flow, steps))) => {
+                self.ledger.apply(Effect::SetStatus(*uid, flow.status()), now);
+                self.ledger.put_steps(*uid, steps);
+            }
+            (_, Some((before, _))) if self.ledger.world.object(before.uid()) != Some(&before) => {
+                self.ledger.unsaved.insert(before.uid(), before);
+            }
+            _ => {}
+        }
+        match (task.write, failure.trouble) {
+            (write, Trouble::Busy(_)) => return self.round.ready.push_front(Task { write, ..task }),
+            (Write::One(done @ (Effect::Stop { .. } | Effect::Terminate(_) | Effect::Remove(_))), Trouble::Gone) => {
+                self.ledger.apply(done, now);
+            }
+            // It is the user's, Volcano's or an earlier engine's, and is not watched. The pods can use it as it is.
+            (Write::One(Effect::Create(object)), Trouble::Taken) if is_of_a_plugin(&object) => {
+                self.ledger.apply(Effect::Create(object), now);
+            }
+            (write, _) => {
+                let is_first = self.round.chains.get(&task.chain).is_some_and(|chain| chain.failure.is_none());
+                let effect = match write {
+                    Write::One(effect) => Some(effect),
+                    Write::Flow(uid, _) => self.ledger.world.object(uid).map(|it| Effect::SetStatus(uid, it.status())),
+                };
+                if let Some(effect) = effect.filter(|_| is_first) {
+                    self.refuse(&effect, &failure, now);
+                }
+                self.round.chains.entry(task.chain).and_modify(|chain| drop(chain.failure.get_or_insert(failure)));
+            }
+        }
+        self.close(task.chain, now);
+    }
+
+    /// Brings the world up to a write that the server has taken.
+    fn carry_out(&mut self, write: Write, answer: &str, now: Time) {
+        let ledger = &mut self.ledger;
+        let kind = match &write {
+            Write::One(Effect::Create(object)) => Some(object.kind()),
+            Write::One(Effect::Stop { .. } | Effect::Terminate(_) | Effect::Remove(_)) => None,
+            other => ledger.world.object(other.target()).map(Object::kind),
+        };
+        let read = kind.filter(|&kind| kind != Kind::Secret).and_then(|kind| ledger.reader.read(kind, answer).ok());
+        match (write, read) {
+            (Write::One(Effect::Create(wanted)), Some(read)) => {
+                let uid = read.object.uid();
+                let is_ahead = is_shared(wanted.kind()) && read.object.status() != wanted.status();
+                ledger.absorb(read, now);
+                if is_ahead {
+                    ledger.owe_status(uid);
+                }
+                // The attempt that it begins with is written with its first status.
+                if is_ahead || matches!(wanted.kind(), Kind::Job | Kind::Run) {
+                    ledger.apply(Effect::SetStatus(uid, wanted.status()), now);
+                }
+            }
+            (Write::One(update @ Effect::Update(_)), Some(read)) if kind != Some(Kind::Pod) => {
+                ledger.apply(update, now);
+                ledger.acknowledge(read);
+            }
+            (write, read) => {
+                match write {
+                    Write::One(effect) => ledger.apply(effect, now),
+                    Write::Flow(uid, _) if kind == Some(Kind::JobFlow) => ledger.owe_status(uid),
+                    Write::Flow(..) => {}
+                }
+                read.into_iter().for_each(|read| ledger.absorb_answer(read, now));
+            }
+        }
+    }
+
+    fn close(&mut self, chain: u64, now: Time) {
+        self.round.chains.entry(chain).and_modify(|chain| chain.open -= 1);
+        self.advance(chain, now);
+    }
+
+    /// Tells the engine, and the user, of a write that failed.
+    pub(super) fn refuse(&mut self, effect: &Effect, failure: &Failure, now: Time) {
+        let cause = match failure.trouble {
+            Trouble::Taken => Cause::NameTaken,
+            Trouble::Rejected | Trouble::Invalid | Trouble::Budget => Cause::Rejected,
+            _ => Cause::Passing,
+        };
+        let world = &self.ledger.world;
+        self.ledger.engine.refused(world, effect, &Rebuff { cause, message: failure.message.clone() }, now);
+        let Some(subject) =
+            effect.subject(world).filter(|_| !matches!(failure.trouble, Trouble::Conflict | Trouble::Gone))
+        else {
+            return;
+        };
+        let (reason, verb) = match effect {
+            Effect::Create(_) => ("FailedCreate", "create"),
+            Effect::Bind { .. } => ("FailedScheduling", "bind"),
+            Effect::Stop { cause: StopCause::Evicted, .. } => ("FailedEviction", "evict"),
+            Effect::Stop { .. } | Effect::Terminate(_) | Effect::Remove(_) => ("FailedDelete", "delete"),
+            _ => ("FailedUpdate", "update"),
+        };
+        let message = format!("cannot {verb} {}: {}", subject.reference(), failure.message);
+        let creator = subject.meta().owner_uid().filter(|_| matches!(effect, Effect::Create(_)));
+        self.trail.record(world, Event::warning(creator.unwrap_or(subject.uid()), now, reason, message.as_str()));
+        self.complaints.push(message.clone());
+        if let Some(job) = creator.and_then(|uid| world.get::<Job>(uid)).filter(|_| cause != Cause::Passing) {
+            let effects = job::refused(world, job, &message, failure.trouble == Trouble::Invalid, now);
+            let (author, writes) = (job.uid(), self.writes(effects));
+            self.begin_chain(author, writes, now);
+        }
+    }
+}
+
+impl Write {
+    /// The object that it changes, or nothing for one that it creates.
+    fn target(&self) -> Uid {
+        match self {
+            Self::One(Effect::Update(object)) => object.uid(),
+            Self::One(Effect::SetStatus(uid, _)) | Self::Flow(uid, _) => *uid,
+            Self::One(_) => Uid::NONE,
+        }
+    }
+}
+
+fn is_of_a_plugin(object: &Object) -> bool {
+    matches!(object.kind(), Kind::Secret | Kind::Service | Kind::ConfigMap)
+        && object.meta().owner.as_ref().is_some_and(|owner| owner.kind == Kind::Job)
+}
+
+/// Whether the engine can go on without the answer.
+fn is_assumable(effect: &Effect) -> bool {
+    matches!(
+        effect,
+        Effect::Bind { .. }
+            | Effect::Record(_)
+            | Effect::SetStatus(_, Status::PodGroup(_) | Status::Pod(_) | Status::Queue(_))
+    )
+}
+
+/// The flow whose status or records an effect changes.
+fn flow_written_by(world: &World, effect: &Effect) -> Option<Uid> {
+    match effect {
+        Effect::Create(Object::Step(step)) => step.meta.owner_uid(),
+        Effect::SetStatus(uid, Status::Step(_)) => world.get::<Step>(*uid)?.meta.owner_uid(),
+        Effect::SetStatus(uid, Status::Flow(_) | Status::JobFlow(_)) => {
+            world.object(*uid)?.schedule().is_none().then_some(*uid)
+        }
+        _ => None,
+    }
+}
+
+/// Names the node on each claim that waits for its first pod and gets no existing volume.
+fn selections(world: &World, effects: &[Effect]) -> Vec<Effect> {
+    let mut selected = BTreeMap::new();
+    for effect in effects {
+        let Effect::Bind { pod, node } = effect else { continue };
+        let Some(pod) = world.get::<Pod>(*pod) else { continue };
+        for source in pod.spec.shared.volumes.iter().flatten().filter_map(|it| it.persistent_volume_claim.as_ref()) {
+            let Some(claim) = world.find::<Claim>(&pod.meta.namespace, &source.claim_name) else { continue };
+            let is_served = claim.spec.volume_name.as_ref().is_some_and(|name| !name.is_empty())
+                || claim.status.volume.is_some()
+                || claim.meta.annotations.contains_key(SELECTED_NODE)
+                || effects.iter().any(|it| matches!(it, Effect::SetStatus(uid, _) if *uid == claim.uid()));
+            if !is_served {
+                let mut claim = claim.clone();
+                claim.meta.annotations.set(SELECTED_NODE, node.clone());
+                selected.entry(claim.uid()).or_insert(Effect::Update(claim.into()));
+            }
+        }
+    }
+    selected.into_values().collect()
+}

@@ -1,0 +1,210 @@
+//! The Lease that makes one engine the leader.
+//!
+//! A rival takes it only after seeing it unchanged for its whole duration, by its own clock. The
+//! holder stops writing well before that, counted from when it *sent* its last renewal. So no two
+//! clocks need to agree.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::Say;
+use crate::{
+    backend::{
+        kubernetes::{Api, Endpoint, Fault, FaultKind, LEASE, LEASE_KINDS, LEASE_NAMESPACE, LEASE_SCHEDULER_NAMES},
+        local::now,
+    },
+    engine::Duties,
+    model::Time,
+};
+
+const DURATION: Duration = Duration::from_secs(10);
+/// How long after a renewal the holder may write.
+const VALIDITY: Duration = Duration::from_secs(7);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// An engine that has been idle for longer looks at the Lease before it writes.
+const FRESH: Duration = Duration::from_millis(100);
+const LAPSED: &str = "it could not renew the Lease in time";
+const TAKEN: &str = "another has taken the Lease";
+
+pub struct Lease {
+    api: Api,
+    identity: String,
+    /// When the last renewal was sent. Only the wall clock counts the time that a machine was suspended.
+    renewed: Cell<Option<(Instant, Time)>>,
+    confirmed: Cell<Instant>,
+    has_been_seen: Cell<bool>,
+    is_new: Cell<bool>,
+}
+
+/// The Lease as it was when it could be taken. It is null if there is none.
+pub struct Vacancy(Value);
+
+impl Lease {
+    pub fn new(api: &Api) -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self {
+            api: api.clone(),
+            identity: format!("{host}_{}", uuid::Uuid::now_v7()),
+            renewed: Cell::new(None),
+            confirmed: Cell::new(Instant::now()),
+            has_been_seen: Cell::new(false),
+            is_new: Cell::new(true),
+        }
+    }
+
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Whether the server has ever said what it holds.
+    pub fn has_been_seen(&self) -> bool {
+        self.has_been_seen.get()
+    }
+
+    /// Whether this engine has never held it.
+    pub fn is_new(&self) -> bool {
+        self.is_new.get()
+    }
+
+    /// How much longer this engine may write.
+    pub fn time_left(&self) -> Duration {
+        let age = self.renewed.get().map(|(instant, time)| instant.elapsed().max((now() - time).duration()));
+        age.map_or(Duration::ZERO, |age| VALIDITY.saturating_sub(age))
+    }
+
+    async fn read(&self) -> Result<Value, Fault> {
+        let lease = match self.api.get(&Endpoint::LEASE, LEASE_NAMESPACE, LEASE).await {
+            Ok(json) => serde_json::from_str(&json).unwrap_or_default(),
+            Err(fault) if fault.code == 404 => Value::Null,
+            Err(fault) => return Err(fault),
+        };
+        self.has_been_seen.set(true);
+        Ok(lease)
+    }
+
+    pub async fn await_vacancy(&self, say: Say<'_>) -> Result<Vacancy, Fault> {
+        let mut unchanged: Option<(Value, Instant)> = None;
+        loop {
+            let lease = self.read().await?;
+            let holder = holder(&lease);
+            if holder.is_empty() || holder == self.identity {
+                return Ok(Vacancy(lease));
+            }
+            let duration = lease["spec"]["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
+            match &unchanged {
+                Some((spec, since)) if *spec == lease["spec"] && since.elapsed() >= duration => {
+                    return Ok(Vacancy(lease));
+                }
+                Some((spec, _)) if *spec == lease["spec"] => {}
+                earlier => {
+                    if earlier.as_ref().is_none_or(|(spec, _)| spec["holderIdentity"] != holder) {
+                        say(&format!("Standing by: {holder} holds the Lease {LEASE_NAMESPACE}/{LEASE}."));
+                    }
+                    unchanged = Some((lease["spec"].clone(), Instant::now()));
+                }
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// False if a rival was quicker. The Lease tells consoles what this engine serves.
+    pub async fn take(&self, Vacancy(old): Vacancy, duties: &Duties) -> Result<bool, Fault> {
+        let sent = (Instant::now(), now());
+        let kinds: Vec<&str> = super::duties::controlled(duties).map(|kind| kind.key()).collect();
+        let transitions = old["spec"]["leaseTransitions"].as_u64();
+        let lease = json!({
+            "metadata": {
+                "name": LEASE, "resourceVersion": old["metadata"]["resourceVersion"],
+                "annotations": {LEASE_KINDS: kinds.join(","), LEASE_SCHEDULER_NAMES: duties.scheduler_names.join(",")},
+            },
+            "spec": {
+                "holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(),
+                "acquireTime": micro_time(sent.1), "renewTime": micro_time(sent.1),
+                "leaseTransitions": transitions.map_or(0, |count| count + u64::from(holder(&old) != self.identity)),
+            },
+        });
+        let written = match old {
+            Value::Null => self.api.create(&Endpoint::LEASE, LEASE_NAMESPACE, &lease).await,
+            _ => {
+                let path = Endpoint::LEASE.object(LEASE_NAMESPACE, LEASE);
+                self.api.send(Method::PUT, &path, "application/json", lease.to_string()).await
+            }
+        };
+        match written {
+            Ok(_) => {
+                self.renewed.set(Some(sent));
+                self.is_new.set(false);
+                Ok(true)
+            }
+            Err(fault) if matches!(fault.kind, FaultKind::Conflict | FaultKind::AlreadyExists) => Ok(false),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Renews it for as long as that works, and then says why it no longer does.
+    pub async fn keep(&self) -> &'static str {
+        let mut pause = RENEW_EVERY;
+        loop {
+            sleep(pause.min(self.time_left())).await;
+            let (sent, left) = ((Instant::now(), now()), self.time_left());
+            if left.is_zero() {
+                return LAPSED;
+            }
+            match timeout(left, self.change("/spec/renewTime", micro_time(sent.1))).await {
+                Ok(Ok(_)) => self.renewed.set(Some(sent)),
+                Ok(Err(fault)) if matches!(fault.code, 404 | 409 | 422) => {
+                    self.renewed.set(None);
+                    return TAKEN;
+                }
+                _ => {}
+            }
+            pause = if self.renewed.get() == Some(sent) { RENEW_EVERY } else { LOOK_EVERY };
+        }
+    }
+
+    /// Says why this engine may not write, if it may not. After an idle spell it asks the server, which
+    /// catches a Lease that was taken by force since the last renewal.
+    pub async fn confirm(&self, was_idle: bool) -> Result<(), &'static str> {
+        if was_idle && self.confirmed.get().elapsed() > FRESH {
+            if self.read().await.is_ok_and(|lease| holder(&lease) != self.identity) {
+                self.renewed.set(None);
+                return Err(TAKEN);
+            }
+            self.confirmed.set(Instant::now());
+        }
+        if self.time_left().is_zero() { Err(LAPSED) } else { Ok(()) }
+    }
+
+    /// Lets a rival take over at once.
+    pub async fn release(&self) {
+        if self.renewed.take().is_some() {
+            let _ = timeout(RENEW_EVERY, self.change("/spec/holderIdentity", String::new())).await;
+        }
+    }
+
+    /// Sets one field, if this engine is still the holder.
+    async fn change(&self, field: &str, value: String) -> Result<String, Fault> {
+        let patch = json!([
+            {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
+            {"op": "add", "path": field, "value": value},
+        ]);
+        let path = Endpoint::LEASE.object(LEASE_NAMESPACE, LEASE);
+        self.api.send(Method::PATCH, &path, "application/json-patch+json", patch.to_string()).await
+    }
+}
+
+fn holder(lease: &Value) -> &str {
+    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+}
+
+/// A Lease's times must have exactly six decimals.
+fn micro_time(time: Time) -> String {
+    format!("{:.6}", time.timestamp())
+}

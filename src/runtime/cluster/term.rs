@@ -1,0 +1,227 @@
+//! One term as leader: it connects the [`Core`] to the server's watches and calls.
+//!
+//! A term begins with fresh lists, so it knows all that the leader before it wrote. Dropping it
+//! drops every call that is under way.
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
+
+use super::{
+    Say,
+    core::{Core, Errand, Failure, Notice, Trouble},
+    lease::Lease,
+};
+use crate::{
+    backend::{
+        kubernetes::{Api, Fault, FaultKind, News, Source, Standing, Watches},
+        local::now,
+    },
+    engine::{Duties, SchedulerConfig},
+    model::{
+        Kind, Span,
+        wire::{self, MANAGED, Reader},
+    },
+    runtime::{measure, remote::Remote},
+};
+
+/// How long an engine that is told to stop goes on binding the gangs that it has placed.
+const WIND_DOWN: Duration = Duration::from_secs(3);
+/// A sleep does not count a change of the clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+/// How much news is taken in before calls get a turn.
+const NEWS_A_TURN: usize = 512;
+
+pub enum Ending {
+    Stopped,
+    Lost(&'static str),
+    /// A CRD or an upstream controller has come or gone.
+    Outdated,
+    Reconfigured(Box<SchedulerConfig>),
+    /// This kind may not be watched.
+    Unreadable(Kind),
+}
+
+pub struct Term<'a> {
+    pub api: &'a Api,
+    pub lease: &'a Lease,
+    pub say: Say<'a>,
+}
+
+/// Turns the watches' news into notices, and knows whether they are all up to date.
+struct Ear {
+    reader: Reader,
+    lagging: BTreeSet<Kind>,
+    listing: BTreeSet<Kind>,
+    is_cut_off: bool,
+}
+
+impl Term<'_> {
+    pub async fn serve(&self, config: &SchedulerConfig, duties: Duties, mut stop: watch::Receiver<bool>) -> Ending {
+        let sources = sources(&duties);
+        let kinds: BTreeSet<Kind> = sources.iter().map(|source| source.kind).collect();
+        let mut ear = Ear { reader: Reader::default(), lagging: kinds.clone(), listing: kinds, is_cut_off: false };
+        let (mut watches, mut core) = (Watches::start(self.api, sources), Core::new(config, duties));
+        let bell = Arc::new(Notify::new());
+        let mut remote = Remote::ringing({
+            let bell = bell.clone();
+            move || bell.notify_one()
+        });
+        let (mut flying, mut stopping) = (FuturesUnordered::new(), None::<Instant>);
+        loop {
+            let may_decide = ear.is_current() && stopping.is_none() && !self.lease.time_left().is_zero();
+            if may_decide {
+                decide(&mut core, &mut remote);
+            }
+            while let Some(errand) = core.next_errand(now(), !may_decide) {
+                if let Err(why) = self.lease.confirm(flying.is_empty()).await {
+                    return Ending::Lost(why);
+                }
+                flying.push(run(self.api, errand));
+            }
+            core.take_complaints().iter().for_each(|complaint| (self.say)(complaint));
+            if stopping.is_some_and(|since| !core.is_binding() || since.elapsed() >= WIND_DOWN) {
+                return Ending::Stopped;
+            }
+            let time = now();
+            let timer = core.next_wake(time).map(|due| (due - time).duration());
+            let call = remote
+                .due()
+                .filter(|_| core.settled_world().is_some())
+                .map(|due| due.saturating_duration_since(Instant::now()));
+            let wait = timer.into_iter().chain(call).fold(LONGEST_SLEEP, Duration::min);
+            let mut news = None;
+            tokio::select! {
+                biased;
+                _ = stop.wait_for(|stop| *stop), if stopping.is_none() => stopping = Some(Instant::now()),
+                Some((ticket, answer)) = flying.next() => core.answered(ticket, answer, now()),
+                first = watches.recv() => news = Some(first),
+                () = bell.notified() => {}
+                () = sleep(if may_decide { wait } else { Duration::from_millis(100) }) => {}
+            }
+            let time = now();
+            while let Some(Some((ticket, answer))) = flying.next().now_or_never() {
+                core.answered(ticket, answer, time);
+            }
+            for news in news.into_iter().chain(std::iter::from_fn(|| watches.try_recv())).take(NEWS_A_TURN) {
+                if let Err(ending) = ear.hear(news, &mut |notice| core.hear(notice, time), self.say) {
+                    return ending;
+                }
+            }
+        }
+    }
+}
+
+fn decide(core: &mut Core, remote: &mut Remote) {
+    if core.settled_world().is_some() {
+        remote.take_replies().into_iter().for_each(|reply| core.hear_workspace(reply, now()));
+    }
+    let start = Instant::now();
+    let progress = core.decide(now());
+    if progress.has_decided {
+        measure::cycle(start, core.take_tally());
+    }
+    if let Some(world) = core.settled_world() {
+        if progress.has_explained {
+            measure::waiting(world);
+        }
+        // The server has stored each intent by now, so nothing is left to flush.
+        let _ = remote.dispatch_in(world, || Ok(()));
+    }
+}
+
+/// No Secret is watched, and of ConfigMaps and Services only those that an engine made.
+fn sources(duties: &Duties) -> Vec<Source> {
+    let kinds = Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Step | Kind::Secret));
+    let source = |kind| {
+        let mut source = Source::all(kind);
+        if matches!(kind, Kind::ConfigMap | Kind::Service) {
+            source.filter.labels = format!("{MANAGED}=true");
+        }
+        source
+    };
+    kinds.filter(|kind| !duties.missing.contains(kind)).map(source).collect()
+}
+
+impl Ear {
+    /// Whether the world shows the cluster as it is. Otherwise a placement could overfill a node.
+    fn is_current(&self) -> bool {
+        self.lagging.is_empty() && self.listing.is_empty() && !self.is_cut_off
+    }
+
+    fn hear(&mut self, news: News, tell: &mut impl FnMut(Notice), say: Say<'_>) -> Result<(), Ending> {
+        match news {
+            News::Listing(kind) => {
+                self.listing.insert(kind);
+                tell(Notice::Listing(kind));
+            }
+            News::Items(kind, items) => items.iter().for_each(|json| self.see(kind, json, tell, say)),
+            News::Listed(kind, version) => {
+                self.listing.remove(&kind);
+                tell(Notice::Listed(kind, version));
+            }
+            News::Put(kind, json) => self.see(kind, &json, tell, say),
+            News::Gone(kind, json) => {
+                // How a pod ended may show only here.
+                if kind == Kind::Pod {
+                    self.see(kind, &json, tell, say);
+                }
+                wire::identify(&json).into_iter().for_each(|gone| tell(Notice::Deleted(gone.uid)));
+            }
+            News::Standing(kind, Standing::Live) => drop(self.lagging.remove(&kind)),
+            News::Standing(kind, Standing::Loading | Standing::Failing(_)) => drop(self.lagging.insert(kind)),
+            News::Standing(_, Standing::Missing(_)) => return Err(Ending::Outdated),
+            News::Standing(kind, _) => return Err(Ending::Unreadable(kind)),
+            News::Link(stale) => self.is_cut_off = stale.is_some(),
+        }
+        Ok(())
+    }
+
+    fn see(&mut self, kind: Kind, json: &str, tell: &mut impl FnMut(Notice), say: Say<'_>) {
+        match self.reader.read(kind, json) {
+            Ok(read) => tell(Notice::Seen(read)),
+            Err(why) => {
+                let name = wire::identify(json).unwrap_or_default().name;
+                say(&format!("cannot read {kind}/{name}, so this version of it is ignored: {why}"));
+            }
+        }
+    }
+}
+
+async fn run(api: &Api, Errand { ticket, calls }: Errand) -> (u64, Result<String, Failure>) {
+    let mut last = String::new();
+    for call in calls {
+        match api.send(call.method, &call.path, call.content_type, call.body).await {
+            Ok(answer) => last = answer,
+            Err(fault) if call.may_exist && fault.kind == FaultKind::AlreadyExists => {}
+            Err(fault) => return (ticket, Err(failure(fault))),
+        }
+    }
+    (ticket, Ok(last))
+}
+
+fn failure(fault: Fault) -> Failure {
+    let asked = fault.retry_after.map(|wait| Span::seconds(wait.as_secs().clamp(1, 30).cast_signed()));
+    let trouble = match fault.kind {
+        _ if fault.is_budget => Trouble::Budget,
+        FaultKind::Throttled | FaultKind::Unreachable | FaultKind::Login => Trouble::Busy(asked),
+        FaultKind::NotFound => Trouble::Gone,
+        FaultKind::AlreadyExists => Trouble::Taken,
+        FaultKind::Conflict => Trouble::Conflict,
+        FaultKind::Invalid => Trouble::Invalid,
+        FaultKind::Unknown | FaultKind::Expired => Trouble::Unknown,
+        _ => Trouble::Rejected,
+    };
+    // It begins with what was tried, which the engine says in its own words.
+    let message =
+        fault.message.strip_prefix("cannot ").and_then(|rest| rest.split_once(": ")).map(|(_, why)| why.to_owned());
+    Failure { trouble, message: message.unwrap_or(fault.message) }
+}
