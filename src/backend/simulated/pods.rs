@@ -9,7 +9,7 @@ use super::script;
 use crate::{
     engine::Effect,
     model::{
-        Job, Name, Pod, Span, Time, Uid, World,
+        BatchJob, Job, Name, Pod, Span, Time, Uid, World,
         pod::{PodPhase, PodStatus, StopCause},
     },
 };
@@ -115,8 +115,11 @@ fn deadline(pod: &Pod, started: Time) -> Option<Time> {
     pod.spec.shared.active_deadline_seconds.map(|seconds| started + Span::seconds(seconds.max(0)))
 }
 
-/// The `maxRetry` of the pod's task, at which the event `TaskFailed` is raised.
+/// The `maxRetry` of the pod's task, at which the event `TaskFailed` is raised, or a batch Job's limit.
 fn restarts_that_count(world: &World, pod: &Pod) -> u32 {
+    if let Some(job) = pod.meta.owner_uid().and_then(|uid| world.get::<BatchJob>(uid)) {
+        return job.spec.restart_limit();
+    }
     let job = pod.meta.owner_uid().and_then(|uid| world.get::<Job>(uid));
     let task = job.and_then(|job| job.spec.tasks.iter().find(|task| task.name == pod.spec.task));
     task.and_then(|task| task.restart_limit()).unwrap_or(0)

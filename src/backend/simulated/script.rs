@@ -2,6 +2,7 @@
 
 use crate::model::{
     Pod, PodGroup, Span, World,
+    spark::{App, Role},
     validate::{DURATION, EXIT_CODE},
 };
 
@@ -15,9 +16,10 @@ fn annotation<'a>(world: &'a World, pod: &'a Pod, key: &str) -> Option<&'a str> 
     })
 }
 
-/// None means for ever. Validation has refused a duration that does not parse.
+/// None means for ever. Validation has refused a duration that does not parse. An executor ends with its driver.
 pub fn duration(world: &World, pod: &Pod) -> Option<Span> {
-    annotation(world, pod, DURATION)?.parse().ok()
+    let is_executor = Role::of(pod) == Some(Role::Executor) && App::of_pod(world, pod).is_some();
+    annotation(world, pod, DURATION).filter(|_| !is_executor)?.parse().ok()
 }
 
 /// The code with which the pod's present run ends, and whether every later run ends the same.

@@ -177,6 +177,11 @@ impl ApacheSpec {
             Role::Executor => self.executor_spec.pod_template_spec.as_ref(),
         }
     }
+
+    pub fn template_mut(&mut self, role: Role) -> &mut k8s::PodTemplateSpec {
+        let spec = if role == Role::Driver { &mut self.driver_spec } else { &mut self.executor_spec };
+        spec.pod_template_spec.get_or_insert_default()
+    }
 }
 
 impl ApacheStatus {

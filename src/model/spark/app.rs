@@ -2,7 +2,9 @@
 
 use smol_str::format_smolstr;
 
-use super::{CANCELLED, EARLIER_ATTEMPTS, Role, Submission, UI_ADDRESS, UI_PORT, apache, kubeflow};
+use super::{
+    CANCELLED, EARLIER_ATTEMPTS, QUEUE_PROPERTIES, Role, SUSPENDED, Submission, UI_ADDRESS, UI_PORT, apache, kubeflow,
+};
 use crate::model::{
     ApacheSparkApp, Kind, Meta, Name, Object, Owner, Pod, Resources, Span, SparkApp, State, Time, Uid, World,
 };
@@ -125,7 +127,7 @@ impl<'a> App<'a> {
     pub fn queue(self) -> &'a str {
         match self {
             Self::Kubeflow(app) => &app.spec.batch_scheduler_options.queue,
-            Self::Apache(_) => "",
+            Self::Apache(app) => app.spec.spark_conf.get(QUEUE_PROPERTIES[0]).map_or("", String::as_str),
         }
     }
 
@@ -143,11 +145,16 @@ impl<'a> App<'a> {
         named.or_else(|| template?.spec.as_ref()?.priority_class_name.as_deref()).unwrap_or_default()
     }
 
-    /// `spec.suspend`.
+    /// Whether no attempt may start.
     pub fn is_suspended(self) -> bool {
+        self.is_interrupted() || matches!(self, Self::Apache(app) if app.spec.suspend)
+    }
+
+    /// Whether it is suspended in a way that also stops its driver.
+    pub fn is_interrupted(self) -> bool {
         match self {
             Self::Kubeflow(app) => app.spec.suspend,
-            Self::Apache(app) => app.spec.suspend,
+            Self::Apache(app) => app.meta.annotations.contains_key(SUSPENDED),
         }
     }
 
@@ -208,11 +215,11 @@ impl<'a> App<'a> {
 
     /// Its state as far as the object alone tells. Its Workload and its PodGroup say why it is Queued.
     pub fn state(self) -> State {
-        let is_stopped_by_suspending = matches!(self, Self::Kubeflow(_)) && self.is_suspended();
         self.outcome().unwrap_or_else(|| match self.stage() {
             _ if self.is_cancelled() => State::Stopping,
             Stage::Starting | Stage::Suspended if self.is_suspended() => State::Suspended,
-            Stage::Requested | Stage::Running if is_stopped_by_suspending => State::Stopping,
+            Stage::Requested | Stage::Running if self.is_interrupted() => State::Stopping,
+            Stage::Ending(_) if self.is_suspended() && self.next_attempt().is_some() => State::Suspended,
             Stage::Starting | Stage::Ending(_) if self.next_attempt().is_some() => State::Waiting,
             Stage::Starting | Stage::Suspended | Stage::Requested => State::Queued,
             Stage::Running => State::Running,
@@ -295,7 +302,11 @@ impl<'a> App<'a> {
     }
 
     pub fn finished(self) -> Option<Time> {
-        self.outcome().map(|_| self.since())
+        let ended = match self {
+            Self::Kubeflow(_) => None,
+            Self::Apache(app) => app.status.ending().and_then(|ending| ending.last_transition_time),
+        };
+        self.outcome().map(|_| ended.unwrap_or(self.since()))
     }
 
     /// How long it stays once it has finished.

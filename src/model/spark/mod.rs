@@ -1,7 +1,7 @@
 //! Spark applications in Kubeflow's and Apache's dialect, and one view of both.
 //!
 //! Specs and statuses have upstream's shape. All else that batchdeck shows is derived from them,
-//! from the pods and from two annotations, so nothing is lost to a cluster's pruning.
+//! from the pods and from a few annotations, so nothing is lost to a cluster's pruning.
 
 /// Defines a struct in upstream's spelling. Only the fields under `always` are written when empty.
 macro_rules! upstream {
@@ -46,6 +46,8 @@ use super::{Object, Pod, State, k8s};
 
 /// Annotation: a user has cancelled the application.
 pub const CANCELLED: &str = "batchdeck.io/cancelled";
+/// Annotation of an Apache application: it is suspended, and its driver must stop. `spec.suspend` alone lets that run on.
+pub const SUSPENDED: &str = "batchdeck.io/suspended";
 /// Annotation: how many attempts came before those that the status counts.
 pub const EARLIER_ATTEMPTS: &str = "batchdeck.io/earlier-attempts";
 /// Annotation of a driver on this machine: the master, such as `local[4]`, that stands in for its executors.
@@ -62,8 +64,15 @@ pub const SUBMISSION_ID: &str = "sparkoperator.k8s.io/submission-id";
 /// Label of a run: the schedule that made it.
 pub const SCHEDULED_APP_NAME: &str = "sparkoperator.k8s.io/scheduled-app-name";
 
+/// The properties that name the Volcano queue of a driver and of executors that have no PodGroup.
+pub const QUEUE_PROPERTIES: [&str; 2] = [
+    "spark.kubernetes.driver.annotation.scheduling.volcano.sh/queue-name",
+    "spark.kubernetes.executor.annotation.scheduling.volcano.sh/queue-name",
+];
 /// The value of `batchScheduler` that asks for a PodGroup.
 pub const VOLCANO: &str = "volcano";
+/// The batch schedulers that an operator knows, and whose gangs batchdeck does not make.
+pub const FOREIGN_SCHEDULERS: [&str; 2] = ["yunikorn", "kube-scheduler"];
 pub const UI_PORT: u16 = 4040;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

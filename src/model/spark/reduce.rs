@@ -40,6 +40,7 @@ impl Submission {
             this.take(key, &["deps"], list.join(","));
         }
         let flags = this.properties.clone();
+        this.origins.insert("spark.kubernetes.container.image".into(), vec!["image"]);
         this.take("spark.kubernetes.container.image", &["image"], &spec.image);
         this.take("spark.kubernetes.container.image.pullPolicy", &["imagePullPolicy"], &spec.image_pull_policy);
         let secrets = spec.image_pull_secrets.join(",");

@@ -94,6 +94,12 @@ impl Submission {
         Ok(Sizes { driver, executor, executors, is_dynamic, factor })
     }
 
+    /// Quota is given once, for a known number of pods.
+    pub fn check_fixed_size(&self, sizes: &Sizes) -> Result<(), Fault> {
+        let (cause, remedy) = ("a Kueue queue cannot admit dynamic allocation", "set a number of executors");
+        if sizes.is_dynamic { Err(self.fault("spark.dynamicAllocation.enabled", cause, remedy)) } else { Ok(()) }
+    }
+
     fn first_executors(&self, instances: u32) -> Result<u32, Fault> {
         let key = |name: &str| format!("spark.dynamicAllocation.{name}Executors");
         let count = |name: &str| self.parsed::<u32>(&key(name), COUNT);

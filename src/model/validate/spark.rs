@@ -6,8 +6,9 @@ use crate::model::{
     diagnostic::{Diagnostic, Path},
     flow::FlowStep,
     is_default,
+    kueue::QUEUE_NAME,
     spark::{
-        ApacheSpec, Fault, KubeflowSpec, Language, Role, ScheduledSpec, Submission, VOLCANO,
+        ApacheSpec, FOREIGN_SCHEDULERS, Fault, KubeflowSpec, Language, Role, ScheduledSpec, Submission, VOLCANO,
         apache::DeploymentMode,
         kubeflow::{ApplicationType, RoleSpec},
     },
@@ -93,7 +94,7 @@ impl Check {
     /// A step may leave out more than an object can.
     fn whole_application(&mut self, at: &Path<'_>, spec: &KubeflowSpec, meta: &Meta) {
         self.kubeflow(at, spec);
-        self.spark_namespace(at, spec.spark_conf.get("spark.kubernetes.namespace"), meta);
+        self.beside_metadata(at, &Submission::of_kubeflow(spec), meta);
         if spec.spark_version.is_empty() && self.purpose == Purpose::Check {
             self.warn(&at.key("sparkVersion"), "a cluster requires `sparkVersion`", "add one such as \"4.0.0\"");
         }
@@ -152,6 +153,9 @@ impl Check {
                 self.warn(&options_at, cause, "add `batchScheduler: volcano`");
             }
             "" | VOLCANO | "batchdeck" => {}
+            other if self.purpose != Purpose::Cluster && !FOREIGN_SCHEDULERS.contains(&other) => {
+                self.one_of(&at.key("batchScheduler"), Some(other), &[VOLCANO, "batchdeck"]);
+            }
             other if self.purpose != Purpose::Cluster => {
                 let cause = format!("batchdeck makes no gang for the batch scheduler `{other}`");
                 self.warn(&at.key("batchScheduler"), cause, "write `volcano` to hold room for the executors");
@@ -213,7 +217,7 @@ impl Check {
         let main = [("jars", &spec.jars), ("pyFiles", &spec.py_files), ("sparkRFiles", &spec.spark_r_files)];
         let main = main.iter().find(|(_, list)| list.contains(&submission.main_file)).map_or("jars", |main| main.0);
         self.submission(at, &submission, main, "driverArgs");
-        self.spark_namespace(at, spec.spark_conf.get("spark.kubernetes.namespace"), meta);
+        self.beside_metadata(at, &submission, meta);
         self.each(&at.key("configMapSpecs"), &spec.config_map_specs, |check, at, map| {
             check.object_name(&at.key("name"), &map.name);
         });
@@ -259,8 +263,13 @@ impl Check {
         }
     }
 
-    fn spark_namespace(&mut self, at: &Path<'_>, named: Option<&String>, meta: &Meta) {
-        if named.is_some_and(|named| *named != meta.namespace) {
+    fn beside_metadata(&mut self, at: &Path<'_>, submission: &Submission, meta: &Meta) {
+        if let Some(sizes) = submission.sizes().ok().filter(|_| meta.labels.contains_key(QUEUE_NAME))
+            && let Err(fault) = submission.check_fixed_size(&sizes)
+        {
+            self.spark_fault(at, &fault);
+        }
+        if submission.get("spark.kubernetes.namespace").is_some_and(|named| named != meta.namespace) {
             let cause = format!("the application is in the namespace `{}`, and its pods must be too", meta.namespace);
             self.error(&at.key("sparkConf").key("spark.kubernetes.namespace"), cause, "remove this property");
         }

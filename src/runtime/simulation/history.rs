@@ -7,9 +7,10 @@ use smol_str::format_smolstr;
 use super::{Outcome, PodRecord, START, Summary, Timing, WorkloadRecord};
 use crate::{
     backend::simulated::Observer,
-    engine::Touch,
+    engine::{Touch, controllers::admission},
     model::{
         Event, Kind, Name, Object, Pod, Resources, State, Time, Uid, UidMap, World, k8s,
+        kueue::Stage,
         pod::{PodPhase, StopCause},
         resources::PODS,
     },
@@ -104,11 +105,19 @@ impl History {
     }
 
     fn pod_touched(&mut self, world: &World, pod: &Pod, touch: Touch, now: Time) {
+        if pod.status.stopping.is_some()
+            && let Some(&at) = self.running.get(&pod.uid())
+        {
+            // Its job stops it, and gives the quota back as soon as it has.
+            let Run { record, workload, .. } = &mut self.runs[at];
+            let admitted = admission::workload_of(world, self.workloads[*workload].uid);
+            record.evicted |= admitted.is_some_and(|admitted| admitted.stage() == Stage::Evicted);
+        }
         if pod.status.phase.is_finished() || touch == Touch::Remove {
             let Some(at) = self.running.remove(&pod.uid()) else { return };
             let Run { record, workload, .. } = &mut self.runs[at];
             (record.end, record.exit_code) = (Some(second(now)), pod.status.exit_code);
-            record.evicted = pod.status.stopping == Some(StopCause::Evicted);
+            record.evicted |= pod.status.stopping == Some(StopCause::Evicted);
             let own = self.workload_at.get(&pod.uid()).filter(|own| *own != workload);
             if record.evicted {
                 own.into_iter().chain([&*workload]).for_each(|&at| self.workloads[at].evictions += 1);

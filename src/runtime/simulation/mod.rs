@@ -206,8 +206,10 @@ impl Simulation {
 
     fn only_schedules_are_left(&self) -> bool {
         let world = self.world();
-        let has_schedule =
-            [Kind::CronJob, Kind::Flow].iter().flat_map(|kind| world.of_kind(*kind)).any(report::is_schedule);
+        let has_schedule = [Kind::CronJob, Kind::Flow, Kind::ScheduledSparkApp]
+            .iter()
+            .flat_map(|kind| world.of_kind(*kind))
+            .any(report::is_schedule);
         let mut timed = self.cluster.timed_pods().filter_map(|pod| world.object(pod.uid()));
         has_schedule && timed.all(|pod| report::is_schedule(world.root(pod)))
     }

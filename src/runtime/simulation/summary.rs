@@ -75,7 +75,8 @@ impl Outcome {
 
     fn write_queues(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut queues: BTreeMap<&str, Vec<&WorkloadRecord>> = BTreeMap::new();
-        for job in self.workloads.iter().filter(|workload| workload.reference.starts_with("vcjob/")) {
+        let is_job = |reference: &str| ["vcjob/", "job/", "sparkapp/"].iter().any(|kind| reference.starts_with(kind));
+        for job in self.workloads.iter().filter(|workload| is_job(&workload.reference)) {
             queues.entry(job.queue.as_deref().unwrap_or_default()).or_default().push(job);
         }
         let row = |(queue, jobs): (&&str, &Vec<&WorkloadRecord>)| {

@@ -8,12 +8,14 @@ use crate::engine::{
     controllers::{
         databricks::run,
         flow::{record, summary},
+        spark,
     },
 };
 use crate::model::{
     Job, Name, Object, Pod, Run, State, Step, Time, World,
     dag::Dag,
     flow::{FlowStatus, Hold, StepStatus, When},
+    spark::App,
 };
 
 pub fn cancel(world: &World, flow: &Object, now: Time) -> Vec<Effect> {
@@ -22,24 +24,31 @@ pub fn cancel(world: &World, flow: &Object, now: Time) -> Vec<Effect> {
     }
     let mut effects: Vec<_> = jobs_of(world, flow).flat_map(|job| job::cancel(world, job, now)).collect();
     effects.extend(world.owned::<Run>(flow.uid()).filter_map(|remote| run::cancel(remote, now)));
+    effects.extend(applications_of(world, flow).flat_map(|app| spark::actions::cancel(app, now)));
     effects.push(hold(flow, Some(Hold::Cancelled), State::Stopping));
     effects
 }
 
 pub fn suspend(world: &World, flow: &Object, now: Time) -> Outcome {
+    let of_spark: Vec<_> = applications_of(world, flow).flat_map(|app| spark::actions::suspend(app, true)).collect();
     match status_of(flow).hold {
         Some(Hold::Cancelled) => return refuse(flow, "is being cancelled"),
-        Some(Hold::Suspended) if jobs_of(world, flow).all(job::is_suspended) => return Ok(Vec::new()),
+        Some(Hold::Suspended) if of_spark.is_empty() && jobs_of(world, flow).all(job::is_suspended) => {
+            return Ok(Vec::new());
+        }
         _ => {}
     }
     let mut effects: Vec<_> = jobs_of(world, flow).filter_map(|job| job::suspend(world, job, now)).flatten().collect();
-    let stopping = jobs_of(world, flow).any(|job| world.owned::<Pod>(job.uid()).any(Pod::is_alive));
+    effects.extend(of_spark);
+    let mut works = jobs_of(world, flow).map(Job::uid).chain(applications_of(world, flow).map(Object::uid));
+    let stopping = works.any(|work| world.owned::<Pod>(work).any(Pod::is_alive));
     effects.push(hold(flow, Some(Hold::Suspended), if stopping { State::Stopping } else { State::Suspended }));
     Ok(effects)
 }
 
 pub fn resume(world: &World, flow: &Object, now: Time) -> Outcome {
     let mut effects: Vec<_> = jobs_of(world, flow).filter_map(|job| job::resume(world, job, now)).flatten().collect();
+    effects.extend(applications_of(world, flow).flat_map(|app| spark::actions::suspend(app, false)));
     match status_of(flow).hold {
         Some(Hold::Cancelled) => return refuse(flow, "is being cancelled"),
         None if effects.is_empty() => return refuse(flow, "is not suspended"),
@@ -100,7 +109,10 @@ pub fn retry_steps(
         }
         retry.reruns.push(name);
         retry.effects.extend(steps.running_job(unit).into_iter().flat_map(|job| stop(world, job, now)));
-        retry.effects.extend(steps.records[unit].map(|_| steps.rewrite(unit, record::reset)));
+        // The work may be an attempt ahead of its record.
+        let attempt = steps.running_job(unit).map_or(0, record::attempt_of);
+        let reset = |old: &StepStatus| StepStatus { attempt: old.attempt.max(attempt), ..record::reset(old) };
+        retry.effects.extend(steps.records[unit].map(|_| steps.rewrite(unit, reset)));
         let counts = &mut status.steps;
         match state {
             State::Succeeded => counts.succeeded = counts.succeeded.saturating_sub(1),
@@ -144,7 +156,7 @@ impl<'a> Steps<'a> {
         match self.running_job(unit) {
             Some(Object::Job(job)) => job.state(),
             Some(Object::Run(run)) => run.status.state,
-            _ => recorded,
+            work => work.and_then(App::of).map_or(recorded, App::state),
         }
     }
 
@@ -200,12 +212,12 @@ impl<'a> Steps<'a> {
     }
 }
 
-/// Cancels the job or the Run of a step.
+/// Cancels the job, the application or the Run of a step.
 fn stop(world: &World, work: &Object, now: Time) -> Vec<Effect> {
     match work {
         Object::Job(job) => job::cancel(world, job, now),
         Object::Run(remote) => run::cancel(remote, now).into_iter().collect(),
-        _ => Vec::new(),
+        _ => spark::actions::cancel(work, now),
     }
 }
 
@@ -215,6 +227,11 @@ fn status_of(flow: &Object) -> FlowStatus {
 
 fn jobs_of<'a>(world: &'a World, flow: &Object) -> impl Iterator<Item = &'a Job> + use<'a> {
     world.owned::<Job>(flow.uid()).filter(|job| job.outcome().is_none() && job.meta.deleting.is_none())
+}
+
+fn applications_of<'a>(world: &'a World, flow: &Object) -> impl Iterator<Item = &'a Object> + use<'a> {
+    let goes_on = |app: App<'_>| app.outcome().is_none() && !app.is_cancelled() && app.meta().deleting.is_none();
+    world.children(flow.uid()).filter(move |child| App::of(child).is_some_and(goes_on))
 }
 
 /// The state to show until the controller has looked.

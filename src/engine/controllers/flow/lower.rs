@@ -1,4 +1,4 @@
-//! Turns one unit of a Flow or a JobFlow into its Volcano job, or its Run.
+//! Turns one unit of a Flow or a JobFlow into its Volcano job, its Spark application or its Run.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,7 +6,7 @@ use smol_str::{ToSmolStr, format_smolstr};
 
 use super::progress::Outputs;
 use crate::model::{
-    self, Job, JobTemplate, Labels, Meta, Name, Object, Owner, World,
+    self, Job, JobTemplate, Labels, Meta, Name, Object, Owner, SparkApp, World,
     dag::Dag,
     flow::{
         CREATED_BY_FLOW, CREATED_BY_TEMPLATE, CommandJob, FlowSpec, FlowStep, JobFlowStep, Run, STEP, command_job,
@@ -15,6 +15,7 @@ use crate::model::{
     job::{JobSpec, RETRIES, TIMEOUT},
     meta::OWNER,
     pod::PREEMPTABLE,
+    spark::kubeflow::Restart,
     validate::MAX_PODS,
 };
 
@@ -75,6 +76,41 @@ pub fn run_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Out
     }
     draft.meta.annotations.set(Name::new_static(STEP), dag.units[unit].name.clone());
     Some(model::Run::new(draft.meta, spec))
+}
+
+/// The application of a unit whose step has `spark`. The driver and the executors get the step's variables.
+pub fn application_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Outputs) -> Option<SparkApp> {
+    let Object::Flow(written) = flow else { return None };
+    let step = &written.spec.steps[dag.units[unit].step];
+    let mut spec = step.spark.as_deref()?.clone();
+    let outputs = inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()));
+    let variables = variables(&written.spec, step, dag.units[unit].item, outputs);
+    for env in [&mut spec.driver.env, &mut spec.executor.env] {
+        env.retain(|own| !variables.contains_key(own.name.as_str()));
+        env.splice(..0, variables.iter().map(|(name, value)| literal_variable(name, value)));
+    }
+    let options = &spec.batch_scheduler_options;
+    let first = |choices: [&Name; 3]| choices.into_iter().find(|name| !name.is_empty()).cloned();
+    let queue = first([&step.queue, &options.queue, &written.spec.queue]);
+    let priority = first([&step.priority, &options.priority_class_name, &written.spec.priority]);
+    if queue.is_some() || priority.is_some() {
+        let options = spec.scheduler_options_mut();
+        (options.queue, options.priority_class_name) = (queue.unwrap_or_default(), priority.unwrap_or_default());
+    }
+    if step.retries > 0 {
+        let policy = &mut spec.restart_policy;
+        policy.type_ = Some(Restart::OnFailure);
+        (policy.on_failure_retries, policy.on_submission_failure_retries) = (Some(step.retries), Some(step.retries));
+    }
+    let named = Meta::named(written.meta.namespace.clone(), dag.job_name(&written.meta, unit));
+    let mut draft = Draft { world, meta: Meta { owner: Some(owner_of(flow)), ..named } };
+    draft.inherit(&written.meta.annotations);
+    draft.annotate(&step.annotations);
+    if let Some(timeout) = step.timeout {
+        draft.meta.annotations.set(TIMEOUT, timeout.to_smolstr());
+    }
+    draft.meta.annotations.set(Name::new_static(STEP), dag.units[unit].name.clone());
+    Some(SparkApp::new(draft.meta, spec))
 }
 
 /// A name that is no variable stays as it is, and a value is not expanded again.

@@ -3,6 +3,7 @@
 //! A step's result is in its own record, which outlives its job. Jobs and records are found by
 //! their owner, so flows that share a template or a prefix never see each other's.
 
+mod launch;
 mod lower;
 mod progress;
 pub mod record;
@@ -16,15 +17,15 @@ use std::{
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Pass, agenda::Agenda, databricks, job::Transition};
+use super::{Pass, agenda::Agenda};
 use crate::engine::Effect;
 use crate::model::{
-    self, Event, Job, Kind, Name, Object, Reason, State, Step, Uid, World,
+    self, Event, Job, Kind, Name, Object, State, Step, Uid, World,
     dag::Dag,
     flow::{FlowSpec, FlowStatus, Hold, JobFlowSpec, Probe, RetainPolicy, STEP, StepStatus, TaskProbe},
     pod::PodPhase,
+    spark::App,
 };
-use lower::Obstacle;
 use progress::Progress;
 
 #[derive(Default)]
@@ -229,6 +230,11 @@ impl<'p> Sync<'_, 'p> {
             self.status.started = self.status.started.into_iter().chain(run.status.started).min();
             return self.write(unit, record::mirror_run(run));
         }
+        if let Some(app) = self.work(unit).and_then(App::of) {
+            let status = record::mirror_application(self.pass.world, app);
+            self.status.started = self.status.started.into_iter().chain(status.started).min();
+            return self.write(unit, status);
+        }
         let old = self.status_of(unit);
         match self.job(unit) {
             Some(job) => {
@@ -239,80 +245,6 @@ impl<'p> Sync<'_, 'p> {
             // Another flow took the name in the round in which the job was to be made.
             None => self.launch(unit),
         }
-    }
-
-    fn launch(&mut self, unit: usize) {
-        let (world, progress) = (self.pass.world, &self.run.progress);
-        if let Some(run) = lower::run_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
-            return self.launch_run(unit, run);
-        }
-        let (old, earlier) = (self.status_of(unit), self.job(unit));
-        if earlier.is_some_and(|job| job.meta.deleting.is_some() || job.outcome().is_none()) {
-            self.run.blocked.insert(unit);
-            return;
-        }
-        let mut job = match lower::job_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
-            Ok(job) => job,
-            Err(Obstacle::Invalid(message)) => return self.refuse(unit, message),
-            Err(Obstacle::MissingTemplate(name)) => {
-                let message = format_smolstr!("jobtemplate/{name} does not exist");
-                self.run.blocked.insert(unit);
-                return self
-                    .write(unit, StepStatus { reason: Some(Reason::MissingReference), message, ..record::reset(old) });
-            }
-        };
-        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
-        if let Some(earlier) = earlier {
-            // The spec is made afresh, so that a retry sees a mended template and new outputs.
-            (job.meta.uid, job.meta.created) = (earlier.uid(), earlier.meta.created);
-            self.pass.effects.push(Effect::Update(job.into()));
-            let mut next = Transition::new(world, earlier, self.pass.now, &mut self.pass.effects);
-            next.rerun();
-            next.commit();
-        } else if let Some(holder) = world.named(Kind::Job, &job.meta.namespace, &job.meta.name) {
-            let whose = world.root(holder).reference();
-            return self
-                .refuse(unit, format!("the name of its job, {}, is taken by {whose}; rename one", job.meta.name));
-        } else {
-            (job.status.attempt, status.job) = (old.attempt + 1, None);
-            self.event(false, "Created", format!("create a job named {}!", job.meta.name));
-            self.pass.effects.push(Effect::Create(job.into()));
-            self.run.touched.insert(unit);
-        }
-        if self.run.source.probe(self.run.progress.dag.units[unit].step).is_some_and(|probe| !probe.is_supported()) {
-            let name = &self.run.progress.dag.units[unit].name;
-            let message = format!("step {name} waited for its targets to complete: network probes are not supported");
-            self.event(true, "ProbeUnsupported", message);
-        }
-        self.write(unit, status);
-    }
-
-    fn launch_run(&mut self, unit: usize, mut run: model::Run) {
-        let (world, old) = (self.pass.world, self.status_of(unit));
-        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
-        if let Some(earlier) = self.remote(unit) {
-            if earlier.meta.deleting.is_some() || !earlier.status.state.is_finished() {
-                self.run.blocked.insert(unit);
-                return;
-            }
-            let mut next = databricks::run::again(&earlier.status);
-            // A repair keeps the run's parameters, so new ones need a new run.
-            if run.spec != earlier.spec {
-                next = model::databricks::RunStatus { retries: next.retries, ..Default::default() };
-            }
-            (run.meta.uid, run.meta.created) = (earlier.uid(), earlier.meta.created);
-            self.pass.effects.push(Effect::Update(run.into()));
-            self.pass.effects.extend(databricks::run::write(earlier, next, self.pass.now));
-        } else if let Some(holder) = world.named(Kind::Run, &run.meta.namespace, &run.meta.name) {
-            let whose = world.root(holder).reference();
-            return self
-                .refuse(unit, format!("the name of its run, {}, is taken by {whose}; rename one", run.meta.name));
-        } else {
-            (run.status.retries, status.job) = (old.attempt, None);
-            self.pass.effects.push(Effect::Create(run.into()));
-            self.run.touched.insert(unit);
-        }
-        self.write(unit, status);
     }
 
     /// Lets the steps that probe this one start early, if all their targets pass.
@@ -384,6 +316,11 @@ impl<'p> Sync<'_, 'p> {
     fn event(&mut self, warning: bool, reason: &'static str, message: String) {
         let event = Event { warning, ..Event::normal(self.flow.uid(), self.pass.now, reason, message) };
         self.pass.effects.push(Effect::Record(event));
+    }
+
+    /// Its job, its application or its Run.
+    fn work(&self, unit: usize) -> Option<&'p Object> {
+        self.pass.world.object(self.run.jobs[unit]?)
     }
 
     fn job(&self, unit: usize) -> Option<&'p Job> {

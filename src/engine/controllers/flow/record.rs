@@ -3,9 +3,10 @@
 use super::lower::owner_of;
 use crate::engine::Effect;
 use crate::model::{
-    Job, Meta, Name, Object, Reason, Run, State, Step, Time,
+    Job, Meta, Name, Object, Reason, Run, State, Step, Time, World,
     flow::{PhaseSpan, StepSpec, StepStatus},
     job::JobPhase,
+    spark::App,
 };
 
 /// Writes the record of a unit, which may be its first.
@@ -76,6 +77,33 @@ pub fn mirror_run(run: &Run) -> StepStatus {
         started: status.started,
         finished: status.finished,
         ..StepStatus::default()
+    }
+}
+
+pub fn mirror_application(world: &World, app: App<'_>) -> StepStatus {
+    let state = app.state();
+    let driver = app.driver(world).filter(|_| state.is_finished());
+    StepStatus {
+        state,
+        reason: (state == State::Waiting).then_some(Reason::Backoff),
+        message: if state == State::Cancelled { Name::default() } else { app.message() },
+        launched: true,
+        job: Some(app.uid()),
+        attempt: app.attempt(),
+        exit_code: app.exit_code(),
+        started: app.started(world),
+        finished: app.finished(),
+        outputs: driver.map(|driver| driver.status.outputs.clone()).unwrap_or_default(),
+        ..StepStatus::default()
+    }
+}
+
+/// The attempt that the job, application or Run of a step is at.
+pub fn attempt_of(work: &Object) -> u32 {
+    match work {
+        Object::Job(job) => job.status.attempt,
+        Object::Run(run) => run.status.attempt(),
+        _ => App::of(work).map_or(0, App::attempt),
     }
 }
 

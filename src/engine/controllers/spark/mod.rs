@@ -1,37 +1,247 @@
-//! Spark applications.
+//! The controller of Spark applications in both dialects, and of their schedules.
+//!
+//! Invariant: no driver is made before its Workload is admitted, and no admitted Workload is given up
+//! while a driver lives or may live. On a cluster neither a cache miss nor an error shows that there
+//! is no driver, so the API server is asked first. [`clearance`] holds that rule.
 
-use super::{
-    Pass,
-    actions::{Outcome, Verb},
-    agenda::Agenda,
+pub(super) mod actions;
+mod attempt;
+mod blueprint;
+mod clearance;
+mod executors;
+mod group;
+mod in_cluster;
+mod ledger;
+mod on_machine;
+mod schedule;
+mod start;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub(super) use actions::act;
+
+use super::{Pass, REST, admission, agenda::Agenda};
+use crate::engine::{Answer, Cause, Effect, Question, Rebuff};
+use crate::model::{
+    Event, Kind, Name, Object, Pod, Status, Time, Uid, Workload, World,
+    kueue::FINISHED,
+    pod::StopCause,
+    spark::{App, Role, Stage},
 };
-use crate::engine::{Answer, Effect, Question, Rebuff};
-use crate::model::{Object, Time, Uid, World};
+use blueprint::Reading;
+use clearance::LookUp;
+use ledger::Ledger;
 
 #[derive(Default)]
-pub struct Applications {}
+pub struct Applications {
+    /// Of each unfinished application that has been looked at.
+    memories: BTreeMap<Uid, Memory>,
+    questions: Vec<Question>,
+    questions_asked: u64,
+}
+
+/// What is known of one application beyond the world. A new engine, whose cache is fresh, needs none of it.
+#[derive(Default)]
+struct Memory {
+    reading: Option<Arc<Reading>>,
+    look_up: LookUp,
+    /// A write that gave up its Workload may have worked, though the cache still shows it admitted.
+    doubts_admission: bool,
+    /// Why something that it needs could not be created.
+    rebuff: Option<Rebuff>,
+    /// After a failed call, none is made before this time.
+    rests_until: Time,
+    /// The driver whose Service and ConfigMaps have been sent, and those of them to send again.
+    furnished: Uid,
+    owed: Vec<Object>,
+    /// The scheduler has evicted the present driver. On a cluster the pod may be gone before the next look.
+    was_evicted: bool,
+}
+
+/// One look at one application.
+struct Sync<'a, 'p> {
+    pass: &'a mut Pass<'p>,
+    app: App<'a>,
+    reading: &'a Reading,
+    memory: &'a mut Memory,
+    ledger: Ledger,
+    workload: Option<&'p Workload>,
+    /// The API server's answer, which is good for this look alone.
+    answer: Option<Answer>,
+    wants_look_up: bool,
+}
 
 impl Applications {
     /// Sees every change, so it must be quick. An application is woken by its own changes and its children's.
-    pub(super) fn observe(&mut self, _world: &World, _object: &Object, _agenda: &mut Agenda) {}
-
-    /// An application of either dialect, or a schedule.
-    pub(super) fn reconcile(&mut self, _pass: &mut Pass<'_>, _object: &Object) {}
-
-    /// The object is gone or being deleted.
-    pub(super) fn forget(&mut self, _uid: Uid) {}
-
-    pub(super) fn take_questions(&mut self) -> Vec<Question> {
-        Vec::new()
+    pub(super) fn observe(&mut self, world: &World, object: &Object, agenda: &mut Agenda) {
+        let Object::Pod(pod) = object else { return };
+        let Some((role, app)) = Role::of(pod).and_then(|role| Some((role, App::of_pod(world, pod)?))) else { return };
+        agenda.wake(app.kind(), app.uid());
+        if group::stands_alone(pod) {
+            agenda.wake(Kind::Pod, pod.uid());
+        }
+        if role == Role::Driver
+            && pod.status.stopping == Some(StopCause::Evicted)
+            && let Some(memory) = self.memories.get_mut(&app.uid())
+        {
+            memory.was_evicted |= blueprint::attempt_of(app, pod) == Some(&blueprint::recorded_attempt(app));
+        }
     }
 
-    pub(super) fn answer(&mut self, _question: &Question, _answer: Answer) {}
+    /// An application of either dialect, or a schedule.
+    pub(super) fn reconcile(&mut self, pass: &mut Pass<'_>, object: &Object) {
+        if let Object::ScheduledSparkApp(schedule) = object {
+            return schedule::reconcile(pass, schedule);
+        }
+        let Some(app) = App::of(object) else { return };
+        let memory = self.memories.entry(app.uid()).or_default();
+        if pass.now < memory.rests_until {
+            return pass.agenda.wake_at(app.kind(), app.uid(), memory.rests_until);
+        }
+        let known = memory.reading.take().filter(|reading| reading.is_of(app));
+        let reading = memory.reading.insert(known.unwrap_or_else(|| Arc::new(Reading::of(app)))).clone();
+        let (workload, answer) = (admission::workload_of(pass.world, app.uid()), memory.look_up.take_answer());
+        let ledger = Ledger::of(app, pass.now);
+        let mut sync = Sync { pass, app, reading: &reading, memory, ledger, workload, answer, wants_look_up: false };
+        sync.run();
+        let Sync { ledger, wants_look_up, .. } = sync;
+        pass.effects.extend(ledger.changes(app));
+        if wants_look_up {
+            self.questions_asked += 1;
+            memory.look_up = LookUp::Asked(self.questions_asked);
+            self.questions.push(clearance::question(app, self.questions_asked));
+        } else if matches!(app.stage(), Stage::Over(_)) && matches!(memory.look_up, LookUp::None) {
+            // The doubt must outlast the end, as a retry may follow while the cache is still behind.
+            memory.reading = None;
+            if !memory.doubts_admission {
+                self.forget(app.uid());
+            }
+        }
+    }
+
+    /// The object is gone or being deleted.
+    pub(super) fn forget(&mut self, uid: Uid) {
+        self.memories.remove(&uid);
+    }
+
+    pub(super) fn take_questions(&mut self) -> Vec<Question> {
+        std::mem::take(&mut self.questions)
+    }
+
+    pub(super) fn answer(&mut self, question: &Question, answer: Answer) {
+        if let Some(memory) = self.memories.get_mut(&question.about)
+            && matches!(memory.look_up, LookUp::Asked(serial) if serial == question.serial)
+        {
+            memory.look_up = LookUp::Answered(answer);
+        }
+    }
 
     /// Sees every refused effect. The owner is woken a second later.
-    pub(super) fn refused(&mut self, _world: &World, _effect: &Effect, _rebuff: &Rebuff, _now: Time) {}
+    pub(super) fn refused(&mut self, world: &World, effect: &Effect, rebuff: &Rebuff, now: Time) {
+        let Some(subject) = effect.subject(world) else { return };
+        let owner = |object: &Object| world.object(object.meta().owner_uid()?);
+        let mut lineage = std::iter::successors(Some(subject), |object| owner(object)).take(3);
+        let Some(app) = lineage.find_map(App::of) else { return };
+        let memory = self.memories.entry(app.uid()).or_default();
+        match (effect, subject.kind(), rebuff.cause) {
+            (Effect::Remove(_), Kind::Workload, _) => memory.doubts_admission = true,
+            (Effect::SetStatus(_, Status::Workload(status)), ..) => {
+                memory.doubts_admission |= status.admission.is_none() || status.conditions.holds(FINISHED);
+            }
+            (Effect::Create(_), Kind::Service | Kind::ConfigMap, Cause::NameTaken) => return,
+            (Effect::Create(_), Kind::Service | Kind::ConfigMap, Cause::Passing) => memory.owed.push(subject.clone()),
+            // Whose it is shows once the cache has it. A bare pod's group is not the application's concern.
+            (Effect::Create(_), _, Cause::NameTaken) => {}
+            (Effect::Create(_), Kind::PodGroup, _) if subject.meta().owner_uid() != Some(app.uid()) => return,
+            (Effect::Create(_), ..) => {
+                let message = format!("{} was not created: {}", subject.reference(), rebuff.message);
+                let is_first = memory.rebuff.is_none() || rebuff.cause == Cause::Rejected;
+                memory.rebuff = if is_first { Some(Rebuff { message, ..*rebuff }) } else { memory.rebuff.take() };
+            }
+            (Effect::Record(_) | Effect::Bind { .. }, ..) => return,
+            _ => {}
+        }
+        memory.rests_until = now + REST;
+    }
 }
 
-/// What a user's action does to an object of these kinds. None leaves it to the general rule.
-pub(super) fn act(_world: &World, _object: &Object, _verb: Verb<'_>, _now: Time) -> Option<Outcome> {
-    None
+impl<'p> Sync<'_, 'p> {
+    fn run(&mut self) {
+        if !self.workload.is_some_and(Workload::is_admitted) {
+            self.memory.doubts_admission = false;
+        }
+        let (stage, rebuff) = (self.app.stage(), self.memory.rebuff.take());
+        if stage != Stage::Running {
+            self.dismiss_executors();
+        }
+        let is_under_way = matches!(stage, Stage::Starting | Stage::Requested | Stage::Running);
+        match (stage, rebuff.filter(|_| is_under_way)) {
+            (Stage::Over(_), _) if self.app.is_cancelled() => self.linger(),
+            (Stage::Ending(ending), _) if self.app.is_cancelled() => self.wind_up(ending),
+            _ if self.app.is_cancelled() => self.ledger.cancel(),
+            (Stage::Requested | Stage::Running | Stage::Ending(_) | Stage::Over(_), _) if self.was_edited() => {
+                self.event(false, "SparkApplicationSpecUpdated", "its spec was changed, so it starts again");
+                self.ledger.invalidate();
+            }
+            (_, Some(Rebuff { cause: Cause::Rejected, message })) => self.fail_submission(message),
+            (_, rebuff) => {
+                if let Some(rebuff) = rebuff {
+                    self.retry_after(&rebuff.message);
+                }
+                match stage {
+                    Stage::Starting | Stage::Suspended => self.start(),
+                    Stage::Requested | Stage::Running => self.follow(),
+                    Stage::Withdrawing => self.withdraw(),
+                    Stage::Ending(ending) => self.wind_up(ending),
+                    Stage::Over(_) => self.linger(),
+                }
+            }
+        }
+    }
+
+    fn was_edited(&self) -> bool {
+        self.reading.differs_from_submitted(self.app)
+    }
+
+    fn drivers(&self) -> Vec<&'p Pod> {
+        self.app.drivers(self.pass.world).collect()
+    }
+
+    fn emit(&mut self, effects: impl IntoIterator<Item = Effect>) {
+        self.pass.effects.extend(effects);
+    }
+
+    /// Removes a pod that has ended, or was never bound, with what it owns.
+    fn remove(&mut self, pod: &Pod) {
+        let family = self.pass.world.family(pod.uid());
+        let staying = family.iter().rev().filter(|member| member.meta().deleting.is_none());
+        self.pass.effects.extend(staying.map(|member| Effect::Remove(member.uid())));
+    }
+
+    /// Whether that time has come. If not, it looks again then.
+    fn is_due(&mut self, time: Time) -> bool {
+        if time > self.pass.now {
+            self.pass.agenda.wake_at(self.app.kind(), self.app.uid(), time);
+        }
+        time <= self.pass.now
+    }
+
+    /// Shows what holds it up, and looks again shortly. The state stays as it is.
+    fn retry_after(&mut self, trouble: &str) {
+        if self.ledger.note(Some(trouble)) {
+            self.event(true, "Retrying", trouble);
+        }
+        self.is_due(self.pass.now + REST);
+    }
+
+    fn event(&mut self, warning: bool, reason: &'static str, message: impl Into<String>) {
+        let event = Event { warning, ..Event::normal(self.app.uid(), self.pass.now, reason, message) };
+        self.pass.effects.push(Effect::Record(event));
+    }
+
+    /// A name with the `@N` that marks the parts of an earlier run.
+    fn with_run(&self, name: impl std::fmt::Display) -> Name {
+        let meta = self.app.meta();
+        smol_str::format_smolstr!("{name}{}", &meta.name[meta.base_name().len()..])
+    }
 }

@@ -1,0 +1,146 @@
+//! Starts one unit of a flow: it makes the job, the application or the Run, or has an earlier one run again.
+
+use smol_str::format_smolstr;
+
+use super::{
+    Sync,
+    lower::{self, Obstacle},
+    record,
+};
+use crate::engine::{
+    Effect,
+    controllers::{agenda::Topic, databricks, job::Transition, spark},
+};
+use crate::model::{self, Kind, Reason, SparkApp, State, flow::StepStatus, spark::EARLIER_ATTEMPTS};
+
+impl Sync<'_, '_> {
+    pub(super) fn launch(&mut self, unit: usize) {
+        if self.adopt(unit) {
+            return;
+        }
+        let (world, progress) = (self.pass.world, &self.run.progress);
+        if let Some(app) = lower::application_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
+            return self.launch_application(unit, app);
+        }
+        if let Some(run) = lower::run_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
+            return self.launch_run(unit, run);
+        }
+        let (old, earlier) = (self.status_of(unit), self.job(unit));
+        if earlier.is_some_and(|job| job.meta.deleting.is_some() || job.outcome().is_none()) {
+            self.run.blocked.insert(unit);
+            return;
+        }
+        let mut job = match lower::job_of(world, self.flow, &progress.dag, unit, progress.inputs(unit)) {
+            Ok(job) => job,
+            Err(Obstacle::Invalid(message)) => return self.refuse(unit, message),
+            Err(Obstacle::MissingTemplate(name)) => {
+                let message = format_smolstr!("jobtemplate/{name} does not exist");
+                self.run.blocked.insert(unit);
+                return self
+                    .write(unit, StepStatus { reason: Some(Reason::MissingReference), message, ..record::reset(old) });
+            }
+        };
+        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
+        if let Some(earlier) = earlier {
+            // The spec is made afresh, so that a retry sees a mended template and new outputs.
+            (job.meta.uid, job.meta.created) = (earlier.uid(), earlier.meta.created);
+            self.pass.effects.push(Effect::Update(job.into()));
+            let mut next = Transition::new(world, earlier, self.pass.now, &mut self.pass.effects);
+            next.rerun();
+            next.commit();
+        } else if let Some(holder) = world.named(Kind::Job, &job.meta.namespace, &job.meta.name) {
+            return self.yield_name(unit, "job", holder);
+        } else {
+            (job.status.attempt, status.job) = (old.attempt + 1, None);
+            self.event(false, "Created", format!("create a job named {}!", job.meta.name));
+            self.pass.effects.push(Effect::Create(job.into()));
+            self.run.touched.insert(unit);
+        }
+        if self.run.source.probe(self.run.progress.dag.units[unit].step).is_some_and(|probe| !probe.is_supported()) {
+            let name = &self.run.progress.dag.units[unit].name;
+            let message = format!("step {name} waited for its targets to complete: network probes are not supported");
+            self.event(true, "ProbeUnsupported", message);
+        }
+        self.write(unit, status);
+    }
+
+    fn launch_run(&mut self, unit: usize, mut run: model::Run) {
+        let (world, old) = (self.pass.world, self.status_of(unit));
+        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
+        if let Some(earlier) = self.remote(unit) {
+            if earlier.meta.deleting.is_some() || !earlier.status.state.is_finished() {
+                self.run.blocked.insert(unit);
+                return;
+            }
+            let mut next = databricks::run::again(&earlier.status);
+            // A repair keeps the run's parameters, so new ones need a new run.
+            if run.spec != earlier.spec {
+                next = model::databricks::RunStatus { retries: next.retries, ..Default::default() };
+            }
+            (run.meta.uid, run.meta.created) = (earlier.uid(), earlier.meta.created);
+            self.pass.effects.push(Effect::Update(run.into()));
+            self.pass.effects.extend(databricks::run::write(earlier, next, self.pass.now));
+        } else if let Some(holder) = world.named(Kind::Run, &run.meta.namespace, &run.meta.name) {
+            return self.yield_name(unit, "run", holder);
+        } else {
+            (run.status.retries, status.job) = (old.attempt, None);
+            self.pass.effects.push(Effect::Create(run.into()));
+            self.run.touched.insert(unit);
+        }
+        self.write(unit, status);
+    }
+
+    fn launch_application(&mut self, unit: usize, mut app: SparkApp) {
+        let (world, old) = (self.pass.world, self.status_of(unit));
+        let mut status = StepStatus { state: State::Queued, launched: true, ..record::reset(old) };
+        if let Some(earlier) = self.work(unit) {
+            let Some(ended) = world
+                .get::<SparkApp>(earlier.uid())
+                .filter(|_| earlier.outcome().is_some() && earlier.meta().deleting.is_none())
+            else {
+                self.run.blocked.insert(unit);
+                return;
+            };
+            (app.meta.uid, app.meta.created, app.status) = (ended.uid(), ended.meta.created, ended.status.clone());
+            self.pass.effects.extend(spark::actions::rerun(app.into(), record::attempt_of(earlier), self.pass.now));
+        } else if let Some(holder) = world.named(Kind::SparkApp, &app.meta.namespace, &app.meta.name) {
+            return self.yield_name(unit, "application", holder);
+        } else {
+            if old.attempt > 0 {
+                app.meta.annotations.set(EARLIER_ATTEMPTS, old.attempt.to_string());
+            }
+            status.job = None;
+            self.pass.effects.push(Effect::Create(app.into()));
+            self.run.touched.insert(unit);
+        }
+        self.write(unit, status);
+    }
+
+    /// Waits for a holder that is on its way out, as the work of a deleted namesake is. Any other fails the unit.
+    fn yield_name(&mut self, unit: usize, what: &str, holder: &model::Object) {
+        let root = self.pass.world.root(holder);
+        if holder.meta().deleting.is_some() || root.meta().deleting.is_some() || root.meta().owner.is_some() {
+            self.run.blocked.insert(unit);
+            self.run.touched.insert(unit);
+            return self.pass.agenda.watch(self.flow.kind(), self.flow.uid(), Topic::Object(holder.uid()));
+        }
+        let (name, whose) = (&holder.meta().name, root.reference());
+        self.refuse(unit, format!("the name of its {what}, {name}, is taken by {whose}; rename one"));
+    }
+
+    /// On a cluster the work can be started and the record of that be lost. Such work is at a later attempt
+    /// than its record, and is followed instead of being started again.
+    fn adopt(&mut self, unit: usize) -> bool {
+        let old = self.status_of(unit);
+        let is_unrecorded = |work: &&model::Object| {
+            work.meta().deleting.is_none() && (old.job != Some(work.uid()) || record::attempt_of(work) > old.attempt)
+        };
+        let Some(work) = self.work(unit).filter(is_unrecorded).filter(|_| self.pass.duties.is_cluster()) else {
+            return false;
+        };
+        let status = StepStatus { state: State::Queued, launched: true, job: Some(work.uid()), ..record::reset(old) };
+        self.write(unit, status);
+        self.run.touched.insert(unit);
+        true
+    }
+}

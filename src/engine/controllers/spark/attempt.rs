@@ -1,0 +1,250 @@
+//! An attempt from its recorded driver on: it is followed, taken back or wound up.
+
+use smol_str::format_smolstr;
+
+use super::{
+    Sync, admission,
+    blueprint::{attempt_of, recorded_attempt},
+    ledger::Failure,
+};
+use crate::engine::{Effect, Site, controllers::REST};
+use crate::model::{
+    Name, Pod, Span, State, kueue,
+    pod::{PodPhase, StopCause},
+    spark::{
+        App, Ending, Stage,
+        apache::{self, Phase, Retain},
+        exit_message, has_exited, is_terminating,
+    },
+};
+
+/// The reason of a pod whose command could not be started.
+const START_ERROR: &str = "StartError";
+const DEFAULT_TIMEOUT: Span = Span::seconds(300);
+
+impl Sync<'_, '_> {
+    pub(super) fn follow(&mut self) {
+        let id = recorded_attempt(self.app);
+        let driver = self.drivers().into_iter().rfind(|driver| attempt_of(self.app, driver) == Some(&id));
+        match (driver, self.reason_to_withdraw()) {
+            (Some(driver), _) if has_exited(driver) && !is_terminating(driver) => self.take_result(driver),
+            (Some(driver), _) if driver.status.phase == PodPhase::Succeeded && driver.status.stopping.is_none() => {
+                self.take_result(driver);
+            }
+            (_, Some(why)) => self.take_back(why),
+            (Some(driver), None) if !is_terminating(driver) => self.watch(driver),
+            (Some(driver), None) => self.lose(driver.status.stopping),
+            (None, None) => match self.listed_drivers() {
+                Some(listed) if listed.iter().any(|driver| attempt_of(self.app, driver) == Some(&id)) => {
+                    self.is_due(self.pass.now + REST);
+                }
+                Some(_) => self.lose(None),
+                None => {}
+            },
+        }
+    }
+
+    fn reason_to_withdraw(&self) -> Option<Name> {
+        if self.app.is_interrupted() {
+            return Some(Name::default());
+        }
+        admission::queue_name(self.app.meta())?;
+        let Some(workload) = self.workload.filter(|workload| workload.meta.deleting.is_none()) else {
+            return Some(Name::new_static("its Workload was deleted"));
+        };
+        let evicted = workload.status.conditions.holding(kueue::EVICTED);
+        match workload.stage() {
+            kueue::Stage::Admitted => None,
+            kueue::Stage::Deactivated => Some(Name::default()),
+            _ => {
+                Some(evicted.map_or("it lost its admission".into(), |why| format_smolstr!("evicted: {}", why.message)))
+            }
+        }
+    }
+
+    /// Ends an attempt that will not count.
+    fn take_back(&mut self, why: Name) {
+        if !why.is_empty() {
+            self.event(true, "Evicted", why.as_str());
+        }
+        self.ledger.take_back(why);
+        // The status goes first. If only the pod went, the next look would take it for a failure.
+        let status = self.ledger.flush(self.app);
+        self.emit(status);
+        self.stop_drivers();
+    }
+
+    /// The driver was stopped from outside.
+    fn lose(&mut self, cause: Option<StopCause>) {
+        let was_evicted = self.memory.was_evicted || cause == Some(StopCause::Evicted);
+        match self.app {
+            App::Kubeflow(_) if was_evicted => self.take_back("its driver was evicted".into()),
+            App::Apache(_) if was_evicted => self.fail(Failure::Evicted, "its driver was evicted".into()),
+            _ => self.fail(Failure::Driver, "its driver pod was stopped or deleted".into()),
+        }
+    }
+
+    fn take_result(&mut self, driver: &Pod) {
+        let status = &driver.status;
+        if status.started.is_some() && status.reason != START_ERROR {
+            self.ledger.driver_runs(driver);
+        }
+        match (status.exit_code, status.reason.as_str()) {
+            (_, START_ERROR) => self.fail_submission(status.message.to_string()),
+            (Some(0), _) => self.succeed(),
+            _ if status.phase == PodPhase::Succeeded => self.succeed(),
+            (_, "Evicted") => self.fail(Failure::Evicted, exit_message(driver)),
+            _ => self.fail(Failure::Driver, exit_message(driver)),
+        }
+    }
+
+    fn succeed(&mut self) {
+        self.ledger.succeed();
+        self.event(false, "SparkDriverCompleted", "its driver succeeded");
+    }
+
+    fn fail(&mut self, failure: Failure, message: Name) {
+        self.event(true, "SparkDriverFailed", message.as_str());
+        self.ledger.fail(failure, message);
+    }
+
+    /// A live driver.
+    fn watch(&mut self, driver: &Pod) {
+        self.declare_group_again();
+        if driver.status.phase == PodPhase::Pending {
+            self.furnish(driver);
+        }
+        let owed = std::mem::take(&mut self.memory.owed);
+        self.emit(owed.into_iter().filter(|part| part.meta().owner_uid() == Some(driver.uid())).map(Effect::Create));
+        if driver.status.phase == PodPhase::Pending {
+            return self.time_out(Phase::DriverRequested);
+        }
+        self.ledger.driver_runs(driver);
+        self.tend_executors(driver);
+        let executors: Vec<&Pod> = self.pass.world.owned(driver.uid()).collect();
+        let sizes = self.reading.blueprint(self.app).as_ref().ok().map(|blueprint| &blueprint.sizes);
+        let running = match self.pass.duties.site {
+            Site::Machine => u32::MAX,
+            _ => executors.iter().filter(|pod| pod.status.phase == PodPhase::Running).count() as u32,
+        };
+        self.ledger.count_executors(self.app, &executors, running, sizes.is_some_and(|sizes| sizes.is_dynamic));
+        if self.ledger.awaits_executors() {
+            self.time_out(Phase::DriverReady);
+        }
+        if running >= sizes.map_or(0, |sizes| sizes.executors) {
+            self.emit(self.workload.and_then(|workload| admission::pods_ready(workload, self.pass.now)));
+        }
+    }
+
+    /// Applies Apache's limit on the wait that began with this phase. Outside a cluster the wait for room
+    /// is a wait in a queue, so there is no limit unless the spec sets one.
+    fn time_out(&mut self, since: Phase) {
+        let App::Apache(app) = self.app else { return };
+        let config = &app.spec.application_tolerations.application_timeout_config;
+        let (setting, failure, late) = match since {
+            Phase::DriverRequested => (config.driver_start_timeout_millis, Failure::DriverLate, "its driver"),
+            _ => (config.executor_start_timeout_millis, Failure::ExecutorsLate, "its executors"),
+        };
+        let limit = match setting {
+            Some(_) => apache::millis(setting).filter(|&limit| limit > Span::ZERO),
+            None => self.pass.duties.is_cluster().then_some(DEFAULT_TIMEOUT),
+        };
+        if let Some((limit, since)) = limit.zip(app.status.entered(since))
+            && self.is_due(since + limit)
+        {
+            self.fail(failure, format_smolstr!("{late} did not start within {limit}"));
+        }
+    }
+
+    /// Kubeflow's `SUSPENDING` and `INVALIDATING`.
+    pub(super) fn withdraw(&mut self) {
+        if !self.is_clear(None) {
+            return;
+        }
+        self.drop_group();
+        if self.app.is_suspended() {
+            self.drop_workload();
+        } else if let Some(workload) = self.workload.filter(|workload| workload.stage() != kueue::Stage::Admitted) {
+            self.emit(admission::release(workload, self.pass.now));
+        }
+        match self.app.is_suspended() {
+            _ if !self.pass.duties.is_cluster() && self.has_process() => {}
+            true => self.ledger.hold(),
+            false => self.ledger.requeue(),
+        }
+    }
+
+    /// Gives back what an attempt held, then starts the next or ends the application.
+    pub(super) fn wind_up(&mut self, ending: Ending) {
+        if !self.is_clear(None) {
+            return;
+        }
+        self.drop_group();
+        let is_cancelled = self.app.is_cancelled();
+        let goes_on = match self.app {
+            App::Kubeflow(_) => self.app.next_attempt().is_some(),
+            App::Apache(app) => app.spec.application_tolerations.restart_config.successor(&app.status).is_some(),
+        };
+        if goes_on && !is_cancelled {
+            self.drop_workload();
+            if matches!(self.app, App::Kubeflow(_)) && self.app.is_suspended() {
+                self.ledger.hold();
+            } else if self.app.next_attempt().is_none_or(|time| self.is_due(time)) {
+                self.ledger.restart(self.app);
+            }
+            return;
+        }
+        let outcome = match ending {
+            Ending::Succeeded => State::Succeeded,
+            Ending::Failed if is_cancelled => State::Cancelled,
+            Ending::Failed => State::Failed,
+        };
+        let (message, now) = (self.app.message(), self.pass.now);
+        self.emit(self.workload.and_then(|workload| admission::finish(workload, outcome, message, now)));
+        if self.has_process() && (is_cancelled || !self.pass.duties.is_cluster()) {
+            return;
+        }
+        let retains = self.retains(ending);
+        if !retains {
+            self.delete_drivers();
+        }
+        self.ledger.conclude(ending, retains, is_cancelled);
+    }
+
+    /// A finished application: its driver is kept for a time, and so is the application.
+    pub(super) fn linger(&mut self) {
+        self.stop_drivers();
+        let Some(finished) = self.app.finished() else { return };
+        if let (App::Apache(app), Stage::Over(ending)) = (self.app, self.app.stage())
+            && app.status.phase() == Phase::TerminatedWithoutReleaseResources
+            && let Some(kept_for) = apache::millis(app.spec.application_tolerations.resource_retain_duration_millis)
+            && self.is_due(finished + kept_for)
+        {
+            self.delete_drivers();
+            self.ledger.conclude(ending, false, false);
+        }
+        if self.app.time_to_live().is_some_and(|span| self.is_due(finished + span)) {
+            self.emit([Effect::Terminate(self.app.uid())]);
+        }
+    }
+
+    fn has_process(&self) -> bool {
+        self.drivers().into_iter().any(|driver| driver.is_alive() && !has_exited(driver))
+    }
+
+    fn retains(&self, ending: Ending) -> bool {
+        let App::Apache(app) = self.app else { return true };
+        match app.spec.application_tolerations.resource_retain_policy {
+            None | Some(Retain::Never) => false,
+            Some(Retain::OnFailure) => ending == Ending::Failed,
+            Some(Retain::Always) => true,
+        }
+    }
+
+    /// Elsewhere a finished pod holds nothing, and is the way to its log.
+    fn delete_drivers(&mut self) {
+        if self.pass.duties.is_cluster() {
+            self.drivers().into_iter().for_each(|driver| self.remove(driver));
+        }
+    }
+}
