@@ -1,7 +1,11 @@
 //! The command line's contract with scripts: flags, output and exit codes, through the real binary.
 
 mod actions;
+mod built_in;
+mod console_twins;
 mod docs;
+mod doctor;
+mod history;
 mod logs;
 mod reading;
 mod schema;

@@ -104,3 +104,42 @@ fn neither_a_secret_nor_the_submitters_environment_is_ever_shown() {
         assert!(!shown.is_empty() && !shown.contains("hunter2") && !shown.contains("aHVudGVyMg"), "{line}:\n{shown}");
     }
 }
+
+#[test]
+fn the_value_of_a_secret_shows_in_no_output_and_no_error() {
+    let sandbox = Sandbox::with_cpus(1);
+    // `aHVudGVyMg==` is `hunter2`.
+    let secret = |rest: &str| format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\n{rest}\n");
+    let applied = r#"  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"data":{"a":"aHVudGVyMg=="}}'}"#;
+    sandbox.submit(&secret(&format!("{applied}\nimmutable: true\ndata: {{a: aHVudGVyMg==}}\nstringData: {{b: hunter2}}")));
+    let mut user = job("user", 1, "false");
+    user["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "s"}}]);
+    submit(&sandbox, &[user]);
+    sandbox.wait_for_state("user", "Failed");
+    let is_clean = |outcome: &Outcome| !["hunter2", "aHVudGVy"].iter().any(|value| format!("{outcome:?}").contains(value));
+    for line in ["get secrets", "get secret s", "get pods", "get events", "status user", "status secret/s", "why user", "problems", "history", "delete secret/s --dry-run"] {
+        for format in ["text", "json", "yaml"] {
+            let outcome = sandbox.run(&words(&format!("{line} -o {format}")));
+            assert!(is_clean(&outcome), "{line}: {outcome:?}");
+        }
+    }
+    let faulty = [
+        "data: {a: hunter2!}",
+        "data: hunter2",
+        "stringData: [hunter2]",
+        "stringData: {a: [hunter2]}",
+        "stringData: {a: hunter2, a: hunter2}",
+        "stringData: {a:hunter2}",
+        "stringDta: {a: hunter2}",
+        "stringData:\n  a: \"hunter2",
+        "stringData:\n  a: *hunter2",
+        "stringData:\n\ta: hunter2",
+        "stringData: {a: hunter2, changed: it}",
+    ];
+    for text in faulty {
+        for line in ["submit -f -", "validate -f - -o json"] {
+            let outcome = sandbox.run_with_input(&words(line), &secret(text));
+            assert!(is_clean(&outcome) && (outcome.code != Some(0) || line.starts_with("validate")), "{text}: {outcome:?}");
+        }
+    }
+}

@@ -16,6 +16,8 @@ fn bad_usage_exits_with_2_and_writes_nothing() {
         ("-f in.yaml", "batchdeck status"),
         ("", "batchdeck status"),
         ("--demo status", "console"),
+        ("--engine status", "console"),
+        ("install -n Bad_Name", "no namespace"),
         ("run", "COMMAND"),
         ("run --cpu lots -- true", "--cpu"),
         ("run --cpu -1 -- true", "--cpu"),
@@ -81,6 +83,8 @@ fn every_source_of_read_only_refuses_every_write_and_none_turns_it_off() {
             "resume a",
             "delete a",
             "set a queue=q",
+            "cancel a --now",
+            "suspend a --freeze",
             "engine",
         ];
         for line in writes {
@@ -129,6 +133,19 @@ fn a_reader_that_has_left_is_no_failure_but_hides_none() {
         ("status -o json", 0),
         ("get pods -o yaml", 0),
         ("why loud", 0),
+        ("problems -o json", 0),
+        ("what-if cancel quiet", 0),
+        ("history", 0),
+        ("cancel quiet --dry-run", 0),
+        ("wait loud -o json", 0),
+        ("example tour", 0),
+        ("schema", 0),
+        ("service", 0),
+        ("install", 0),
+        ("man", 0),
+        ("completions zsh", 0),
+        ("--help", 0),
+        ("doctor --state-dir /dev/null/state", 1),
         ("run --wait -- false", 1),
     ];
     for (line, code) in cases {

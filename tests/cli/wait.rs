@@ -76,3 +76,50 @@ fn a_group_of_bare_pods_is_one_workload_and_can_run_again() {
     assert_eq!(listed(&sandbox), ["podgroup/g", "podgroup/g@1"]);
     assert_eq!(sandbox.ok(&words("logs g@1")).lines().count(), 2);
 }
+
+fn two_steps(sandbox: &Sandbox) {
+    let steps = json!([{"name": "quick", "run": "true"}, {"name": "slow", "after": ["quick"], "run": gate("slow")}]);
+    manifest(sandbox, &[flow("f", steps)]);
+}
+
+#[test]
+fn a_pipe_gets_a_plain_line_for_each_change() {
+    let sandbox = Sandbox::with_cpus(1);
+    two_steps(&sandbox);
+    let progress = std::fs::File::create(sandbox.work().join("progress")).unwrap();
+    let waiting = sandbox.command(&words("submit -f in.yaml --wait")).stdout(std::process::Stdio::piped()).stderr(progress).spawn();
+    support::wait_until("progress", || sandbox.read("progress").contains("flow/f Running: 1 of 2, slow running\n"));
+    sandbox.write("slow.go", "");
+    assert_eq!(waiting.unwrap().wait_with_output().unwrap().stdout, b"flow/f\n");
+    let progress = sandbox.read("progress");
+    assert!(progress.ends_with("flow/f Succeeded\n") && !progress.contains(['\x1b', '\r']), "{progress:?}");
+}
+
+#[test]
+fn a_terminal_gets_live_lines_that_give_way_to_the_result() {
+    use std::io::Read;
+    let sandbox = Sandbox::with_cpus(1);
+    two_steps(&sandbox);
+    let terminal = portable_pty::native_pty_system().openpty(portable_pty::PtySize::default()).unwrap();
+    let mut command = portable_pty::CommandBuilder::new(support::BINARY);
+    command.env_clear();
+    sandbox.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+    command.env("TERM", "xterm");
+    command.cwd(sandbox.work());
+    command.args(words("submit -f in.yaml --wait"));
+    let mut child = terminal.slave.spawn_command(command).unwrap();
+    drop(terminal.slave);
+    let screen = std::sync::Arc::new(std::sync::Mutex::new(vt100::Parser::new(24, 80, 0)));
+    let (mut output, drawn) = (terminal.master.try_clone_reader().unwrap(), screen.clone());
+    std::thread::spawn(move || {
+        let mut bytes = [0; 4096];
+        while let Ok(length @ 1..) = output.read(&mut bytes) {
+            drawn.lock().unwrap().process(&bytes[..length]);
+        }
+    });
+    let shown = || screen.lock().unwrap().screen().contents();
+    support::wait_until("the live line", || shown().contains("[########--------] 1/2  slow running"));
+    sandbox.write("slow.go", "");
+    assert!(child.wait().unwrap().success());
+    support::wait_until("only the result to be left", || words(&shown()) == ["flow/f", "flow/f", "Succeeded"]);
+}

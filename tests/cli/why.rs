@@ -110,3 +110,31 @@ fn a_flow_and_its_steps_are_explained_while_they_wait_and_once_they_have_failed(
     assert_eq!(remedies(&why(&sandbox, "f")), ["retry flow/f"]);
     assert_eq!(why(&sandbox, "holder")["reason"], Value::Null);
 }
+
+#[test]
+fn the_checks_come_in_order_and_the_one_that_blocks_is_marked() {
+    let sandbox = Sandbox::new();
+    let node = |name: &str, gpus: u32| {
+        let allocatable = json!({"cpu": "8", "nvidia.com/gpu": gpus.to_string()});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": {"allocatable": allocatable}})
+    };
+    submit(&sandbox, &[node("g1", 4), node("g2", 4), node("c1", 0)]);
+    run(&sandbox, "--name first --wait", "true");
+    run(&sandbox, "--name holder --gpu 1 --timeout 1h", LONG);
+    let busy = sandbox.wait_for_state("holder", "Running")["nodes"][0].as_str().unwrap().to_owned();
+    run(&sandbox, "--name gang --replicas 2 --gpu 4 --after first", "true");
+    run(&sandbox, "--name last --after gang", "true");
+    let checks = |answer: &Value| -> Value {
+        let gates = answer["details"].as_array().unwrap().iter().filter(|line| line["check"].is_string());
+        gates.map(|line| json!([line["label"], line["check"]])).collect()
+    };
+    let answer = why(&sandbox, "gang");
+    assert_eq!(checks(&answer), json!([["After", "passes"], ["Quota", "passes"], ["Order", "passes"], ["Nodes", "blocks"]]));
+    assert!(answer["basis"] == "computed" && answer["by"].is_string(), "{answer}");
+    let said = exits(&sandbox, "why gang", 0, &format!("fits; {busy} has 3 of 4 GPU free")).stdout;
+    assert!(said.contains("1 node has no GPU") && said.contains("limit in "), "{said}");
+    assert_eq!(checks(&why(&sandbox, "last")), json!([["After", "blocks"]]));
+    sandbox.ok(&words("suspend holder"));
+    sandbox.wait_for_state("holder", "Suspended");
+    assert_eq!(checks(&why(&sandbox, "holder")), json!([["Hold", "blocks"]]));
+}
