@@ -17,7 +17,13 @@ fn filter_problems_and_what_if_read_the_same_work() {
     support::wait_until("a verdict", || sandbox.status("huge")["reason"] == "NeverFits");
 
     let kept = |filter: &str| -> Value {
-        sandbox.json(&["status", "--filter", filter]).as_array().unwrap().iter().map(|row| row["name"].clone()).collect()
+        sandbox
+            .json(&["status", "--filter", filter])
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row["name"].clone())
+            .collect()
     };
     assert_eq!(kept("state:queued owner:me cpu<4"), json!(["next"]));
     assert_eq!(kept("!state:queued,running"), json!(["broken"]));
@@ -25,7 +31,10 @@ fn filter_problems_and_what_if_read_the_same_work() {
     exits(&sandbox, "status --filter state:asleep", 2, "asleep");
 
     let problems = sandbox.json(&["problems"]);
-    assert_eq!([&problems[0]["ref"], &problems[1]["ref"], &problems[0]["output"][0]], ["vcjob/broken", "vcjob/huge", "no such table"]);
+    assert_eq!(
+        [&problems[0]["ref"], &problems[1]["ref"], &problems[0]["output"][0]],
+        ["vcjob/broken", "vcjob/huge", "no such table"]
+    );
     exits(&sandbox, "problems", 0, "-> batchdeck retry vcjob/broken");
     assert_eq!(sandbox.json(&words("problems -n other")), json!([]));
 
@@ -52,7 +61,10 @@ fn retry_runs_chosen_steps_with_other_resources() {
     assert_eq!(ran("--step a,c --only"), "ac");
     assert_eq!(ran("--step c --request memory=2Gi --request d:cpu=3"), "cd");
     let requests = |step: &str| sandbox.status(&format!("f-{step}"))["requests"].clone();
-    assert_eq!(["b", "c", "d"].map(requests), [json!({"cpu": "1"}), json!({"cpu": "1", "memory": "2Gi"}), json!({"cpu": "3"})]);
+    assert_eq!(
+        ["b", "c", "d"].map(requests),
+        [json!({"cpu": "1"}), json!({"cpu": "1", "memory": "2Gi"}), json!({"cpu": "3"})]
+    );
     exits(&sandbox, "retry f --step d --request a:cpu=2", 2, "step a does not run again");
     exits(&sandbox, "retry f --step d --request gpu=0.5", 2, "gpu");
     exits(&sandbox, "retry f --only", 2, "--step");
@@ -64,7 +76,8 @@ fn retry_resizes_a_job_and_a_step_of_a_jobflow_but_not_its_template() {
     let sandbox = Sandbox::with_cpus(4);
     let group = "flow.volcano.sh/v1alpha1";
     let template = json!({"apiVersion": group, "kind": "JobTemplate", "metadata": {"name": "t"}, "spec": job("t", 1, "false")["spec"]});
-    let flow = json!({"apiVersion": group, "kind": "JobFlow", "metadata": {"name": "f"}, "spec": {"flows": [{"name": "t"}]}});
+    let flow =
+        json!({"apiVersion": group, "kind": "JobFlow", "metadata": {"name": "f"}, "spec": {"flows": [{"name": "t"}]}});
     submit(&sandbox, &[template, flow, job("j", 2, "false")]);
     exits(&sandbox, "wait --all", 1, "");
     sandbox.ok(&words("retry j f --request cpu=2"));

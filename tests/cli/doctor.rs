@@ -24,7 +24,8 @@ fn bare() -> Sandbox {
 
 /// The first answer for each check.
 fn doctor(sandbox: &Sandbox, flags: &str, code: i32) -> Value {
-    let found: Vec<Value> = serde_json::from_str(&exits(sandbox, &format!("doctor -o json {flags}"), code, "").stdout).unwrap();
+    let found: Vec<Value> =
+        serde_json::from_str(&exits(sandbox, &format!("doctor -o json {flags}"), code, "").stdout).unwrap();
     assert!(found.iter().all(|one| (one["status"] == "ok") != one["remedy"].is_string()), "{found:?}");
     found.into_iter().rev().map(|one| (one["check"].as_str().unwrap().to_owned(), one)).collect()
 }
@@ -45,11 +46,16 @@ fn what_is_absent_is_no_failure_and_nothing_is_written() {
 fn each_tool_is_asked_and_each_fault_has_its_remedy() {
     let mut sandbox = bare();
     sandbox.set_env("BATCHDECK_CONTAINER_RUNTIME", program(&sandbox, "podman", "echo 5.4.1"));
-    sandbox.set_env("BATCHDECK_NVIDIA_SMI", program(&sandbox, "smi", "echo '0, GPU-a, 0, 8000'; echo '1, GPU-b, 7000, 8000'"));
+    sandbox.set_env(
+        "BATCHDECK_NVIDIA_SMI",
+        program(&sandbox, "smi", "echo '0, GPU-a, 0, 8000'; echo '1, GPU-b, 7000, 8000'"),
+    );
     program(&sandbox, "spark-submit", "");
     let java = program(&sandbox, "java", "");
     let found = doctor(&sandbox, "", 0);
-    for (check, says) in [("containers", "5.4.1"), ("gpus", "2 GPUs: 0, 1; memory is in use on 1"), ("spark", "bin/java")] {
+    for (check, says) in
+        [("containers", "5.4.1"), ("gpus", "2 GPUs: 0, 1; memory is in use on 1"), ("spark", "bin/java")]
+    {
         assert!(found[check]["message"].as_str().unwrap().contains(says), "{found}");
     }
 

@@ -110,14 +110,28 @@ fn the_value_of_a_secret_shows_in_no_output_and_no_error() {
     let sandbox = Sandbox::with_cpus(1);
     // `aHVudGVyMg==` is `hunter2`.
     let secret = |rest: &str| format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\n{rest}\n");
-    let applied = r#"  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"data":{"a":"aHVudGVyMg=="}}'}"#;
-    sandbox.submit(&secret(&format!("{applied}\nimmutable: true\ndata: {{a: aHVudGVyMg==}}\nstringData: {{b: hunter2}}")));
+    let applied =
+        r#"  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"data":{"a":"aHVudGVyMg=="}}'}"#;
+    sandbox
+        .submit(&secret(&format!("{applied}\nimmutable: true\ndata: {{a: aHVudGVyMg==}}\nstringData: {{b: hunter2}}")));
     let mut user = job("user", 1, "false");
     user["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "s"}}]);
     submit(&sandbox, &[user]);
     sandbox.wait_for_state("user", "Failed");
-    let is_clean = |outcome: &Outcome| !["hunter2", "aHVudGVy"].iter().any(|value| format!("{outcome:?}").contains(value));
-    for line in ["get secrets", "get secret s", "get pods", "get events", "status user", "status secret/s", "why user", "problems", "history", "delete secret/s --dry-run"] {
+    let is_clean =
+        |outcome: &Outcome| !["hunter2", "aHVudGVy"].iter().any(|value| format!("{outcome:?}").contains(value));
+    for line in [
+        "get secrets",
+        "get secret s",
+        "get pods",
+        "get events",
+        "status user",
+        "status secret/s",
+        "why user",
+        "problems",
+        "history",
+        "delete secret/s --dry-run",
+    ] {
         for format in ["text", "json", "yaml"] {
             let outcome = sandbox.run(&words(&format!("{line} -o {format}")));
             assert!(is_clean(&outcome), "{line}: {outcome:?}");
@@ -139,7 +153,10 @@ fn the_value_of_a_secret_shows_in_no_output_and_no_error() {
     for text in faulty {
         for line in ["submit -f -", "validate -f - -o json"] {
             let outcome = sandbox.run_with_input(&words(line), &secret(text));
-            assert!(is_clean(&outcome) && (outcome.code != Some(0) || line.starts_with("validate")), "{text}: {outcome:?}");
+            assert!(
+                is_clean(&outcome) && (outcome.code != Some(0) || line.starts_with("validate")),
+                "{text}: {outcome:?}"
+            );
         }
     }
 }

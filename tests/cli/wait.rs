@@ -87,7 +87,11 @@ fn a_pipe_gets_a_plain_line_for_each_change() {
     let sandbox = Sandbox::with_cpus(1);
     two_steps(&sandbox);
     let progress = std::fs::File::create(sandbox.work().join("progress")).unwrap();
-    let waiting = sandbox.command(&words("submit -f in.yaml --wait")).stdout(std::process::Stdio::piped()).stderr(progress).spawn();
+    let waiting = sandbox
+        .command(&words("submit -f in.yaml --wait"))
+        .stdout(std::process::Stdio::piped())
+        .stderr(progress)
+        .spawn();
     support::wait_until("progress", || sandbox.read("progress").contains("flow/f Running: 1 of 2, slow running\n"));
     sandbox.write("slow.go", "");
     assert_eq!(waiting.unwrap().wait_with_output().unwrap().stdout, b"flow/f\n");

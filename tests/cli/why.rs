@@ -129,7 +129,10 @@ fn the_checks_come_in_order_and_the_one_that_blocks_is_marked() {
         gates.map(|line| json!([line["label"], line["check"]])).collect()
     };
     let answer = why(&sandbox, "gang");
-    assert_eq!(checks(&answer), json!([["After", "passes"], ["Quota", "passes"], ["Order", "passes"], ["Nodes", "blocks"]]));
+    assert_eq!(
+        checks(&answer),
+        json!([["After", "passes"], ["Quota", "passes"], ["Order", "passes"], ["Nodes", "blocks"]])
+    );
     assert!(answer["basis"] == "computed" && answer["by"].is_string(), "{answer}");
     let said = exits(&sandbox, "why gang", 0, &format!("fits; {busy} has 3 of 4 GPU free")).stdout;
     assert!(said.contains("1 node has no GPU") && said.contains("limit in "), "{said}");
