@@ -225,7 +225,7 @@ impl Exam {
         let set_up =
             "set DATABRICKS_HOST and DATABRICKS_TOKEN, or write a profile in ~/.databrickscfg and pass --profile";
         match here.databricks.name() {
-            Err(error) if error.fault == Fault::NotConfigured => {
+            Err(error) if error.fault == Fault::NotConfigured && here.opening.profile.is_none() => {
                 self.add(Health::Absent, "no workspace is set up", set_up)
             }
             Err(error) => self.add(Health::Failed, error.to_string(), set_up),

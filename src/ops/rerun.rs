@@ -11,7 +11,7 @@ use crate::engine::controllers::actions::{self, Retry};
 use crate::model::flow::{JobFlowStep, STEP, patched};
 use crate::model::job::JobSpec;
 use crate::model::resources::{CPU, GPU, MEMORY};
-use crate::model::{JobTemplate, Name, Object, Resource, Resources, State, Time, World, dag::Dag, k8s};
+use crate::model::{JobTemplate, Name, Object, Resource, Resources, State, Time, World, dag::Dag, k8s, manifest};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rerun {
@@ -51,6 +51,13 @@ impl Rerun {
             _ => actions::retry_steps(world, object, &steps, self.downstream, now)?,
         };
         let resized = self.resized(world, object, &steps, &retry.reruns)?;
+        if let Err(mut found) = manifest::admit(resized.clone(), &manifest::Options::default()) {
+            // The rest of it was accepted once, and an earlier run has a name that no manifest may.
+            found.0.retain(|fault| fault.is_error() && fault.field.contains("resources"));
+            if found.has_errors() {
+                return Err(found.into());
+            }
+        }
         // First, so that no attempt can start with the old ones.
         retry.effects.splice(..0, (resized != *object).then_some(Effect::Update(resized)));
         Ok(retry)

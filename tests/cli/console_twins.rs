@@ -89,7 +89,7 @@ fn retry_resizes_a_job_and_a_step_of_a_jobflow_but_not_its_template() {
 #[test]
 fn a_frozen_job_keeps_its_room_and_a_kill_skips_the_grace_period() {
     let sandbox = Sandbox::with_cpus(1);
-    let mut stubborn = job("a", 1, "trap '' TERM; echo $$ > pid; while :; do sleep 0.05; done");
+    let mut stubborn = job("a", 1, "trap '' TERM; echo $$$$ > pid; while :; do sleep 0.05; done");
     stubborn["spec"]["tasks"][0]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(3600);
     submit(&sandbox, &[stubborn]);
     let pid = sandbox.wait_for_file("pid");

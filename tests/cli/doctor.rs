@@ -62,8 +62,7 @@ fn each_tool_is_asked_and_each_fault_has_its_remedy() {
     program(&sandbox, "podman", "exit 125");
     fs::remove_file(java).unwrap();
     fs::write(sandbox.config().join("config.toml"), "raed_only = true").unwrap();
-    sandbox.set_env("DATABRICKS_CONFIG_PROFILE", "nobody");
-    let found = doctor(&sandbox, "--context nowhere --state-dir bin/podman/state", 1);
+    let found = doctor(&sandbox, "--profile nobody --context nowhere --state-dir bin/podman/state", 1);
     for check in ["settings", "state", "containers", "spark", "cluster", "databricks"] {
         assert_eq!(found[check]["status"], "failed", "{found}");
     }

@@ -45,7 +45,7 @@ fn fullest(root: &Value, schema: &Value) -> Value {
         return fullest(root, root.pointer(&path[1..]).unwrap());
     }
     let kind = schema["type"].as_str().or(schema["type"][0].as_str());
-    match (schema["enum"].get(0).or(schema["examples"].get(0)), kind) {
+    match (schema["enum"].as_array().and_then(|all| all.last()).or(schema["examples"].get(0)), kind) {
         (Some(given), _) => given.clone(),
         (_, Some("object")) => {
             let properties = schema["properties"].as_object().into_iter().flatten();
@@ -87,8 +87,7 @@ fn the_schema_has_the_fields_values_and_types_of_the_model() {
 
     let written = fullest(&schema, &schema["definitions"]["spec"]);
     let read = json!(serde_json::from_value::<FlowSpec>(written.clone()).unwrap());
-    // `success` is the default, which is not written back.
-    for path in paths(&written, "").iter().filter(|path| !path.ends_with("/when")) {
-        assert!(read.pointer(path).is_some(), "the model drops {path}");
+    for path in paths(&written, "") {
+        assert!(read.pointer(&path).is_some(), "the model drops {path}");
     }
 }

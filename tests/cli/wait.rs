@@ -113,7 +113,11 @@ fn a_terminal_gets_live_lines_that_give_way_to_the_result() {
     command.args(words("submit -f in.yaml --wait"));
     let mut child = terminal.slave.spawn_command(command).unwrap();
     drop(terminal.slave);
-    let screen = std::sync::Arc::new(std::sync::Mutex::new(vt100::Parser::new(24, 80, 0)));
+    let screen = std::sync::Arc::new(std::sync::Mutex::new(vt100::Parser::new(
+        24.try_into().unwrap(),
+        80.try_into().unwrap(),
+        0,
+    )));
     let (mut output, drawn) = (terminal.master.try_clone_reader().unwrap(), screen.clone());
     std::thread::spawn(move || {
         let mut bytes = [0; 4096];

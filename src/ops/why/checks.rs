@@ -19,16 +19,19 @@ fn check(blocks: bool) -> Check {
 pub(super) fn eligibility(world: &World, target: &Target, why: &mut Why) {
     let graph = target.step.as_ref().and_then(|_| report::graph(world, target.uid));
     let mut before: Vec<(String, State)> = Vec::new();
+    let mut unread = 0;
     if let (Some(graph), Some(name)) = (&graph, &target.step) {
         let own = graph.steps.iter().find(|step| step.name == *name || step.group == *name);
         let earlier = own.into_iter().flat_map(|step| step.after.iter().map(|at| &graph.steps[*at]));
         before.extend(earlier.map(|step| (step.name.to_string(), step.standing.state)));
     } else if let Some(object) = world.object(target.uid) {
         let earlier = uids_in(object.meta(), AFTER).filter_map(|uid| world.object(uid));
+        unread = uids_in(object.meta(), AFTER).filter(|uid| world.object(*uid).is_none()).count();
         before.extend(earlier.map(|other| (other.reference(), report::standing(world, other).state)));
     }
     before.sort_by_key(|(_, state)| state.is_finished());
-    let before = Vec::from_iter(before.iter().map(|(name, state)| format!("{name} ({state})")));
+    let mut before = Vec::from_iter(before.iter().map(|(name, state)| format!("{name} ({state})")));
+    before.extend((unread > 0).then(|| text::count(unread, "finished workload")));
     if !before.is_empty() {
         why.gate("After", check(why.reason == Some(Reason::Dependency)), text::some_of(&before, 4));
     }
