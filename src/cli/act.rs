@@ -194,12 +194,12 @@ fn plan_all(
     let around = if is_shown { Scope::unfinished() } else { Scope::configuration() };
     let world = ops.read(around, references.iter().flatten())?;
     let plan = |target| match is_shown {
-        true => ops.with_snapshot(&world, |at| ops::plan(at, action, target)),
+        true => ops.with_snapshot(&world, |at| ops.plan(at, action, target)),
         false => ops::plan_unseen(&world, action, target),
     };
     let mut plans: Vec<Plan> = Vec::new();
     for reference in references {
-        let target = reference.and_then(|reference| reference.resolve(&world, ops.namespaces()));
+        let target = reference.and_then(|reference| ops.resolve(&world, &reference));
         match target.and_then(plan) {
             Ok(plan)
                 if plans.iter().any(|other| (other.target, &other.reference) == (plan.target, &plan.reference)) => {}

@@ -109,7 +109,7 @@ fn names(globals: &Globals, kinds: &[Kind]) -> Result<Vec<CompletionCandidate>> 
 /// Names until a kind is begun; then references, and a flow's steps once its name is whole.
 fn references(globals: &Globals, typed: &str) -> Result<Vec<CompletionCandidate>> {
     let ops = globals.open()?;
-    let world = ops.place().read(&Scope::unfinished().recent(RECENT))?;
+    let world = ops.read_in(&Scope::unfinished().recent(RECENT), ops.namespaces(), &[])?;
     let mut rows = report::rows(&world);
     rows.retain(|row| world.object(row.uid).is_some_and(|object| ops.namespaces().contains(object)));
     if let Some(flow) = rows.iter().find(|row| typed.starts_with(&format!("{}/", row.reference))) {

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::failure::{Failure, Result};
 use super::{Format, Globals, out, status};
-use crate::backend::Scope;
+use crate::backend::{self, Scope, kubernetes::FaultKind};
 use crate::model::{Event, Kind, Object, Time, World};
-use crate::ops::{Namespaces, Ops, Reference, parse_kinds};
+use crate::ops::{Namespaces, Ops, OpsError, Reference, parse_kinds};
 use crate::report::{self, text};
 
 /// How many finished workloads `get events` looks at when it is given no name.
@@ -41,7 +41,11 @@ pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
     }
     let scope = reference.kinds.first().map_or_else(Scope::configuration, |kind| scope_for(*kind, false));
     let world = ops.read(scope, [&reference])?;
-    let object = reference.resolve(&world, &within)?.object(&world)?;
+    let object = ops.resolve(&world, &reference)?.object(&world)?;
+    if let Some(cluster) = ops.place().cluster().filter(|_| wants_manifests(globals)) {
+        let whole = cluster.manifest(object)?;
+        return print(globals, || whole, Vec::new);
+    }
     print(
         globals,
         || report::export(&world, object),
@@ -63,11 +67,28 @@ fn scope_for(kind: Kind, is_list: bool) -> Scope {
 
 fn list(ops: &Ops, globals: &Globals, kinds: &[Kind]) -> Result {
     let (kind, within) = (kinds[0], ops.namespaces().clone());
-    let world = ops.place().read(&scope_for(kind, true))?;
+    if let Some(cluster) = ops.place().cluster().filter(|_| wants_manifests(globals)) {
+        let lists =
+            kinds.iter().map(|kind| cluster.manifests(*kind, within.name().filter(|_| kind.is_namespaced()), None));
+        let (lists, mut faults): (Vec<_>, Vec<_>) = lists.partition(|list| list.is_ok());
+        // A cluster seldom has both dialects of Spark.
+        faults.retain(|fault| {
+            lists.is_empty()
+                || !matches!(fault, Err(backend::Error::Cluster(fault)) if fault.kind == FaultKind::Missing)
+        });
+        let items = faults.into_iter().chain(lists).collect::<backend::Result<Vec<_>>>()?.concat();
+        return print(globals, || as_list(items), Vec::new);
+    }
+    // What a queue or a node holds comes from every namespace.
+    let world =
+        ops.read_in(&scope_for(kind, true), if kind.is_namespaced() { &within } else { &Namespaces::All }, kinds)?;
+    ops.sees(kinds)
+        .map_err(|error| if let OpsError::NotFound(why) = error { OpsError::Refused(why) } else { error })?;
+    out::warnings_of(ops);
     let mut objects: Vec<&Object> =
         kinds.iter().flat_map(|kind| world.of_kind(*kind)).filter(|object| within.contains(object)).collect();
     objects.sort_by_key(|object| (&object.meta().namespace, &object.meta().name));
-    if objects.is_empty() && matches!(globals.output, None | Some(Format::Text)) {
+    if objects.is_empty() && !wants_manifests(globals) {
         out::note(&format!("No {kind} was found."));
         return Ok(());
     }
@@ -76,6 +97,14 @@ fn list(ops: &Ops, globals: &Globals, kinds: &[Kind]) -> Result {
         || report::export_list(&world, objects.iter().copied()),
         || table(&world, kind, &objects, &within, ops.place().now()),
     )
+}
+
+fn wants_manifests(globals: &Globals) -> bool {
+    matches!(globals.output, Some(Format::Json | Format::Yaml))
+}
+
+fn as_list(items: Vec<Value>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items})
 }
 
 fn print(globals: &Globals, value: impl FnOnce() -> Value, table: impl FnOnce() -> Vec<String>) -> Result {
@@ -139,7 +168,7 @@ fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
             (world, subjects)
         }
         None => {
-            let world = ops.place().read(&Scope::unfinished().recent(EVENTS_OF_RECENT))?;
+            let world = ops.read_in(&Scope::unfinished().recent(EVENTS_OF_RECENT), &within, &[])?;
             let is_subject = |object: &&Object| {
                 within.contains(object) && (object.meta().owner.is_none() || report::is_workload(&world, object))
             };
@@ -185,7 +214,7 @@ fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
     };
     print(
         globals,
-        || json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": Vec::from_iter(events.iter().enumerate().map(exported))}),
+        || as_list(events.iter().enumerate().map(exported).collect()),
         || out::table(&["AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"], events.iter().map(cells)),
     )
 }

@@ -49,7 +49,9 @@ pub fn run(globals: &Globals, args: Args) -> Result {
 fn list(ops: &Ops, globals: &Globals, filter: Option<&str>) -> Result {
     let filter = filter.map(|text| Ok::<_, String>(text)).transpose();
     let filter = filter.map_err(|bad| Failure::usage(format!("bad --filter: {bad}")))?;
-    let (world, within, now) = (ops.place().read(&Scope::everything())?, ops.namespaces(), ops.place().now());
+    let (world, within, now) =
+        (ops.read_in(&Scope::everything(), ops.namespaces(), &[])?, ops.namespaces(), ops.place().now());
+    out::warnings_of(ops);
     let all = report::rows(&world);
     let count = all.len();
     let mut rows: Vec<Row> =

@@ -36,9 +36,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
             .map(|text| text.parse())
             .collect::<ops::Result<_>>()?;
         let world = ops.read(Scope::configuration(), &references)?;
-        Awaited::These(
-            references.iter().map(|reference| reference.resolve(&world, &within)).collect::<ops::Result<_>>()?,
-        )
+        Awaited::These(references.iter().map(|reference| ops.resolve(&world, reference)).collect::<ops::Result<_>>()?)
     };
     let runs = Vec::from_iter(args.references.iter().filter_map(|text| run_id(text)));
     with_runs(&ops, globals, &awaited, &runs, args.timeout)

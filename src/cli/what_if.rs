@@ -19,6 +19,7 @@ pub fn run(globals: &Globals, Args { words }: Args) -> Result {
     // Finished work is read only by name, and any word may be one.
     let named: Vec<Reference> = written.split([' ', ';', ',']).filter_map(|word| word.parse().ok()).collect();
     let world = ops.read(Scope::unfinished(), &named)?;
+    out::warnings_of(&ops);
     let changes = what_if::parse(&world, &written, ops.namespaces())?;
     let answer = ops.with_snapshot(&world, |at| ops.what_if(at, &changes))?;
     if globals.is_json() {

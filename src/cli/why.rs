@@ -17,7 +17,8 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     let ops = globals.open()?;
     let reference = args.reference.parse()?;
     let world = ops.read(Scope::unfinished(), [&reference])?;
-    let target = reference.resolve(&world, ops.namespaces())?;
+    let target = ops.resolve(&world, &reference)?;
+    out::warnings_of(&ops);
     let why = ops.with_snapshot(&world, |at| ops.why(at, target))?;
     if globals.is_json() {
         return Ok(out::json(&json!({

@@ -2,12 +2,12 @@
 
 pub use actions::Setting;
 
-use super::{Line, Ops, OpsError, Rerun, Result, Snapshot, Target, preview};
+use super::{Line, Ops, OpsError, Rerun, Result, Snapshot, Target, cluster, preview};
 use crate::backend::Scope;
 use crate::engine::Effect;
 use crate::engine::controllers::actions::{self, Refusal, Retry};
 use crate::model::{Kind, Name, Object, Time, Uid, World, diagnostic::suggest, manifest::Document, validate};
-use crate::report::text;
+use crate::report::{self, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -244,10 +244,27 @@ impl Ops {
 
     fn write(&self, plan: &Plan) -> Result<String> {
         // A job or a flow owns all that an action on it concerns. A queue, a node or a group does not.
-        let is_whole = matches!(plan.kind, Kind::Job | Kind::Flow | Kind::JobFlow | Kind::CronJob);
+        let is_whole = report::makes_pods(plan.kind) || matches!(plan.kind, Kind::Flow | Kind::JobFlow | Kind::CronJob);
         let scope = if is_whole { Scope::configuration() } else { Scope::unfinished() };
+        let scope = scope.with_uid(plan.target).named(plan.name.clone());
+        if let Some(place) = self.place.cluster() {
+            // Only a delete asks what else uses a queue or a node.
+            let scope = Scope { unfinished: plan.action == Action::Delete && !plan.kind.is_namespaced(), ..scope };
+            let world =
+                place.read_in(&scope, Some(plan.namespace.as_str()).filter(|name| !name.is_empty()), &[plan.kind])?;
+            self.sees(&[plan.kind])?;
+            self.databricks.permit_on(plan.action.verb(), &world, plan.target)?;
+            plan.check_identity(&world)?;
+            // It is for the controller in charge to refuse, and that may not be batchdeck's.
+            let ours = match decide(&world, self.place.now(), &plan.action, &plan.subject()) {
+                Err(OpsError::Refused(_)) if !matches!(plan.action, Action::Rerun(_)) => Retry::default(),
+                decision => plan.check_steps(decision?)?,
+            };
+            let notes = cluster::send(place, &world, plan, &ours.effects)?;
+            return Ok([vec![plan.result(&world, &ours.reruns)], notes].concat().join("; "));
+        }
         let mut result = Ok(String::new());
-        self.place.write(&scope.with_uid(plan.target).named(plan.name.clone()), None, &mut |world, now| {
+        self.place.write(&scope, None, &mut |world, now| {
             let permitted = self.databricks.permit_on(plan.action.verb(), world, plan.target);
             let decided = permitted.and_then(|()| plan.decide_again(world, now));
             let mut effects = Vec::new();
@@ -272,19 +289,31 @@ impl Plan {
         &self.stays
     }
 
+    pub(super) fn subject(&self) -> Target {
+        Target { uid: self.target, step: self.step.clone() }
+    }
+
     fn decide_again(&self, world: &World, now: Time) -> Result<Retry> {
+        self.check_identity(world)?;
+        self.check_steps(decide(world, now, &self.action, &self.subject())?)
+    }
+
+    fn check_identity(&self, world: &World) -> Result<()> {
         let reference = &self.reference;
         match world.named(self.kind, &self.namespace, &self.name) {
-            Some(object) if object.uid() == self.target => {}
+            Some(object) if object.uid() == self.target => Ok(()),
             Some(_) => {
                 let uid = self.target.short();
-                return Err(OpsError::Refused(format!(
+                Err(OpsError::Refused(format!(
                     "{reference} was replaced since this was planned for uid {uid}; nothing was changed"
-                )));
+                )))
             }
-            None => return Err(OpsError::NotFound(format!("{reference} no longer exists; nothing was changed"))),
+            None => Err(OpsError::NotFound(format!("{reference} no longer exists; nothing was changed"))),
         }
-        let decision = decide(world, now, &self.action, &Target { uid: self.target, step: self.step.clone() })?;
+    }
+
+    fn check_steps(&self, decision: Retry) -> Result<Retry> {
+        let reference = &self.reference;
         if self.reruns.as_ref().is_some_and(|shown| *shown != decision.reruns) {
             return Err(OpsError::Refused(format!(
                 "{reference} has moved on since this was planned, and other steps would run; nothing was changed"

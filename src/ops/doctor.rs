@@ -204,7 +204,8 @@ impl Exam {
             };
             return self.add(Health::Absent, message, "to check one, pass --kube, --context NAME or --kubeconfig FILE");
         }
-        let checks = opening.open().and_then(|ops| Ok(ops.place.cluster().map(|_| vec![(true, String::new())])));
+        let checks =
+            opening.open().and_then(|ops| Ok(ops.place.cluster().map(|cluster| cluster.check()).transpose()?));
         match checks {
             Err(error) => {
                 self.add(Health::Failed, error.to_string(), "check that `kubectl get nodes` works with the same flags")

@@ -1,6 +1,6 @@
 //! Why an operation did not happen. Each variant has its own exit code.
 
-use crate::backend;
+use crate::backend::{self, kubernetes::Fault, kubernetes::FaultKind};
 use crate::model::diagnostic::{Diagnostic, Diagnostics};
 
 pub type Result<T, E = OpsError> = std::result::Result<T, E>;
@@ -24,7 +24,7 @@ pub enum OpsError {
     /// The store could not be reached, or the outcome is unknown.
     #[error("{0}")]
     Unreachable(backend::Error),
-    /// Databricks could not be reached, or the outcome is unknown.
+    /// A cluster or Databricks could not be reached, or the outcome is unknown.
     #[error("{0}")]
     Unanswered(String),
     /// A wait ran out of time.
@@ -48,7 +48,28 @@ impl From<backend::Error> for OpsError {
     fn from(error: backend::Error) -> Self {
         match error {
             backend::Error::Invalid(text) => Self::Usage(text),
+            backend::Error::Cluster(Fault { kind, message, .. }) => match kind {
+                FaultKind::Config | FaultKind::Invalid => Self::Usage(message),
+                FaultKind::NotFound => Self::NotFound(message),
+                FaultKind::ReadOnly => Self::ReadOnly { verb: "this", origin: "set for this cluster".into() },
+                FaultKind::Forbidden
+                | FaultKind::Refused
+                | FaultKind::Missing
+                | FaultKind::AlreadyExists
+                | FaultKind::Conflict => Self::Refused(message),
+                FaultKind::Login
+                | FaultKind::Expired
+                | FaultKind::Throttled
+                | FaultKind::Unreachable
+                | FaultKind::Unknown => Self::Unanswered(message),
+            },
             other => Self::Unreachable(other),
         }
+    }
+}
+
+impl From<Fault> for OpsError {
+    fn from(fault: Fault) -> Self {
+        backend::Error::from(fault).into()
     }
 }

@@ -6,6 +6,7 @@
 
 mod action;
 pub mod batch;
+mod cluster;
 pub mod databricks;
 pub mod doctor;
 pub mod draft;
@@ -39,7 +40,7 @@ pub use why::{Basis, Check, Finding, Remedy, Why};
 
 use crate::backend::{Place, Scope};
 use crate::engine::SchedulerConfig;
-use crate::model::{Name, PodGroup, Time, World, meta::DEFAULT};
+use crate::model::{Kind, Name, PodGroup, Time, World, meta::DEFAULT};
 
 /// A place at one moment.
 #[derive(Clone, Copy)]
@@ -131,15 +132,32 @@ impl Ops {
 
     /// Reads a scope, and all that these references could mean.
     pub fn read<'a>(&self, scope: Scope, references: impl IntoIterator<Item = &'a Reference>) -> Result<World> {
-        let scope = references.into_iter().fold(scope, |scope, reference| scope.named(reference.name.clone()));
-        Ok(self.place.read(&scope)?)
+        let references = Vec::from_iter(references);
+        let kinds = Vec::from_iter(references.iter().flat_map(|reference| reference.kinds.iter().copied()));
+        // What is unfinished is read to see who competes for room, and that crosses namespaces.
+        let within = if scope.unfinished { &Namespaces::All } else { &self.namespaces };
+        self.read_in(
+            &references.iter().fold(scope, |scope, reference| scope.named(reference.name.clone())),
+            within,
+            &kinds,
+        )
+    }
+
+    /// A place may give more than these namespaces. A cluster reads Secrets and the like only if they are among `kinds`.
+    pub fn read_in(&self, scope: &Scope, within: &Namespaces, kinds: &[Kind]) -> Result<World> {
+        Ok(match self.place.cluster() {
+            Some(cluster) => cluster.read_in(scope, within.name(), kinds)?,
+            None => self.place.read(scope)?,
+        })
     }
 
     /// What a reference means, and a world that holds it with all that it owns.
     pub fn find(&self, reference: &Reference, within: &Namespaces) -> Result<(World, Target)> {
-        let mut world = self.read(Scope::configuration(), [reference])?;
-        let target = reference.resolve(&world, within)?;
-        if world.get::<PodGroup>(target.uid).is_some_and(|group| group.meta.owner.is_none()) {
+        let mut world =
+            self.read_in(&Scope::configuration().named(reference.name.clone()), within, &reference.kinds)?;
+        let target = self.resolve_within(&world, reference, within)?;
+        let is_bare_group = world.get::<PodGroup>(target.uid).is_some_and(|group| group.meta.owner.is_none());
+        if is_bare_group && self.place.cluster().is_none() {
             // A group does not own the pods that name it.
             world = self.place.read(&Scope::everything())?;
         }

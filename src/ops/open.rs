@@ -28,7 +28,9 @@ impl Opening {
         let mut options = self.options.clone();
         let (mut context, mut home) = (None, Name::from(DEFAULT));
         if let Some(choice) = &mut options.kube {
-            (context, home) = (choice.context.clone(), home);
+            let found = choice.resolve()?;
+            choice.context = Some(found.name.clone());
+            (context, home) = (Some(found.name), found.namespace);
         }
         Ok((options, context, home))
     }
@@ -91,7 +93,7 @@ impl Ops {
         if self.opening.options.demo {
             return Err(OpsError::Refused("the demo has no other contexts; start batchdeck with --kube".into()));
         }
-        Ok(Vec::from_iter(self.context().map(String::from)))
+        Ok(self.opening.options.kube.clone().unwrap_or_default().contexts()?)
     }
 
     /// Opens a context, with its own namespace and its own read-only setting. It starts no engine there.

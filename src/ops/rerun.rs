@@ -123,7 +123,7 @@ impl Rerun {
     }
 }
 
-fn spec_mut<Spec: Clone, Status: Clone>(object: &mut Arc<Resource<Spec, Status>>) -> &mut Spec {
+pub(super) fn spec_mut<Spec: Clone, Status: Clone>(object: &mut Arc<Resource<Spec, Status>>) -> &mut Spec {
     Arc::make_mut(&mut Arc::make_mut(object).spec)
 }
 

@@ -13,6 +13,7 @@ use crate::model::{
     pod::PodPhase,
     queue::or_default,
     resources::PODS,
+    wire::FOREIGN_OWNER,
 };
 
 /// The annotation in which a pod with no group names its queue.
@@ -109,9 +110,15 @@ pub fn is_workload(world: &World, object: &Object) -> bool {
         Object::Job(_) | Object::Flow(_) | Object::JobFlow(_) | Object::CronJob(_) | Object::Run(_) => true,
         Object::BatchJob(_) | Object::SparkApp(_) | Object::ApacheSparkApp(_) | Object::ScheduledSparkApp(_) => true,
         Object::PodGroup(_) | Object::Workload(_) => object.meta().owner.is_none(),
+        Object::Pod(_) if is_foreign_pod(object) => false,
         Object::Pod(pod) => workload_of(world, pod).is_some_and(|workload| workload.uid() == pod.uid()),
         _ => false,
     }
+}
+
+/// The pod of a Deployment or the like. It takes room, and is no batch work.
+fn is_foreign_pod(object: &Object) -> bool {
+    object.kind() == Kind::Pod && object.meta().annotations.contains_key(FOREIGN_OWNER)
 }
 
 /// Whether objects of this kind make pods themselves.
@@ -124,6 +131,7 @@ pub fn can_finish(object: &Object) -> bool {
     let kind = object.kind();
     (makes_pods(kind) || matches!(kind, Kind::Flow | Kind::JobFlow | Kind::Pod | Kind::Run))
         && !super::is_schedule(object)
+        && !is_foreign_pod(object)
 }
 
 /// Every Djob, and every workload but the jobs of flows' steps: those that wait for room, then those that run, in
@@ -131,7 +139,8 @@ pub fn can_finish(object: &Object) -> bool {
 pub fn rows(world: &World) -> Vec<Row> {
     let kinds = Kind::ALL.iter().filter(|kind| !kind.is_configuration() || **kind == Kind::Djob);
     let is_listed = |object: &&Object| {
-        let by_schedule = |owner| world.object(owner).is_some_and(makes_runs);
+        // On a cluster an owner may be out of sight.
+        let by_schedule = |owner| world.object(owner).is_none_or(makes_runs);
         object.kind() == Kind::Djob || object.meta().owner_uid().is_none_or(by_schedule) && is_workload(world, object)
     };
     let mut rows: Vec<Row> =

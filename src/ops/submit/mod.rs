@@ -1,5 +1,6 @@
 //! Submitting: all of a submission is written in one transaction, or none of it.
 
+mod cluster;
 mod command;
 mod images;
 mod names;
@@ -12,6 +13,7 @@ pub(super) use names::user;
 
 use super::{Line, Ops, OpsError, Reference, Result, Snapshot, forecast};
 use crate::backend::{Scope, Submitter, local::machine};
+use crate::engine::what_if::Outcome;
 use crate::model::manifest::{self, Document, Loaded};
 use crate::model::{Kind, Name, Object, Uid, diagnostic::Diagnostics};
 use crate::report::text;
@@ -81,6 +83,8 @@ pub enum Fate {
         earlier: String,
         cancelled: bool,
     },
+    /// On a cluster: created, once the object that had its name was deleted.
+    Replaced,
     Updated,
     Unchanged,
 }
@@ -89,6 +93,7 @@ impl fmt::Display for Fate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Created | Self::Renewed { .. } => "created",
+            Self::Replaced => "replaced",
             Self::Updated => "updated",
             Self::Unchanged => "unchanged",
         })
@@ -230,6 +235,11 @@ impl Ops {
     fn write_submission(&self, submission: &Submission) -> Result<Submitted> {
         let (addressed, no_workspace) = self.databricks.address(submission)?;
         let submission = &*addressed;
+        if let Some(place) = self.place.cluster() {
+            let mut submitted = self.submit_to(place, submission, false)?;
+            submitted.warnings.extend(no_workspace.into_iter().chain(self.place.warnings()));
+            return Ok(submitted);
+        }
         let (submitter, left_out) = Submitter::current(submission.options.on_host)?;
         let images = self.images(submission);
         let mut submitted = names::with_fresh_names(&submission.documents, |named| {
@@ -255,6 +265,9 @@ impl Ops {
     /// Changes nothing, and fails where [`Self::submit`] would, read-only apart.
     pub fn preview(&self, submission: &Submission) -> Result<Preview> {
         let submission = &*self.databricks.address(submission)?.0;
+        if let Some(place) = self.place.cluster() {
+            return self.preview_on(place, submission);
+        }
         let images = self.images(submission);
         names::with_fresh_names(&submission.documents, |named| {
             let world = self.place.read(&submission.scope(named, Scope::unfinished()))?;
@@ -275,10 +288,15 @@ fn preview(at: Snapshot<'_>, submission: &Submission, mut staged: Staged) -> Pre
             names::mask_suffix(&mut entry.reference);
         }
     }
+    Preview { lines: preview_lines(at, &entries, &outcome, warnings), entries, evicted: outcome.evicted }
+}
+
+fn preview_lines(at: Snapshot<'_>, entries: &[Entry], outcome: &Outcome, warnings: Vec<String>) -> Vec<Line> {
     let mut lines = Vec::new();
     for entry in entries.iter().take(MOST_LINES) {
         let label = match entry.fate {
             Fate::Created | Fate::Renewed { .. } => "Creates",
+            Fate::Replaced => "Replaces",
             Fate::Updated => "Updates",
             Fate::Unchanged => "Leaves",
         };
@@ -292,9 +310,9 @@ fn preview(at: Snapshot<'_>, submission: &Submission, mut staged: Staged) -> Pre
     if entries.len() > MOST_LINES {
         lines.push(Line::new("", format!("and {}", text::count(entries.len() - MOST_LINES, "more object"))));
     }
-    lines.extend(forecast::costs(at, &outcome));
+    lines.extend(forecast::costs(at, outcome));
     lines.extend(warnings.into_iter().map(|warning| Line::new("Warning", warning)));
-    Preview { entries, lines, evicted: outcome.evicted }
+    lines
 }
 
 fn refuse_all(mut refusals: Vec<String>) -> OpsError {

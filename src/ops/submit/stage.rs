@@ -125,7 +125,7 @@ pub(super) fn stage(
 }
 
 /// Notes who submits it and what it waits for. What an exported manifest says of an earlier run is dropped.
-fn stamp(object: &mut Object, user: &Name, submission: &Submission, world: &World) -> Result<()> {
+pub(super) fn stamp(object: &mut Object, user: &Name, submission: &Submission, world: &World) -> Result<()> {
     let within = Namespaces::One(object.meta().namespace.clone());
     let after = submission.after.iter().map(|reference| awaitable(world, &reference.resolve(world, &within)?));
     let after: Vec<Uid> = after.collect::<Result<_>>()?;
@@ -313,7 +313,7 @@ fn maker(object: &Object) -> Option<&Owner> {
     object.meta().owner.as_ref().filter(|owner| owner.kind != Kind::Djob)
 }
 
-fn in_place_of(old: &Object, mut new: Object) -> Object {
+pub(super) fn in_place_of(old: &Object, mut new: Object) -> Object {
     let meta = new.meta_mut();
     (meta.uid, meta.created) = (old.uid(), old.meta().created);
     new

@@ -19,30 +19,32 @@ pub(super) fn explain(ops: &Ops, at: Snapshot<'_>, target: &Target, why: &mut Wh
     let runs = RunSource::of(at.world, target).read(&**ops.place())?;
     let latest = LogChoice::default().pick(&runs);
     if target.step.is_some() || target.object(at.world)?.flow_status().is_none() {
-        return first_to_fail(ops, at.world, latest.iter().copied(), why);
+        first_to_fail(ops, at.world, latest.iter().copied(), why);
+        return Ok(());
     }
     let steps = report::members(at.world, target.uid);
     let mut failed = steps.iter().filter(|step| step.state == State::Failed);
     for step in failed.by_ref().take(MOST_STEPS) {
         why.add("Failed", format!("{}: {}", step.reference, step.message));
-        first_to_fail(ops, at.world, latest.iter().copied().filter(|run| run.step.as_ref() == Some(&step.name)), why)?;
+        first_to_fail(ops, at.world, latest.iter().copied().filter(|run| run.step.as_ref() == Some(&step.name)), why);
     }
     why.add_some("Failed", failed.map(|step| format!("{}: {}", step.reference, step.message)));
     Ok(())
 }
 
-fn first_to_fail<'a>(ops: &Ops, world: &World, runs: impl Iterator<Item = &'a PodRun>, why: &mut Why) -> Result<()> {
+fn first_to_fail<'a>(ops: &Ops, world: &World, runs: impl Iterator<Item = &'a PodRun>, why: &mut Why) {
     let failed = runs.filter(|run| run.finished.is_some() && run.exit_code != Some(0));
-    let Some(run) = failed.min_by_key(|run| (std::cmp::Reverse(run.attempt), run.finished)) else { return Ok(()) };
+    let Some(run) = failed.min_by_key(|run| (std::cmp::Reverse(run.attempt), run.finished)) else { return };
     let mut text = format!("{} on {}, attempt {}: {}", run.pod_name, run.node, run.attempt, ending(run));
     if let Some(pod) = world.get::<Pod>(run.pod).filter(|pod| is_unusual(run) && !pod.status.message.is_empty()) {
         text += &format!("; {}", pod.status.message);
     }
     why.add("Pod", text);
-    for (position, line) in ops.last_lines(run, LAST_LINES)?.into_iter().enumerate() {
+    // A cluster may have lost the pod's node, and the rest of the answer still stands.
+    let output = ops.last_lines(run, LAST_LINES).unwrap_or_else(|error| vec![format!("(cannot be read: {error})")]);
+    for (position, line) in output.into_iter().enumerate() {
         why.add(if position == 0 { "Output" } else { "" }, line);
     }
-    Ok(())
 }
 
 fn ending(run: &PodRun) -> String {

@@ -6,6 +6,7 @@
 mod checks;
 mod failure;
 mod remedies;
+mod reported;
 mod waiting;
 
 use super::{Action, Line, Ops, Result, Snapshot, Target, forecast};
@@ -140,10 +141,13 @@ impl Ops {
             remedies: Vec::new(),
         };
         let object = target.object(at.world)?;
+        let ours =
+            self.place.cluster().map_or(Basis::Computed, |cluster| reported::explain(cluster, at, &target, &mut why));
         let has_failed_step = row.steps.iter().any(|step| step.state == State::Failed);
         if row.state == State::Failed || row.reason == Some(Reason::Backoff) || has_failed_step {
             failure::explain(self, at, &target, &mut why)?;
         }
+        let theirs = std::mem::replace(&mut why.basis, ours);
         if report::is_schedule(object) {
             why.add_some("Runs", report::members(at.world, target.uid).iter().rev().map(summary));
         } else if matches!(row.state, State::Waiting | State::Queued)
@@ -152,6 +156,16 @@ impl Ops {
             waiting::explain(at, &target, &mut why);
         } else if row.state == State::Suspended {
             checks::eligibility(at.world, &target, &mut why);
+        }
+        if ours == Basis::Inferred {
+            // The cluster's own reason leads. Ours stands in only where it gives none.
+            if row.reason.is_some() && why.message != row.message {
+                why.add("Verdict", why.message.clone());
+                (why.state, why.reason, why.message) = (row.state, row.reason, row.message.to_string());
+            }
+            if why.message == row.message && why.reason == row.reason {
+                why.basis = theirs;
+            }
         }
         if target.step.is_none() && is_of_flow(object) {
             steps(at, target.uid, &mut why);

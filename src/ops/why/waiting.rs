@@ -1,6 +1,6 @@
 //! Why work has not started: what it needs, the gates in their order, the holders, and when it may start.
 
-use super::{Why, checks, remedies};
+use super::{Basis, Why, checks, remedies};
 use crate::engine::what_if::{self, Outlook};
 use crate::model::{
     Job, Object, Pod, Reason, Resources, Span, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
@@ -24,6 +24,14 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     }
     let subjects = subjects(world, target);
     if is_held_up && subjects.iter().any(|subject| settled.started.contains(&subject.uid())) {
+        if why.basis == Basis::Inferred {
+            let start =
+                "it would fit now, so something that batchdeck does not see holds it back, or it is about to start";
+            if why.message.is_empty() {
+                why.message = start.into();
+            }
+            return why.add("Start", start);
+        }
         why.eta = Some(at.now);
         let is_stopping = at.world.all::<Pod>().any(|pod| pod.is_alive() && pod.status.stopping.is_some());
         let start =

@@ -1,0 +1,111 @@
+//! Submitting to a cluster: what batchdeck adds to the documents, and what it makes of the answers.
+
+use super::{Entry, Fate, Preview, Submission, Submitted, names, preview_lines, stage};
+use crate::backend::Scope;
+use crate::backend::kubernetes::{Cluster, Manifest, Outcome, Presence};
+use crate::engine::Effect;
+use crate::model::{Kind, Object, World};
+use crate::ops::{Basis, Line, Ops, OpsError, Result, cluster, forecast, rerun::spec_mut};
+use crate::report;
+
+impl Ops {
+    pub(super) fn submit_to(&self, place: &Cluster, submission: &Submission, dry_run: bool) -> Result<Submitted> {
+        if submission.options.on_host {
+            return Err(OpsError::Usage("--on-host is for this machine; a cluster runs each pod in its image".into()));
+        }
+        let mut world = World::default();
+        if !submission.after.is_empty() {
+            if !place.controllers()?.engine_serves(Kind::Job) {
+                let why =
+                    "--after needs batchdeck's engine to run this cluster's jobs, as Volcano would start it at once";
+                return Err(OpsError::Refused(format!("{why}; use a JobFlow, or `batchdeck wait` first")));
+            }
+            world = self.read(Scope::configuration(), &submission.after)?;
+        }
+        if !dry_run {
+            self.databricks.permit_submission(&world, submission)?;
+        }
+        let (mut manifests, mut warnings) = (Vec::new(), Vec::new());
+        for document in &submission.documents {
+            let (mut object, written) = (document.object.clone(), document.written());
+            if is_work(&object) {
+                stage::stamp(&mut object, &self.user, submission, &world)?;
+                warnings.extend(choose_scheduler(place, &mut object, written.is_none())?);
+            }
+            manifests.push(Manifest { object: Some(object), written });
+        }
+        manifests.extend(submission.foreign.iter().map(|body| Manifest { object: None, written: Some(body.clone()) }));
+
+        let home = submission.options.namespace.as_ref().unwrap_or(&self.home);
+        let answers = place.submit(&manifests, home, submission.options.replace, dry_run)?;
+        let entries = manifests.iter().zip(answers).map(|(Manifest { object, .. }, answer)| {
+            let is_member = matches!(object, Some(Object::Pod(pod)) if pod.group_name().is_some());
+            Entry {
+                reference: answer.reference,
+                namespace: object.as_ref().map(|object| object.meta().namespace.clone()).unwrap_or_default(),
+                uid: answer.uid,
+                is_workload: object.as_ref().is_some_and(is_work) && !is_member,
+                finishes: object.as_ref().is_some_and(report::can_finish),
+                fate: match answer.outcome {
+                    Outcome::Created => Fate::Created,
+                    Outcome::Replaced => Fate::Replaced,
+                    Outcome::Updated => Fate::Updated,
+                    Outcome::Unchanged => Fate::Unchanged,
+                },
+                forecast: None,
+            }
+        });
+        Ok(Submitted { entries: entries.collect(), warnings })
+    }
+
+    /// The server says whether it would accept the documents, and a what-if run what would follow.
+    pub(super) fn preview_on(&self, place: &Cluster, submission: &Submission) -> Result<Preview> {
+        let Submitted { mut entries, mut warnings } = self.submit_to(place, submission, true)?;
+        let world = self.place.read(&Scope::unfinished())?;
+        warnings.extend(self.place.warnings());
+        let named = names::with_fresh_names(&submission.documents, |named| Ok(Some(named.to_vec())))?;
+        let mut effects = Vec::new();
+        for (entry, document) in entries.iter().zip(&named) {
+            let (new, meta) = (document.object.clone(), document.object.meta());
+            match (world.named(new.kind(), &meta.namespace, &meta.name), &entry.fate) {
+                (Some(old), Fate::Replaced) => {
+                    effects.extend(world.family(old.uid()).iter().rev().map(|member| Effect::Remove(member.uid())));
+                    effects.push(Effect::Create(new));
+                }
+                (Some(old), _) => effects.push(Effect::Update(stage::in_place_of(old, new))),
+                (None, _) => effects.push(Effect::Create(new)),
+            }
+        }
+        self.with_snapshot(&world, |at| {
+            let outcome = forecast::run(at, effects);
+            for (entry, document) in entries.iter_mut().zip(&named).filter(|(entry, _)| entry.is_workload) {
+                let (kind, meta) = (document.object.kind(), document.object.meta());
+                entry.forecast =
+                    outcome.world.named(kind, &meta.namespace, &meta.name).map(|new| forecast::of(&outcome, new.uid()));
+            }
+            let mut lines = preview_lines(at, &entries, &outcome, warnings);
+            if self.basis(&world) == Basis::Inferred && entries.iter().any(|entry| entry.forecast.is_some()) {
+                lines.push(Line::new("Inferred", "what would start is batchdeck's own sum; another scheduler decides"));
+            }
+            Ok(Preview { entries, lines, evicted: outcome.evicted })
+        })
+    }
+}
+
+fn is_work(object: &Object) -> bool {
+    !object.kind().is_configuration() && object.kind() != Kind::Command
+}
+
+/// A typed command goes to a scheduler that is there. A manifest that names an absent one gets a warning.
+fn choose_scheduler(place: &Cluster, object: &mut Object, is_typed: bool) -> Result<Option<String>> {
+    let (controllers, nothing) = (place.controllers()?, World::default());
+    let Some(name) = cluster::scheduler_of(&nothing, object).map(String::from) else { return Ok(None) };
+    let is_served = cluster::answers_to(&controllers, &name) || controllers.volcano_scheduler == Presence::Live;
+    let ours = controllers.engine.as_ref().and_then(|engine| engine.scheduler_names.first());
+    if let (Object::Job(job), Some(ours), true) = (&mut *object, ours, is_typed && !is_served) {
+        spec_mut(job).scheduler_name = ours.clone();
+        return Ok(None);
+    }
+    let who = controllers.scheduler_of(&name);
+    Ok(who.starts_with("nobody").then(|| format!("the pods of {} will be placed by {who}", object.reference())))
+}

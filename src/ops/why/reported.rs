@@ -1,0 +1,77 @@
+//! What a cluster itself says of a workload: who places it, its conditions, and its latest events.
+
+use super::{Basis, Why};
+use crate::backend::{Place, kubernetes::Cluster};
+use crate::model::{Event, Kind, Object, Pod, World};
+use crate::ops::{Snapshot, Target, cluster};
+use crate::report::{self, text};
+
+const MOST_EVENTS: usize = 4;
+
+/// Adds the cluster's words, and returns the basis of whatever batchdeck works out beyond them.
+/// What cannot be read is said, and hides nothing else.
+pub(super) fn explain(place: &Cluster, at: Snapshot<'_>, target: &Target, why: &mut Why) -> Basis {
+    let world = at.world;
+    let Some(object) = world.object(target.uid) else { return Basis::Inferred };
+    let work = target.work(world).into_iter().min_by_key(|work| report::standing(world, work).reason.is_none());
+    let work = work.unwrap_or(object);
+    let controllers = place.controllers().unwrap_or_default();
+    why.basis = Basis::Reported;
+    if let Some(name) = cluster::scheduler_of(world, work).filter(|_| !why.state.is_finished()) {
+        why.add("Scheduler", controllers.scheduler_of(name));
+    }
+    let mut label = "Condition";
+    for part in parts(world, work).into_iter().chain((work.uid() != object.uid()).then_some(object)) {
+        let lines = match place.conditions(part) {
+            Err(error) => vec![format!("cannot be read: {error}")],
+            Ok(conditions) => {
+                let telling = conditions.iter().rev().filter(|one| !one.reason.is_empty() || !one.message.is_empty());
+                let said = telling.take(3).map(|one| {
+                    let reason = if one.reason.is_empty() { String::new() } else { format!(" ({})", one.reason) };
+                    format!("{}={}{reason} {}", one.kind, one.status, one.message).trim_end().to_owned()
+                });
+                said.collect()
+            }
+        };
+        for line in lines {
+            why.add(std::mem::take(&mut label), format!("{}: {line}", part.reference()));
+        }
+    }
+    match place.events(work.uid()) {
+        Err(error) => why.add("Event", format!("cannot be read: {error}")),
+        Ok(events) => why.add_some("Event", latest(events).iter().map(|event| told(at, event))),
+    }
+    if cluster::is_ours(&controllers, world, work) { Basis::Computed } else { Basis::Inferred }
+}
+
+/// The work, its Workload and PodGroup, and the pod that is furthest behind.
+fn parts<'a>(world: &'a World, work: &'a Object) -> Vec<&'a Object> {
+    let pod: Option<&Pod> =
+        report::pods_of(world, work).into_iter().min_by_key(|pod| (pod.status.node.is_some(), pod.status.phase));
+    let named = pod.and_then(|pod| world.named(Kind::PodGroup, &pod.meta.namespace, pod.group_name()?));
+    let owned = world.children(work.uid()).filter(|child| matches!(child.kind(), Kind::Workload | Kind::PodGroup));
+    let mut parts = vec![work];
+    for part in owned.chain(named).chain(pod.and_then(|pod| world.object(pod.uid()))) {
+        if parts.iter().all(|other| other.uid() != part.uid()) {
+            parts.push(part);
+        }
+    }
+    parts
+}
+
+/// Warnings before the rest, and the latest first. What many pods say alike is said once.
+fn latest(mut events: Vec<Event>) -> Vec<Event> {
+    events.sort_by_key(|event| std::cmp::Reverse((event.warning, event.at)));
+    let mut chosen: Vec<Event> = Vec::new();
+    for event in events {
+        if chosen.len() < MOST_EVENTS && chosen.iter().all(|other| other.message != event.message) {
+            chosen.push(event);
+        }
+    }
+    chosen
+}
+
+fn told(at: Snapshot<'_>, event: &Event) -> String {
+    let about = at.world.object(event.about).map(|about| format!(", {}", about.reference())).unwrap_or_default();
+    format!("{} ago{about}: {}: {}", text::short_duration(at.now - event.at), event.reason, event.message)
+}
