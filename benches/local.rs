@@ -1,70 +1,143 @@
-//! What a step costs on this machine, measured on the real binary: `cargo bench --bench local`.
+//! What work costs on this machine beside its peers, measured on the real binary: `cargo bench --bench local`.
+//!
+//! It needs `pueue`, `pueued`, `tsp` and `make` on `PATH`. Arguments choose parts: `chain`, `short`, `submit`.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
+mod timing;
 
 use std::{
     fs,
-    process::Command,
-    time::{Duration, Instant},
+    process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use serde_json::{Value, json};
-use support::{Sandbox, finish, wait_for};
+use support::{Sandbox, finish, wait_for, wait_until};
+use timing::{ratio, report, time};
 
 const ROUNDS: usize = 5;
 const STEPS: usize = 1000;
+const LINKS: usize = 200;
 
 fn main() {
-    step_gap();
-    short_steps();
-    run_latency();
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, part) in [("chain", chain as fn()), ("short", short_steps), ("submit", submit_latency)] {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            part();
+        }
+    }
 }
 
-/// Each step prints the time, so a gap also holds all that `date` itself takes to start and end.
-fn step_gap() {
-    let sandbox = Sandbox::new();
-    let steps = (0..200_usize).map(|step| {
-        let after: Vec<_> = step.checked_sub(1).map(|before| format!("s{before}")).into_iter().collect();
-        json!({"name": format!("s{step}"), "after": after, "run": "exec date +%s%N >> times"})
-    });
-    write_flow(&sandbox, steps);
-    sandbox.ok(&["submit", "--wait", "-f", "flow.json"]);
-    let times: Vec<u64> = sandbox.read("times").lines().map(|line| line.parse().unwrap()).collect();
-    report(
-        "from a step's exit to the next start",
-        times.windows(2).map(|pair| Duration::from_nanos(pair[1] - pair[0])),
-    );
+/// Ours and its peer take turns, so that a change in the machine's load meets both.
+fn chain() {
+    let (mut ours, mut floor) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        let sandbox = Sandbox::new();
+        let before = |step: usize| step.checked_sub(1).map(|before| format!("s{before}"));
+        write_flow(&sandbox, (0..LINKS).map(|step| json!({"name": format!("s{step}"), "after": Vec::from_iter(before(step)), "run": ["true"]})));
+        let rules = (0..LINKS).rev().map(|step| format!("s{step}: {}\n\t@/bin/true\n", before(step).unwrap_or_default()));
+        sandbox.write("Makefile", &rules.collect::<String>());
+        floor.push(time(|| succeed(Command::new("make").current_dir(sandbox.work()))) / LINKS as u32);
+        ours.push(time(|| sandbox.ok(&["submit", "--wait", "-f", "flow.json"])) / LINKS as u32);
+    }
+    let (ours, floor) = (report("a chain of 200, each step", ours), report("the same with make", floor));
+    ratio("ms a step more than make", ours.saturating_sub(floor).as_secs_f64() * 1e3, ..=5.0);
 }
 
-/// The two take turns, so that a change in the machine's load meets both.
 fn short_steps() {
-    let (mut ours, mut floor, mut cpu) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut ours, mut floor, mut spooler, mut cpu) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let lines = "x\n".repeat(STEPS);
     for _ in 0..ROUNDS {
         let sandbox = Sandbox::with_cpus(2);
         write_flow(&sandbox, (0..STEPS).map(|step| json!({"name": format!("s{step}"), "run": ["true"]})));
-        let input = "x\n".repeat(STEPS);
-        floor.push(time(|| {
-            assert_eq!(finish(Command::new("xargs").args(["-P2", "-n1", "true"]), Some(&input)).code, Some(0))
-        }));
+        floor.push(time(|| assert_eq!(finish(Command::new("xargs").args(["-P2", "-n1", "true"]), Some(&lines)).code, Some(0))));
+        spooler.push(task_spooler(&sandbox));
         ours.push(time(|| sandbox.ok(&["submit", "--wait", "-f", "flow.json"])));
-        cpu.push(
-            sandbox.engine().into_iter().chain(sandbox.supervisor()).map(cpu_time).sum::<Duration>() / STEPS as u32,
-        );
+        cpu.push(sandbox.engine().into_iter().chain(sandbox.supervisor()).map(cpu_time).sum::<Duration>() / STEPS as u32);
     }
-    let ours = report("1,000 short steps, two at a time", ours);
+    let pueue = Pueue::start();
+    let slowest = time(|| {
+        (0..STEPS).for_each(|_| pueue.run(&["add", "--", "true"]));
+        assert!(pueue.command("pueue").args(["wait", "--quiet"]).status().unwrap().success());
+    });
+    let ours = report("1,000 short commands, two at a time", ours);
+    report("CPU of engine and supervisor, each", cpu);
     let floor = report("the same with xargs -P2", floor);
-    println!("{:<40}{:>10.1} times", "ratio of the medians", ours.div_duration_f64(floor));
-    report("CPU of engine and supervisor, a step", cpu);
+    let spooler = report("the same with task-spooler", spooler);
+    let slowest = report("the same with pueue", [slowest]);
+    ratio("times as long as xargs", ours.div_duration_f64(floor), ..=5.0);
+    ratio("times as long as task-spooler", ours.div_duration_f64(spooler), ..);
+    ratio("times the rate of pueue", slowest.div_duration_f64(ours), 100.0..);
 }
 
-fn run_latency() {
-    let sandbox = Sandbox::with_cpus(2);
+fn task_spooler(sandbox: &Sandbox) -> Duration {
+    let spool = |args: &[&str]| {
+        let mut command = Command::new("tsp");
+        command.args(args).env("TS_SOCKET", sandbox.work().join("socket")).env("TMPDIR", sandbox.work());
+        succeed(&mut command);
+    };
+    spool(&["-S", "2"]);
+    let taken = time(|| {
+        (0..STEPS).for_each(|_| spool(&["true"]));
+        spool(&["-w"]);
+    });
+    spool(&["-K"]);
+    taken
+}
+
+fn submit_latency() {
+    let (sandbox, pueue) = (Sandbox::with_cpus(2), Pueue::start());
     sandbox.ok(&["run", "--name", "keeps-the-engine-up", "--", "sleep", "600"]);
     wait_for("the supervisor", || sandbox.supervisor());
-    let run = || assert!(sandbox.command(&["run", "--", "true"]).output().unwrap().status.success());
-    report("`run` with the engine up", (0..200).map(|_| time(run)));
-    report("`run --wait` with the engine up", (0..50).map(|_| time(|| sandbox.ok(&["run", "--wait", "--", "true"]))));
+    let pair = |_| {
+        let ours = time(|| succeed(&mut sandbox.command(&["run", "--", "true"])));
+        // Neither is timed while the other's command still runs.
+        sandbox.ok(&["status", "keeps-the-engine-up"]);
+        (ours, time(|| pueue.run(&["add", "--", "true"])))
+    };
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..100).map(pair).unzip();
+    let (ours, theirs) = (report("`run` with the engine up", ours), report("`pueue add`", theirs));
+    ratio("times as long as pueue add", ours.div_duration_f64(theirs), ..=3.0);
+}
+
+/// A daemon of our own, with two slots.
+struct Pueue {
+    home: tempfile::TempDir,
+    daemon: Option<Child>,
+}
+
+impl Pueue {
+    fn start() -> Self {
+        let mut pueue = Self { home: tempfile::tempdir().unwrap(), daemon: None };
+        pueue.daemon = Some(pueue.command("pueued").spawn().expect("pueued must be on PATH"));
+        wait_until("pueued", || pueue.command("pueue").args(["parallel", "2"]).status().unwrap().success());
+        pueue
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_remove("PUEUE_CONFIG_PATH").stdout(Stdio::null()).stderr(Stdio::null());
+        command.envs(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"].map(|name| (name, self.home.path())));
+        command
+    }
+
+    fn run(&self, args: &[&str]) {
+        succeed(self.command("pueue").args(args));
+    }
+}
+
+impl Drop for Pueue {
+    fn drop(&mut self) {
+        if let Some(daemon) = &mut self.daemon {
+            let _ = daemon.kill().and_then(|()| daemon.wait());
+        }
+    }
+}
+
+fn succeed(command: &mut Command) {
+    let status = command.stdout(Stdio::null()).status();
+    assert!(status.as_ref().is_ok_and(|status| status.success()), "{:?}: {status:?}", command.get_program());
 }
 
 fn write_flow(sandbox: &Sandbox, steps: impl Iterator<Item = Value>) {
@@ -73,26 +146,9 @@ fn write_flow(sandbox: &Sandbox, steps: impl Iterator<Item = Value>) {
     sandbox.write("flow.json", &flow.to_string());
 }
 
-fn time<T>(work: impl FnOnce() -> T) -> Duration {
-    let start = Instant::now();
-    work();
-    start.elapsed()
-}
-
 /// User and system time of a live process, without its children's. `/proc` counts in hundredths of a second.
 fn cpu_time(pid: u32) -> Duration {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
     Duration::from_millis(10 * fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
-}
-
-/// Prints the median and the spread, and returns the median.
-fn report(what: &str, samples: impl IntoIterator<Item = Duration>) -> Duration {
-    let mut samples: Vec<_> = samples.into_iter().collect();
-    samples.sort();
-    let [low, median, high] = [0, samples.len() / 2, samples.len() - 1].map(|index| samples[index]);
-    let milliseconds = |duration: Duration| duration.as_secs_f64() * 1e3;
-    let spread = format!("{:.2} to {:.2} in {} samples", milliseconds(low), milliseconds(high), samples.len());
-    println!("{what:<40}{:>10.2} ms   ({spread})", milliseconds(median));
-    median
 }

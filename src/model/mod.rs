@@ -6,6 +6,7 @@ pub mod batch_job;
 pub mod dag;
 pub mod databricks;
 pub mod diagnostic;
+mod ending;
 pub mod flow;
 pub mod job;
 pub mod kueue;

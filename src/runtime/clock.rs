@@ -1,36 +1,54 @@
-//! Notices that the wall clock was set back, so that a back-off does not last until the clock has caught up.
+//! Notices that the wall clock has jumped, so that timeouts and back-offs keep their real length.
 //!
-//! A jump forward needs nothing: what has come due is done, and a schedule runs once for all that it missed.
+//! Time that the machine spent asleep counts as a jump, as no job ran in it. Schedules follow the wall clock.
 
 use std::time::Instant;
 
 use crate::{
     engine::Effect,
-    model::{Job, Span, Time, World, job::JobStatus},
+    model::{
+        Job, Span, Time, World,
+        job::{JobPhase, TIMEOUT},
+    },
 };
 
-/// Less than this is a clock being steered, or a slow turn.
+/// Less than this is a clock being steered.
 const JUMP: Span = Span::seconds(5);
 
 #[derive(Default)]
 pub(super) struct Clock {
     last: Option<(Time, Instant)>,
+    /// The jump that jobs have yet to follow, and a time between its two sides.
+    jump: Option<(Span, Time)>,
 }
 
 impl Clock {
-    /// How far the clock has been set back since the last call, if it has.
-    pub fn set_back(&mut self, now: Time) -> Option<Span> {
-        let (then, instant) = self.last.replace((now, Instant::now()))?;
-        let expected = then + Span(i64::try_from(instant.elapsed().as_micros()).ok()?);
-        Some(expected - now).filter(|&behind| behind > JUMP)
+    pub fn read(&mut self, now: Time) {
+        let Some((then, instant)) = self.last.replace((now, Instant::now())) else { return };
+        let expected = then + Span(i64::try_from(instant.elapsed().as_micros()).unwrap_or_default());
+        let Span(ahead) = now - expected;
+        if ahead.abs() > JUMP.0 {
+            self.jump = Some((Span(ahead), expected + Span(ahead / 2)));
+        }
     }
-}
 
-/// Moves the end of each back-off along with the clock.
-pub(super) fn follow(world: &World, Span(behind): Span) -> Vec<Effect> {
-    let moved = |job: &Job| {
-        let not_before = Some(job.status.not_before? + Span(-behind));
-        Some(Effect::status(job, JobStatus { not_before, ..job.status.clone() }))
-    };
-    world.all::<Job>().filter_map(moved).collect()
+    pub fn has_jumped(&self) -> bool {
+        self.jump.is_some()
+    }
+
+    /// Moves the start of each timeout and the end of each back-off along with the clock.
+    pub fn follow(&mut self, world: &World) -> Vec<Effect> {
+        let Some((jump, midway)) = self.jump.take() else { return Vec::new() };
+        let moved = |job: &Job| {
+            let mut status = job.status.clone();
+            status.not_before = status.not_before.map(|due| due + jump);
+            // A command may have written this by the new clock already.
+            let is_by_old_clock = jump < Span::ZERO || status.since < midway;
+            if status.phase == JobPhase::Running && job.meta.annotations.contains_key(TIMEOUT) && is_by_old_clock {
+                status.since = status.since + jump;
+            }
+            (status != job.status).then(|| Effect::status(job, status))
+        };
+        world.all::<Job>().filter_map(moved).collect()
+    }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    clock::{self, Clock},
+    clock::Clock,
     config::ConfigFile,
     hooks, measure,
     remote::{Remote, Reply},
@@ -22,7 +22,7 @@ use crate::{
         local::{self, Pace, Session, StateFolder, Wake},
     },
     engine::{Engine, SchedulerConfig, controllers::databricks},
-    model::{Job, Object, Span, World, job},
+    model::{Object, Span, World, job},
     settings::Folders,
 };
 
@@ -156,7 +156,7 @@ impl Driver {
 
     fn awaits_expiry(&self) -> bool {
         let soon = local::now() + EXPIRY_WAIT;
-        self.session.world().all::<Job>().filter_map(Job::expires).any(|expires| expires < soon)
+        self.session.world().objects().filter_map(Object::expires).any(|expires| expires < soon)
     }
 
     fn turn(&mut self) -> Result<()> {
@@ -173,9 +173,9 @@ impl Driver {
         let has_news = self.session.catch_up(&mut |world, object| running.observe(world, object))?;
         let has_survey = self.survey.refresh(has_news || self.idle_since.is_none());
         let replies = self.remote.take_replies();
-        let set_back = self.clock.set_back(local::now());
-        if is_due || has_news || has_survey || new_config.is_some() || !replies.is_empty() || set_back.is_some() {
-            self.settle(&mut running, new_config.as_ref(), replies, set_back)?;
+        self.clock.read(local::now());
+        if is_due || has_news || has_survey || new_config.is_some() || !replies.is_empty() || self.clock.has_jumped() {
+            self.settle(&mut running, new_config.as_ref(), replies)?;
             let is_idle = !self.session.has_work()?;
             self.idle_since = is_idle.then(|| self.idle_since.filter(|_| !has_news).unwrap_or_else(Instant::now));
         }
@@ -188,7 +188,6 @@ impl Driver {
         running: &mut Running,
         new_config: Option<&SchedulerConfig>,
         replies: Vec<Reply>,
-        set_back: Option<Span>,
     ) -> Result<()> {
         let may_explain_many = running.engine.owes_explanations() && self.explain_after <= Instant::now();
         let mut transaction = self.session.begin(&mut |world, object| running.observe(world, object))?;
@@ -199,11 +198,12 @@ impl Driver {
         let missing = std::mem::take(&mut running.missing);
         transaction.load(&missing, &mut |world, object| running.engine.observe(world, object))?;
 
+        self.clock.read(local::now());
         let (engine, now) = (&mut running.engine, transaction.now);
         let (world, journal) = (&mut *transaction.world, &mut transaction.journal);
         engine.apply(self.survey.machine_effects(world), world, now, journal);
         engine.apply(self.survey.gpu_effects(world), world, now, journal);
-        engine.apply(set_back.map(|span| clock::follow(world, span)).unwrap_or_default(), world, now, journal);
+        engine.apply(self.clock.follow(world), world, now, journal);
         for (asked, call, answer) in replies {
             engine.apply(databricks::answered(world, &asked, call, answer, now), world, now, journal);
         }

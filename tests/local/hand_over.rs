@@ -1,6 +1,6 @@
 //! Whatever is killed and when, work goes on and no pod starts twice.
 
-use std::{collections::BTreeSet, fs, thread, time::Duration};
+use std::fs;
 
 use rustix::process::Signal;
 

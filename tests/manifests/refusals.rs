@@ -41,6 +41,8 @@ fn syntax_and_types() {
         (pod("", "working_dir: x"), "did you mean `workingDir`?"),
         (pod("", "").replace("containers", "contaners"), "did you mean `containers`?"),
         (pod("", "").replace("metadata", "metdata"), "did you mean `metadata`?"),
+        (queue("a", "weight: {{ .Values.weight }}"), "a Helm template that has not been rendered"),
+        (format!("{{{{- if .Values.on }}}}\n{}", queue("a", "")), "helm template CHART"),
         (job("runningEstimate: 1 day", ""), "write it like 90s"),
     ]);
 }
@@ -253,6 +255,7 @@ fn what_is_ignored_or_likely_a_slip_is_a_warning() {
         (object("rbac.authorization.k8s.io/v1 Role", ""), "Role `a` is skipped"),
         (pod("", "").replace("restartPolicy: Never", ""), "means Never here"),
         (pod("", "livenessProbe: {exec: {command: [x]}}"), "`livenessProbe` is ignored"),
+        (pod("", "args: ['{{ .Values.day }}']"), "a Helm template that has not been rendered"),
         (pod("", "resources: {requests: {memory: 512m}}"), "did you mean `512Mi`?"),
         (pod("volumes: [{name: v, nfs: {server: a, path: /}}]", ""), "only a cluster can mount"),
         (pod("securityContext: {runAsUser: 5}", ""), "only in a container"),
@@ -267,5 +270,14 @@ fn what_is_ignored_or_likely_a_slip_is_a_warning() {
     ];
     for (text, words) in cases {
         assert_only(&load(&text).unwrap_or_else(|found| panic!("{found}")).warnings, words);
+    }
+}
+
+#[test]
+fn each_limit_is_refused_by_name_within_a_gibibyte() {
+    let sandbox = crate::support::Sandbox::new();
+    for (limit, file) in crate::oversized::past_each_limit(&sandbox) {
+        let outcome = crate::oversized::validate_in_a_gibibyte(&sandbox, &file);
+        assert!(outcome.code == Some(2) && outcome.stderr.contains(limit), "{file:?}: {:.2000}", outcome.stderr);
     }
 }

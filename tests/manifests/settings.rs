@@ -54,3 +54,26 @@ fn a_mistake_has_its_line_and_the_nearest_name() {
         assert_only(&[load(Some(text)).unwrap_err()], words);
     }
 }
+
+#[test]
+fn what_is_kept_has_sizes_and_ages() {
+    let keep = load(Some("[keep]\nlog = \"1Gi\"\nactions = 70000\nfinished_for = \"30d\"")).unwrap().keep;
+    assert_eq!((keep.log, keep.actions, keep.finished_for), (1 << 30, 70_000, Some("720h".parse().unwrap())));
+    for (line, cause) in [("log = \"1GB\"", "1Gi"), ("log = 5", "64Ki or more"), ("finished_for = \"a week\"", "30d")] {
+        let error = load(Some(&format!("[keep]\n{line}"))).unwrap_err().to_string();
+        assert!(error.contains(cause) && error.contains("config.toml:2"), "{error}");
+    }
+}
+
+#[test]
+fn settings_mean_the_same_however_they_were_saved() {
+    let text = "# mine\ntheme = \"dark\"\n\n[contexts.prod]\nread_only = true # careful\n";
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let wide: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [windows.as_bytes(), &wide] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("config.toml"), bytes).unwrap();
+        let read = Settings::load(&Folders { config: folder.path().into(), state: folder.path().into() }).unwrap();
+        assert!(read.is_read_only(Some("prod"), None) && read == load(Some(text)).unwrap());
+    }
+}

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Job, Kind, Name, Object, State, Time, Uid, World, flow::STEP, meta::OWNER, queue};
+use crate::model::{Kind, Name, Object, Pod, State, Time, Uid, World, flow::STEP, meta::OWNER, queue, spark::App};
 
 /// Who needs a family. The numbers are stored, and queries compare them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +23,12 @@ pub(super) enum Standing {
 /// The schedule that made this run.
 pub(super) fn schedule_of(object: &Object) -> Option<Uid> {
     let owner = object.meta().owner.as_ref()?;
-    matches!((owner.kind, object.kind()), (Kind::CronJob, _) | (Kind::Flow, Kind::Flow)).then_some(owner.uid)
+    matches!((owner.kind, object.kind()), (Kind::CronJob | Kind::ScheduledSparkApp, _) | (Kind::Flow, Kind::Flow)).then_some(owner.uid)
 }
 
 /// The name of the flow's step that a job was made for.
-pub(super) fn step_of(job: &Job) -> Option<Name> {
-    job.meta.annotations.get(STEP).cloned()
+pub(super) fn step_of(job: &Object) -> Option<Name> {
+    job.meta().annotations.get(STEP).cloned()
 }
 
 pub(super) fn standing(world: &World, root: &Object) -> Standing {
@@ -48,8 +48,10 @@ pub(super) fn standing(world: &World, root: &Object) -> Standing {
         match member {
             _ if member.meta().deleting.is_some() => return Standing::Unfinished,
             Object::Pod(pod) if pod.is_alive() => return Standing::Unfinished,
+            // Its quota is given back by the engine, which must not leave before that.
+            Object::Workload(workload) if workload.outcome().is_none() && workload.reservation().is_some() => return Standing::Unfinished,
             Object::Job(job) => kept |= job.spec.ttl_seconds_after_finished.is_some(),
-            _ => {}
+            _ => kept |= member.expires().is_some(),
         }
     }
     if kept { Standing::Kept } else { Standing::Finished }
@@ -57,13 +59,7 @@ pub(super) fn standing(world: &World, root: &Object) -> Standing {
 
 /// How and when a workload ended, if it has.
 pub(super) fn outcome(object: &Object) -> Option<(State, Time)> {
-    let finished = match object {
-        Object::Job(job) => job.status.finished,
-        Object::Pod(pod) => pod.status.finished,
-        Object::Run(run) => run.status.finished,
-        _ => object.flow_status()?.finished,
-    };
-    Some((object.outcome()?, finished.unwrap_or(object.meta().created)))
+    Some((object.outcome()?, object.finished().unwrap_or(object.meta().created)))
 }
 
 /// The facts about a workload that has finished. They outlive it until its hooks have started.
@@ -86,9 +82,17 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub(super) fn of(object: &Object) -> Option<Self> {
+    pub(super) fn of(world: &World, object: &Object) -> Option<Self> {
         let ((state, finished), meta) = (outcome(object)?, object.meta());
+        let application = App::of(object).map(|app| (app, app.message()));
         let (queue, message, attempt, exit_code, started) = match object {
+            _ if let Some((app, message)) = &application => (app.queue(), &**message, app.attempt(), app.exit_code(), app.started(world)),
+            Object::BatchJob(job) => {
+                let pods = world.owned::<Pod>(job.uid()).filter(|pod| pod.status.phase.is_finished());
+                let last = pods.max_by_key(|pod| pod.status.finished).and_then(|pod| pod.status.exit_code);
+                let message = job.status.end().map_or("", |end| &end.message);
+                ("", message, job.attempt(), if state == State::Succeeded { Some(0) } else { last }, job.started())
+            }
             Object::Job(job) => {
                 let status = &job.status;
                 (&*job.spec.queue, &*status.message, status.attempt, status.exit_code, status.started)

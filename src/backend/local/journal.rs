@@ -134,12 +134,12 @@ impl<'a> Journal<'a> {
             match (world.object(root), entry) {
                 (Some(object), None) if family::outcome(object).is_none() => {}
                 (Some(object), _) => {
-                    submitters.extend(self.write_root(object, family::standing(world, object), entry)?)
+                    submitters.extend(self.write_root(world, object, family::standing(world, object), entry)?)
                 }
                 (None, _) => {
                     // Its hooks are owed even if it went in the moment that it finished.
                     if let Some(object) = entry.and_then(|entry| entry.removed.as_ref()) {
-                        submitters.extend(self.write_root(object, Standing::Kept, entry)?);
+                        submitters.extend(self.write_root(world, object, Standing::Kept, entry)?);
                     }
                     if let Some(submitter) = self.forget_if_empty(root)? {
                         submitters.extend(submitter);
@@ -196,9 +196,9 @@ impl<'a> Journal<'a> {
     }
 
     /// Brings a family's row up to date. Returns a submitter that it no longer uses.
-    fn write_root(&self, root: &Object, standing: Standing, entry: Option<&Entry>) -> Result<Option<i64>> {
+    fn write_root(&self, world: &World, root: &Object, standing: Standing, entry: Option<&Entry>) -> Result<Option<i64>> {
         let (old, schedule) = (self.read_root(root.uid())?, family::schedule_of(root));
-        let is_schedule = root.schedule().is_some();
+        let is_schedule = root.schedule().is_some() || root.kind() == Kind::ScheduledSparkApp;
         let submitter = match (old, schedule) {
             _ if root.kind().is_configuration() => None,
             // A schedule that is submitted again makes its next runs as the new submitter.
@@ -217,7 +217,7 @@ impl<'a> Journal<'a> {
         write.execute(params![root.uid(), new.standing, new.finished, schedule, submitter])?;
         if old.and_then(|old| old.finished) != new.finished
             && !is_schedule
-            && let Some(ending) = Ending::of(root)
+            && let Some(ending) = Ending::of(world, root)
         {
             let mut owe = self.connection.prepare_cached("INSERT INTO endings (submitter, ending) VALUES (?1, ?2)")?;
             owe.execute(params![submitter, serde_json::to_string(&ending).map_err(unwritable)?])?;

@@ -24,7 +24,7 @@ use crate::{
 
 const CONTAINER_RUNTIME: &str = "BATCHDECK_CONTAINER_RUNTIME";
 const LOGOUT: &str = "this machine ends your processes when you log out (KillUserProcesses), and this work with them; \
-    run `loginctl enable-linger`, and start the engine from the systemd unit that `batchdeck install --systemd` prints";
+    run `loginctl enable-linger`, and start the engine from the systemd unit that `batchdeck service` prints";
 
 /// What the runtime adds to the store: an engine that can run in this process, and the settings.
 pub trait Host: Send + Sync {

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     backend::{Error, Result, Scope, Submitter},
     engine::Effect,
-    model::{Job, Kind, Object, Pod, Time, Uid, World},
+    model::{Kind, Object, Pod, Time, Uid, World},
 };
 
 /// Holding one is being the supervisor. Poll it for reading, then call [`Self::catch_up`].
@@ -49,8 +49,8 @@ impl PodStore {
     /// None if another supervisor runs.
     pub fn open(folder: &StateFolder) -> Result<Option<Self>> {
         let Some(lock) = Role::Supervisor.inherit(folder)? else { return Ok(None) };
-        let members = Scope::unfinished().with_members(&[Kind::Job, Kind::Pod]);
-        let session = Session::open(folder, Scope { without_status: &[Kind::Job], ..members })?;
+        let members = Scope::unfinished().with_members(&[Kind::Job, Kind::BatchJob, Kind::SparkApp, Kind::Pod]);
+        let session = Session::open(folder, Scope { without_status: &[Kind::Job, Kind::BatchJob, Kind::SparkApp], ..members })?;
         let wake = Wake::watch(folder)?;
         let (dismiss, dismissal) = mpsc::channel();
         let (standby_folder, bell) = (folder.clone(), Bell::open(folder)?);
@@ -196,7 +196,7 @@ impl Recorder<'_> {
     pub fn claim(&mut self, pod: Uid, process: &str) -> Result<bool> {
         let (world, root) = (self.world(), self.transaction.journal.root_of(pod));
         let Some(pod) = world.get::<Pod>(pod) else { return Ok(false) };
-        let job = pod.meta.owner_uid().and_then(|owner| world.get::<Job>(owner));
+        let job = pod.meta.owner_uid().and_then(|owner| world.object(owner));
         let step = job.and_then(family::step_of);
         let inserted = self.transaction.query(|connection| {
             let insert = "INSERT OR IGNORE INTO runs (root, pod, pod_name, step, job, job_name, node, attempt, started, process) \
@@ -206,8 +206,8 @@ impl Recorder<'_> {
                 pod.uid(),
                 pod.meta.base_name(),
                 step.as_deref(),
-                job.map(Job::uid),
-                job.map_or("", |job| job.meta.base_name()),
+                job.map(Object::uid),
+                job.map_or("", |job| job.meta().base_name()),
                 pod.status.node.as_deref().unwrap_or_default(),
                 pod.spec.attempt.max(1),
                 self.now(),

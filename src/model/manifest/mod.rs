@@ -131,6 +131,7 @@ fn load_sources(sources: &[Arc<Source>], options: &Options, mut found: Diagnosti
             .iter_mut()
             .filter(|diagnostic| diagnostic.is_error())
             .for_each(|error| explain_paste(source, error));
+        explain_helm(source, first, &mut found);
     }
     if is_empty && found.is_empty() {
         let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
@@ -155,6 +156,19 @@ fn explain_paste(source: &Source, error: &mut Diagnostic) {
     } else if line.any(|c| c == '\u{a0}') {
         error.help = "this line has a no-break space (U+00A0): type a plain space in its place".into();
     }
+}
+
+/// A chart's template fails on every line that has a placeholder, or passes with one for a value.
+fn explain_helm(source: &Arc<Source>, first: usize, found: &mut Diagnostics) {
+    let is_helms = |&(at, _): &(usize, &str)| {
+        let inside = source.text[at + 2..].chars().take_while(|&c| c != '}' && c != '\n').take(200).collect::<String>();
+        [".Values.", ".Release.", ".Chart.", "include \""].iter().any(|word| inside.contains(word))
+    };
+    let Some((at, _)) = source.text.match_indices("{{").find(is_helms) else { return };
+    let cause = "this is a Helm template that has not been rendered";
+    let is_broken = found[first..].iter().any(Diagnostic::is_error);
+    let diagnostic = if is_broken { Diagnostic::error(cause) } else { Diagnostic::warning(cause) };
+    found.insert(first, diagnostic.at(source, at..at + 2).help("render it first: `helm template CHART | batchdeck submit -f -`"));
 }
 
 /// The items of a `List`, a `JobList` or the like, or of a bare array.

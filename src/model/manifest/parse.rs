@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 
 use super::tree::{NodeId, Shape, Slot, Tree};
+use crate::model::validate::MAX_STEPS;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Source};
 
 const MAX_DEPTH: usize = 128;
@@ -155,12 +156,23 @@ impl Builder<'_> {
                 Some(parent) => {
                     parent.weight.add(weight);
                     self.pending.push(id);
+                    if self.has_too_many_steps() {
+                        let error = Diagnostic::error("the flow has more steps than the limit of 100,000");
+                        return Err(fail(error.help("split it into several flows"), self.tree.node(id).span()));
+                    }
                 }
                 None if self.tree.node(id).is_null() => {}
                 None => self.tree.roots.push(id),
             }
         }
         Ok(())
+    }
+
+    /// Validation would say so too, but only after millions of them had been read.
+    fn has_too_many_steps(&self) -> bool {
+        let [_, _, list] = &self.open[..] else { return false };
+        let key = || self.pending.get(list.first.wrapping_sub(1)).and_then(|&key| self.tree.node(key).text());
+        list.shape == Shape::List && self.pending.len() - list.first > MAX_STEPS && key() == Some("steps")
     }
 
     fn aliases_fit(&self) -> bool {

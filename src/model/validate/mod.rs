@@ -28,6 +28,8 @@ use super::{Kind, Object, Span, World};
 
 /// The most pods that one workload may have.
 pub const MAX_PODS: u64 = 100_000;
+/// The most steps that a flow may have.
+pub const MAX_STEPS: usize = 100_000;
 
 /// What the objects are loaded for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -11,6 +11,7 @@ use crate::{
         Job, Kind, Labels, Name, Object, Pod, PodGroup, PriorityClass, Resources, Span, World, k8s,
         pod::{PREEMPTABLE, PodPhase, TASK_SPEC},
         queue::GroupPhase,
+        spark,
     },
 };
 
@@ -79,6 +80,8 @@ impl Cache {
             _ if self.duties.scheduler_names.is_empty() => true,
             _ if known.is_some_and(has_our_pod) => true,
             Some(job) if !job.spec.scheduler_name.is_empty() => self.duties.answers_to(&job.spec.scheduler_name),
+            // Our job controller gives its pods our name.
+            Some(_) if self.duties.serves(Kind::Job) => true,
             _ => self.duties.answers_to(VOLCANO),
         }
     }
@@ -179,7 +182,7 @@ impl Cache {
             let group = &mut self.groups[id];
             group.roles[role].planned = if due && !group.admitted { task.replicas } else { 0 };
         }
-        if let Some((executor, count)) = owner.and_then(|uid| executor_shape(world.object(uid)?)) {
+        if let Some((executor, count)) = owner.and_then(|uid| spark::executor_shape(world.object(uid)?)) {
             let role = self.new_role(world, id, &Name::new_static(SPARE), &executor, &Labels::default(), None);
             self.groups[id].roles.push(Role { spare: count, ..role });
         }
@@ -378,8 +381,4 @@ fn same<T: PartialEq>(a: &Arc<T>, b: &Arc<T>) -> bool {
 
 fn is_shielded(marks: &Labels) -> bool {
     marks.value(PREEMPTABLE) == Some("false")
-}
-
-fn executor_shape(_: &Object) -> Option<(Arc<k8s::PodSpec>, u32)> {
-    None
 }
