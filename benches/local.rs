@@ -35,8 +35,14 @@ fn chain() {
     for _ in 0..ROUNDS {
         let sandbox = Sandbox::new();
         let before = |step: usize| step.checked_sub(1).map(|before| format!("s{before}"));
-        write_flow(&sandbox, (0..LINKS).map(|step| json!({"name": format!("s{step}"), "after": Vec::from_iter(before(step)), "run": ["true"]})));
-        let rules = (0..LINKS).rev().map(|step| format!("s{step}: {}\n\t@/bin/true\n", before(step).unwrap_or_default()));
+        write_flow(
+            &sandbox,
+            (0..LINKS).map(
+                |step| json!({"name": format!("s{step}"), "after": Vec::from_iter(before(step)), "run": ["true"]}),
+            ),
+        );
+        let rules =
+            (0..LINKS).rev().map(|step| format!("s{step}: {}\n\t@/bin/true\n", before(step).unwrap_or_default()));
         sandbox.write("Makefile", &rules.collect::<String>());
         floor.push(time(|| succeed(Command::new("make").current_dir(sandbox.work()))) / LINKS as u32);
         ours.push(time(|| sandbox.ok(&["submit", "--wait", "-f", "flow.json"])) / LINKS as u32);
@@ -51,10 +57,14 @@ fn short_steps() {
     for _ in 0..ROUNDS {
         let sandbox = Sandbox::with_cpus(2);
         write_flow(&sandbox, (0..STEPS).map(|step| json!({"name": format!("s{step}"), "run": ["true"]})));
-        floor.push(time(|| assert_eq!(finish(Command::new("xargs").args(["-P2", "-n1", "true"]), Some(&lines)).code, Some(0))));
+        floor.push(time(|| {
+            assert_eq!(finish(Command::new("xargs").args(["-P2", "-n1", "true"]), Some(&lines)).code, Some(0))
+        }));
         spooler.push(task_spooler(&sandbox));
         ours.push(time(|| sandbox.ok(&["submit", "--wait", "-f", "flow.json"])));
-        cpu.push(sandbox.engine().into_iter().chain(sandbox.supervisor()).map(cpu_time).sum::<Duration>() / STEPS as u32);
+        cpu.push(
+            sandbox.engine().into_iter().chain(sandbox.supervisor()).map(cpu_time).sum::<Duration>() / STEPS as u32,
+        );
     }
     let pueue = Pueue::start();
     let slowest = time(|| {
@@ -118,7 +128,8 @@ impl Pueue {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env_remove("PUEUE_CONFIG_PATH").stdout(Stdio::null()).stderr(Stdio::null());
-        command.envs(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"].map(|name| (name, self.home.path())));
+        command
+            .envs(["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"].map(|name| (name, self.home.path())));
         command
     }
 

@@ -18,7 +18,8 @@ pub fn chain(steps: usize) -> String {
 pub fn past_each_limit(sandbox: &Sandbox) -> Vec<(&'static str, PathBuf)> {
     let huge = sandbox.work().join("huge.yaml");
     File::create(&huge).unwrap().set_len((256 << 20) + 1).unwrap();
-    let laughs = (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", vec![format!("*l{}", level - 1); 9].join(", ")));
+    let laughs =
+        (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", vec![format!("*l{}", level - 1); 9].join(", ")));
     let items = format!("[{}]", vec!["x"; 1000].join(","));
     let fanned = (0..101).map(|step| format!("  - {{name: s{step}, each: {items}, run: 'true'}}\n"));
     let job = "apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nmetadata: {name: j}\nspec:\n  tasks:\n  \

@@ -304,7 +304,10 @@ fn damaged_input_never_panics() {
 fn a_share_of_a_cpu_means_the_same_however_it_is_spelt() {
     let asked = |cpu: &str| {
         let text = pod("", &format!("resources: {{requests: {{cpu: {cpu}}}}}"));
-        let Object::Pod(pod) = &manifest::load_text("a.yaml", &text, &Options::default()).unwrap().documents[0].object else { panic!() };
+        let Object::Pod(pod) = &manifest::load_text("a.yaml", &text, &Options::default()).unwrap().documents[0].object
+        else {
+            panic!()
+        };
         batchdeck::model::Resources::of_pod(&pod.spec.shared).get("cpu").to_string()
     };
     assert_eq!(["0.5", ".5", "'0.5'", "500m", "\"500m\"", "5e-1"].map(asked), ["500m"; 6]);

@@ -23,7 +23,8 @@ pub(super) enum Standing {
 /// The schedule that made this run.
 pub(super) fn schedule_of(object: &Object) -> Option<Uid> {
     let owner = object.meta().owner.as_ref()?;
-    matches!((owner.kind, object.kind()), (Kind::CronJob | Kind::ScheduledSparkApp, _) | (Kind::Flow, Kind::Flow)).then_some(owner.uid)
+    matches!((owner.kind, object.kind()), (Kind::CronJob | Kind::ScheduledSparkApp, _) | (Kind::Flow, Kind::Flow))
+        .then_some(owner.uid)
 }
 
 /// The name of the flow's step that a job was made for.
@@ -49,7 +50,9 @@ pub(super) fn standing(world: &World, root: &Object) -> Standing {
             _ if member.meta().deleting.is_some() => return Standing::Unfinished,
             Object::Pod(pod) if pod.is_alive() => return Standing::Unfinished,
             // Its quota is given back by the engine, which must not leave before that.
-            Object::Workload(workload) if workload.outcome().is_none() && workload.reservation().is_some() => return Standing::Unfinished,
+            Object::Workload(workload) if workload.outcome().is_none() && workload.reservation().is_some() => {
+                return Standing::Unfinished;
+            }
             Object::Job(job) => kept |= job.spec.ttl_seconds_after_finished.is_some(),
             _ => kept |= member.expires().is_some(),
         }
@@ -86,7 +89,9 @@ impl Ending {
         let ((state, finished), meta) = (outcome(object)?, object.meta());
         let application = App::of(object).map(|app| (app, app.message()));
         let (queue, message, attempt, exit_code, started) = match object {
-            _ if let Some((app, message)) = &application => (app.queue(), &**message, app.attempt(), app.exit_code(), app.started(world)),
+            _ if let Some((app, message)) = &application => {
+                (app.queue(), &**message, app.attempt(), app.exit_code(), app.started(world))
+            }
             Object::BatchJob(job) => {
                 let pods = world.owned::<Pod>(job.uid()).filter(|pod| pod.status.phase.is_finished());
                 let last = pods.max_by_key(|pod| pod.status.finished).and_then(|pod| pod.status.exit_code);

@@ -196,7 +196,13 @@ impl<'a> Journal<'a> {
     }
 
     /// Brings a family's row up to date. Returns a submitter that it no longer uses.
-    fn write_root(&self, world: &World, root: &Object, standing: Standing, entry: Option<&Entry>) -> Result<Option<i64>> {
+    fn write_root(
+        &self,
+        world: &World,
+        root: &Object,
+        standing: Standing,
+        entry: Option<&Entry>,
+    ) -> Result<Option<i64>> {
         let (old, schedule) = (self.read_root(root.uid())?, family::schedule_of(root));
         let is_schedule = root.schedule().is_some() || root.kind() == Kind::ScheduledSparkApp;
         let submitter = match (old, schedule) {

@@ -50,7 +50,8 @@ impl PodStore {
     pub fn open(folder: &StateFolder) -> Result<Option<Self>> {
         let Some(lock) = Role::Supervisor.inherit(folder)? else { return Ok(None) };
         let members = Scope::unfinished().with_members(&[Kind::Job, Kind::BatchJob, Kind::SparkApp, Kind::Pod]);
-        let session = Session::open(folder, Scope { without_status: &[Kind::Job, Kind::BatchJob, Kind::SparkApp], ..members })?;
+        let session =
+            Session::open(folder, Scope { without_status: &[Kind::Job, Kind::BatchJob, Kind::SparkApp], ..members })?;
         let wake = Wake::watch(folder)?;
         let (dismiss, dismissal) = mpsc::channel();
         let (standby_folder, bell) = (folder.clone(), Bell::open(folder)?);

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 
 use super::tree::{NodeId, Shape, Slot, Tree};
-use crate::model::validate::MAX_STEPS;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Source};
+use crate::model::validate::MAX_STEPS;
 
 const MAX_DEPTH: usize = 128;
 const MAX_ALIASED_NODES: usize = 1_000_000;
