@@ -46,8 +46,11 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     let settings = Settings::load(&folders)?;
     let mut screen = console::Options {
         config_dir: folders.config.clone(),
-        theme: args.theme.or_else(|| settings.theme_for(None).map(String::from)),
-        keymap: args.keymap.or_else(|| settings.keymap.clone()),
+        state_dir: folders.state.clone(),
+        settings: settings.clone(),
+        theme: args.theme,
+        keymap: args.keymap,
+        names_a_namespace: globals.namespace.is_some(),
         ascii: args.ascii || settings.ascii,
         on_host: args.on_host,
         submitted: Vec::new(),
@@ -56,9 +59,12 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     };
     let options = runtime::Options { demo: args.demo, host_engine: true, ..options(folders) };
     let ops = globals.open_with(&settings, options)?;
+    if let Some(cluster) = ops.place().cluster() {
+        // A credential plugin can ask the user only while the terminal is still theirs. The banner reports a failure.
+        let _ = cluster.sign_in();
+    }
     if !args.files.is_empty() {
-        let options =
-            SubmitOptions { namespace: globals.namespace.clone(), on_host: args.on_host, ..Default::default() };
+        let options = SubmitOptions { on_host: args.on_host, ..ops.submit_options() };
         submit(&ops, &args.files, options, &mut screen).inspect_err(|_| ops.place().release_engine())?;
     }
     color_eyre::install().map_err(io::Error::other)?;

@@ -1,4 +1,4 @@
-//! The lines around the panes: the header, the last result, and the key hints.
+//! The lines around the panes: the header, the banner of an outage, the last result, and the key hints.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -12,12 +12,13 @@ use super::context::{Context, Hint};
 use super::text::{cut, share, wrap};
 use super::widgets::{draw_lines, padded};
 use crate::model::State;
-use crate::report::{self, text};
+use crate::report::text;
 
 /// The last result. It stays until the next key.
 pub enum Notice {
-    Busy,
+    Busy(&'static str),
     Done(String),
+    News(String),
     Warnings(Vec<String>),
     Failed(String),
 }
@@ -27,7 +28,8 @@ impl Notice {
     pub fn draw(&self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let theme = &cx.theme;
         let span = match self {
-            Notice::Busy => theme.span(Role::Dim, "Saving…"),
+            Notice::Busy(doing) => theme.span(Role::Dim, *doing),
+            Notice::News(message) => theme.span(Role::Header, text::plain(message)),
             Notice::Done(message) => theme.badge(State::Succeeded, text::plain(message)),
             Notice::Warnings(warnings) => {
                 let all = text::plain(&warnings.join(" ")).into_owned();
@@ -48,49 +50,94 @@ impl Notice {
     }
 }
 
-/// The place, its banners, and how much work is in which state. Words go when room is short.
-pub fn header(area: Rect, buf: &mut Buffer, cx: &Context) {
+/// The place, its banners, and how much work is in which state. Words go when room is short, then whole parts.
+pub fn header(area: Rect, buf: &mut Buffer, problems: usize, cx: &Context) {
     let Context { board, theme, .. } = cx;
-    let line = |roomy: bool| {
+    // A clock would be the only thing that woke a console with nothing to wait for.
+    let liveness = match board.link.is_down() {
+        true => theme.span(Role::Stale, " STALE "),
+        false if board.past => Span::default(),
+        false if !board.is_loaded() || board.link.is_loading() => theme.span(Role::Dim, "loading"),
+        false if board.has_unfinished_work() => theme.span(Role::Dim, format!("live {}", board.minute(board.now))),
+        false => theme.span(Role::Dim, "live"),
+    };
+    let line = |detail: u8| {
         let mut parts = vec![theme.span(Role::Focus, "batchdeck")];
         match cx.ops.read_only() {
-            Some(origin) if roomy => {
+            Some(origin) if detail > 2 => {
                 parts.push(theme.span(Role::ReadOnly, format!(" READ-ONLY: {} ", text::plain(origin))))
             }
             Some(_) => parts.push(theme.span(Role::ReadOnly, " READ-ONLY ")),
+            None if cx.guarded => parts.push(theme.span(Role::Danger, "GUARDED")),
             None => {}
         }
-        if board.fault.is_some() {
-            parts.push(theme.span(Role::Stale, " STALE "));
-        }
         parts.push(theme.span(Role::Header, text::plain(&board.place)));
-        if !board.nodes.is_empty() {
-            let resource = report::scarcest(&board.queues);
-            let share = share(&resource, board.queues.used.get(&resource), board.queues.deserved.get(&resource));
-            parts.push(Span::raw(format!("{} {share}", text::resource_name(&resource))));
+        parts.extend(board.namespace.iter().map(|namespace| Span::raw(format!("ns {}", text::plain(namespace)))));
+        if !board.nodes.is_empty() && detail > 0 {
+            let (resource, all) = (&board.resource, &board.queues);
+            let share = share(resource, all.used.get(resource), all.deserved.get(resource));
+            parts.push(Span::raw(format!("{} {share}", text::plain(text::resource_name(resource)))));
         }
-        for state in [State::Running, State::Queued, State::Waiting, State::Suspended, State::Failed] {
-            match board.rows.iter().filter(|row| row.state == state).count() {
+        let states = [State::Running, State::Queued, State::Waiting, State::Suspended, State::Failed];
+        for &state in &states[..if detail > 1 { 5 } else { 2 }] {
+            match board.count(state) {
                 0 => {}
-                count if roomy => {
+                count if detail > 3 => {
                     parts.push(theme.badge(state, format!("{count} {}", state.to_string().to_lowercase())))
                 }
                 count => parts.push(theme.badge(state, count)),
             }
         }
+        let words = if detail > 2 { text::count(problems, "problem") } else { problems.to_string() };
+        parts.extend((problems > 0).then(|| theme.span(Role::Danger, format!("! {words}"))));
         parts.into_iter().flat_map(|part| [Span::raw("  "), part]).skip(1).collect::<Line<'_>>()
     };
     let area = padded(area);
-    Some(line(true))
-        .filter(|roomy| roomy.width() <= area.width.into())
-        .unwrap_or_else(|| line(false))
-        .render(area, buf);
+    let room = area.width.saturating_sub(liveness.width() as u16 + 2);
+    match (0..=4).rev().map(line).find(|line| line.width() <= room.into()) {
+        None if !board.link.is_down() => return line(0).render(area, buf),
+        fitting => fitting.unwrap_or_else(|| line(0)).render(Rect { width: room, ..area }, buf),
+    }
+    Line::from(liveness).right_aligned().render(area, buf);
 }
 
-/// The keys that matter now, with help and quit always in view.
+/// Up to three lines about a place that cannot be reached, or one about objects that cannot be read.
+pub fn outage(width: u16, cx: &Context) -> Vec<Line<'static>> {
+    let Context { board, theme, .. } = cx;
+    let Some(why) = &board.link.why else {
+        let unreadable = &board.link.unreadable;
+        let line = |first| format!("! {} not shown: {first}", text::count(unreadable.len(), "object"));
+        let cut = |first| theme.span(Role::Queued, cut(&text::plain(&line(first)), width.into())).into();
+        return unreadable.first().map(cut).into_iter().collect();
+    };
+    let now = cx.ops.place().now();
+    let age = match board.world.objects().next().is_some() {
+        true => format!(
+            "Showing data from {}, {} old. ",
+            board.clock(board.link.since),
+            text::short_duration(now - board.link.since)
+        ),
+        false => String::new(),
+    };
+    let next =
+        board.link.next_try.map(|at| format!("Next try in {}; ", text::short_duration(at - now))).unwrap_or_default();
+    let rest = format!("{age}Actions are off. {next}{} tries now.", cx.key(Action::Refresh));
+    let why =
+        cut(text::plain(why).trim_end_matches('.'), (3 * usize::from(width)).saturating_sub(rest.len() + 40).max(20));
+    let line = Line::from(vec![theme.span(Role::Stale, "[DISCONNECTED]"), Span::raw(format!(" {why}. {rest}"))]);
+    wrap(&line, width.into(), true).into_iter().take(3).collect()
+}
+
+/// The keys that matter now, with the menu, help and quit always in view.
 pub fn hints(area: Rect, buf: &mut Buffer, cx: &Context, scope: Scope, hints: &[Hint<'_>]) {
     let area = padded(area);
-    let always = cx.hints(scope, &[(&[Action::Help], "help"), (&[Action::Close], "quit")], area.width);
+    let always: [Hint<'_>; 4] = [
+        (&[Action::Palette], "palette"),
+        (&[Action::Menu], "menu"),
+        (&[Action::Help], "help"),
+        (&[Action::Close], "quit"),
+    ];
+    let always = cx.hints(scope, &always[usize::from(area.width < 100) + usize::from(area.width < 70)..], area.width);
     cx.hints(scope, hints, area.width.saturating_sub(always.width() as u16 + 2)).render(area, buf);
     always.right_aligned().render(area, buf);
 }

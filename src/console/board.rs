@@ -1,64 +1,129 @@
-//! Follows the place on its own thread, and publishes what the panes show as one immutable board.
-//!
-//! This thread is also the console's only clock. It wakes for a change, or when a time on the
-//! screen is due to move; with no unfinished work it does not wake at all.
+//! What the panes show, as one immutable board. Making one costs the size of the world, so `follow` does it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use tokio::sync::watch;
 
-use crate::backend::{self, Place, Scope, Usage};
+use super::link::Link;
+use crate::backend::Usage;
 use crate::engine::SchedulerConfig;
-use crate::model::{Pod, Span, State, Step, Time, Uid, World};
+use crate::model::{Kind, Name, Pod, Span, State, Step, Time, Uid, UidMap, World};
 use crate::ops::{Ops, Snapshot};
+use crate::report::trends::Trends;
 use crate::report::{self, NodeRow, QueueRow, Row};
 
-/// How many finished workloads are read at the start.
-const RECENT: usize = 100;
-const MEASURE_EVERY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Up to this many objects, a pass over the world is well within a frame.
+const SMALL: usize = 1000;
+/// A cluster lets owners form a ring.
+pub const DEEPEST: usize = 16;
+const MINUTE: Span = Span::seconds(60);
 
 /// The place at one moment. Clones share everything large.
 #[derive(Clone, Default)]
 pub struct Board {
     /// Rises with each board. 0 until the place has been read.
     pub version: u64,
+    /// The version at which the world last changed.
+    pub revision: u64,
+    /// Whether it shows a moment that was rewound to.
+    pub past: bool,
     pub place: String,
+    /// The namespace that `rows` are confined to.
+    pub namespace: Option<Name>,
     pub now: Time,
     pub world: Arc<World>,
     pub rows: Arc<[Row]>,
     pub queues: Arc<QueueRow>,
     pub nodes: Arc<[NodeRow]>,
-    /// Why the place cannot be read now. The rest is then as it last was.
-    pub fault: Option<String>,
-    usage: Arc<BTreeMap<Uid, Usage>>,
-    config: Arc<SchedulerConfig>,
-    zone: Option<TimeZone>,
+    pub trends: Arc<Trends>,
+    /// The scarcest resource.
+    pub resource: Name,
+    /// The first flow among the rows.
+    pub any_flow: Option<Uid>,
+    pub link: Link,
+    pub(super) usage: Arc<BTreeMap<Uid, Usage>>,
+    pub(super) config: Arc<SchedulerConfig>,
+    pub(super) zone: Option<TimeZone>,
+    is_measured: bool,
+    positions: Arc<UidMap<u32>>,
+    /// How many rows are in each state.
+    counts: [usize; 9],
+    /// The latest start or change of state of anything unfinished.
+    youngest: Option<Time>,
 }
 
 impl Board {
+    /// A board of which nothing has been read yet.
+    pub(super) fn blank(place: String, namespace: Option<Name>) -> Board {
+        Board { place, namespace, ..Board::default() }
+    }
+
     pub fn is_loaded(&self) -> bool {
         self.version > 0
     }
 
+    /// Whether work of the size of the world may be done on the drawing thread.
+    pub fn is_small(&self) -> bool {
+        Kind::ALL.iter().map(|&kind| self.world.count(kind)).sum::<usize>() <= SMALL
+    }
+
     /// The board at the present time, which on a quiet day is long after its own.
     pub fn snapshot(&self, ops: &Ops) -> Snapshot<'_> {
-        Snapshot { world: &self.world, config: &self.config, now: ops.place().now() }
+        Snapshot { world: &self.world, config: &self.config, now: if self.past { self.now } else { ops.place().now() } }
+    }
+
+    /// This place as it was at `time`, when its world was `world`.
+    pub fn at(&self, world: &World, time: Time) -> Board {
+        let mut board =
+            Board { past: true, usage: Arc::default(), trends: Arc::default(), link: Link::default(), ..self.clone() };
+        board.advance(time, Some(world));
+        board
     }
 
     /// A time on the user's clock, with its date unless that is today. Unlike an age, it stays true on an idle screen.
     pub fn clock(&self, time: Time) -> String {
+        self.local(time, "%H:%M:%S")
+    }
+
+    /// As [`Self::clock`], to the minute.
+    pub fn minute(&self, time: Time) -> String {
+        self.local(time, "%H:%M")
+    }
+
+    fn local(&self, time: Time, today: &str) -> String {
         let local = |time: Time| time.timestamp().to_zoned_datetime(self.zone.clone().unwrap_or(TimeZone::UTC));
-        let format = if local(time).date() == local(self.now).date() { "%H:%M:%S" } else { "%b %d %H:%M" };
+        let format = if local(time).date() == local(self.now).date() { today } else { "%b %d %H:%M" };
         local(time).strftime(format).to_string()
     }
 
     pub fn reference(&self, uid: Uid) -> String {
         self.world.object(uid).map(|object| report::reference(&self.world, object)).unwrap_or_default()
+    }
+
+    /// The row of a top-level workload.
+    pub fn row(&self, uid: Uid) -> Option<&Row> {
+        self.rows.get(*self.positions.get(&uid)? as usize)
+    }
+
+    pub fn state_of(&self, uid: Uid) -> Option<State> {
+        let member = || Some(report::standing(&self.world, self.world.object(uid)?).state);
+        self.row(uid).map(|row| row.state).or_else(member)
+    }
+
+    pub fn count(&self, state: State) -> usize {
+        self.counts[state as usize]
+    }
+
+    /// Whether this place measures what pods use.
+    pub fn has_usage(&self) -> bool {
+        self.is_measured
+    }
+
+    pub fn has_unfinished_work(&self) -> bool {
+        self.youngest.is_some()
     }
 
     /// The measured use of these pods together, if any has been measured.
@@ -72,97 +137,68 @@ impl Board {
     /// The measured use of a workload, step or pod.
     pub fn usage_of(&self, uid: Uid) -> Option<Usage> {
         let job = self.world.get::<Step>(uid).and_then(|step| step.status.job);
-        self.usage_of_pods(self.world.family(job.unwrap_or(uid)).into_iter().map(|member| member.uid()))
+        self.usage.get(&job.unwrap_or(uid)).copied()
     }
 
-    fn take_world(&mut self, world: &World) {
+    /// Takes the use of each pod, and adds it to that of all its owners.
+    pub(super) fn take_usage(&mut self, mut usage: BTreeMap<Uid, Usage>) {
+        usage.retain(|&uid, _| self.world.get::<Pod>(uid).is_some_and(Pod::is_alive));
+        for (pod, used) in usage.clone() {
+            let workload = self.world.get(pod).and_then(|pod| report::workload_of(&self.world, pod));
+            let owners = std::iter::successors(workload, |object| self.world.object(object.meta().owner_uid()?));
+            for owner in owners.take(DEEPEST).filter(|owner| owner.uid() != pod) {
+                let sum = usage.entry(owner.uid()).or_default();
+                *sum = Usage { cpu: sum.cpu + used.cpu, memory: sum.memory + used.memory };
+            }
+        }
+        self.is_measured |= !usage.is_empty();
+        self.usage = Arc::new(usage);
+    }
+
+    /// Makes it the next board, with the world if that has changed.
+    pub(super) fn advance(&mut self, now: Time, world: Option<&World>) {
+        // Versions are never reused, whichever context or moment a board is of.
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        (self.version, self.now) = (VERSIONS.fetch_add(1, Ordering::Relaxed), now);
+        let Some(world) = world else { return };
+        self.revision = self.version;
         let mut rows = report::rows(world);
+        self.queues = Arc::new(report::queue_tree(world));
+        // The first record looks back over the world, which must be whole by then.
+        if !self.link.is_loading() {
+            Arc::make_mut(&mut self.trends).record(world, &rows, &self.queues, now);
+        }
+        rows.retain(|row| self.namespace.as_ref().is_none_or(|namespace| row.namespace == *namespace));
         // What broke today must not sink below all that has succeeded since, unless it has been run again.
         let is_news = |row: &Row| {
             row.state == State::Failed
                 && !row.name.contains('@')
-                && row.finished.is_some_and(|at| self.now - at < Span::seconds(86_400))
+                && row.finished.is_some_and(|at| now - at < Span::seconds(86_400))
         };
-        rows.sort_by_key(|row| (row.state.is_finished(), row.state.is_finished() && !is_news(row)));
+        rows.sort_by_cached_key(|row| (row.state.is_finished(), row.state.is_finished() && !is_news(row)));
+        self.counts = [0; 9];
+        rows.iter().for_each(|row| self.counts[row.state as usize] += 1);
+        self.positions = Arc::new(rows.iter().map(|row| row.uid).zip(0..).collect());
+        self.any_flow = rows.iter().find(|row| matches!(row.kind, Kind::Flow | Kind::JobFlow)).map(|row| row.uid);
+        let pods = world.all::<Pod>().filter(|pod| !pod.status.phase.is_finished());
+        let starts = pods.map(|pod| pod.status.started.unwrap_or(pod.meta.created));
+        self.youngest = rows.iter().filter(|row| !row.state.is_finished()).map(|row| row.since).chain(starts).max();
         self.rows = rows.into();
-        self.queues = Arc::new(report::queue_tree(world));
+        self.resource = report::scarcest(&self.queues);
         self.nodes = report::nodes(world).into();
         self.world = Arc::new(world.clone());
     }
 
-    fn has_live_pods(&self) -> bool {
-        self.nodes.iter().any(|node| !node.holders.is_empty())
-    }
-
     /// How long the screen stays true if nothing changes. Times show seconds only in their first minute.
-    fn lifetime(&self, quiet_for: Duration) -> Duration {
-        const MINUTE: Duration = Duration::from_secs(60);
-        let until_it_moves = |row: &Row| {
-            let elapsed = row.elapsed(self.now).duration();
-            let unit = if elapsed.min(quiet_for) < MINUTE { 1000 } else { MINUTE.as_millis() };
-            Duration::from_millis((unit - elapsed.as_millis() % unit) as u64).max(Duration::from_millis(250))
-        };
-        let clocks = self.rows.iter().filter(|row| !row.state.is_finished()).map(until_it_moves);
-        clocks.chain(self.has_live_pods().then_some(MEASURE_EVERY)).min().unwrap_or(Duration::from_secs(86_400))
-    }
-}
-
-/// Starts following. `submitted` are read even if they finished long ago.
-pub fn follow(place: Arc<dyn Place>, submitted: &[Uid]) -> watch::Receiver<Arc<Board>> {
-    let mut board = Board { place: place.name(), ..Board::default() };
-    let scope = submitted.iter().fold(Scope::unfinished().recent(RECENT), |scope, &uid| scope.with_uid(uid));
-    let (sender, receiver) = watch::channel(Arc::new(board.clone()));
-    thread::spawn(move || {
-        board.zone = TimeZone::try_system().ok();
-        let mut pause = Duration::from_millis(500);
-        while let Err(error) = publish(&*place, &scope, &mut board, &sender) {
-            if board.fault.replace(error.to_string()).is_none() {
-                pause = Duration::from_millis(500);
-            }
-            sender.send_replace(Arc::new(board.clone()));
-            thread::sleep(pause);
-            pause = (pause * 2).min(LONGEST_RETRY);
+    pub(super) fn lifetime(&self) -> Duration {
+        let Some(youngest) = self.youngest else { return Duration::from_secs(86_400) };
+        let until = |unit: Span, elapsed: Span| Span(unit.0 - elapsed.0 % unit.0).duration();
+        if self.now - youngest < MINUTE {
+            return until(Span::seconds(1), self.now - youngest).max(Duration::from_millis(250));
         }
-    });
-    receiver
-}
-
-/// Publishes boards until the console has gone or the place fails.
-fn publish(
-    place: &dyn Place,
-    scope: &Scope,
-    board: &mut Board,
-    sender: &watch::Sender<Arc<Board>>,
-) -> backend::Result<()> {
-    let (mut world, mut feed) = place.follow(scope)?;
-    board.config = Arc::new(place.scheduler_config()?);
-    board.fault = None;
-    let (mut changed, mut last_change) = (true, Instant::now());
-    let mut measured: Option<Instant> = None;
-    loop {
-        let started = Instant::now();
-        (board.version, board.now) = (board.version + 1, place.now());
-        if changed {
-            board.take_world(&world);
-            last_change = started;
-        }
-        if board.has_live_pods() && measured.is_none_or(|at| at.elapsed() >= MEASURE_EVERY / 2) {
-            // A figure that cannot be had is shown as absent; the work itself is still in view.
-            board.usage = Arc::new(place.usage().unwrap_or_default());
-            measured = Some(started);
-        }
-
-        if sender.send(Arc::new(board.clone())).is_err() {
-            return Ok(());
-        }
-        // Changes gather meanwhile, so a burst or a huge world takes at most a fifth of a core.
-        let earliest = Instant::now() + super::FRAME.max(started.elapsed() * 4);
-        let mut changes = feed.next(board.lifetime(last_change.elapsed()))?;
-        if let Some(rest) = earliest.checked_duration_since(Instant::now()) {
-            thread::sleep(rest);
-            changes.extend(feed.next(Duration::ZERO)?);
-        }
-        changed = !changes.is_empty();
-        changes.into_iter().for_each(|change| drop(world.apply(change)));
+        // Each row's minutes turn at their own moment. Among many, some may be a few seconds late.
+        let rows = self.rows.iter().take_while(|row| !row.state.is_finished()).take(100);
+        let next = rows.map(|row| until(MINUTE, row.elapsed(self.now)).max(Duration::from_secs(5))).min();
+        next.unwrap_or(Duration::MAX).min(until(MINUTE, self.now - Time(0)))
     }
 }

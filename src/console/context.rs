@@ -1,5 +1,7 @@
 //! What every pane and view may read, and what it may ask of the console in return.
 
+use std::cell::RefCell;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ratatui::text::{Line, Span};
@@ -9,9 +11,11 @@ use super::board::Board;
 use super::config::action::Action;
 use super::config::keymap::{Keymap, Scope};
 use super::config::theme::{Role, Theme};
+use super::rewind::Tape;
 use super::views::View;
-use crate::model::Uid;
-use crate::ops::{self, Ops};
+use crate::databricks::{self, RunId};
+use crate::model::{Name, Uid};
+use crate::ops::{self, Ops, SubmitOptions};
 
 pub struct Context {
     /// For background tasks. The loop itself uses only what does no I/O.
@@ -27,6 +31,16 @@ pub struct Context {
     pub on_host: bool,
     /// Says where metrics are served, if they are.
     pub metrics: Option<String>,
+    /// Whether deleting here needs a name or a count typed.
+    pub guarded: bool,
+    /// The Databricks runs as they were last polled.
+    pub runs: Arc<databricks::Snapshot>,
+    /// The changes since the console opened.
+    pub tape: Tape,
+    pub state_dir: PathBuf,
+    /// The folder that holds the user's `themes/` and `keymaps/`.
+    pub config_dir: PathBuf,
+    pub(super) posted: RefCell<Vec<Reply>>,
 }
 
 /// One or more actions, and the word for them in a line of hints.
@@ -47,9 +61,41 @@ impl Context {
         line
     }
 
+    /// Refuses a change while the console is read-only, rewound or disconnected.
+    pub fn permit(&self, verb: &'static str) -> Result<(), String> {
+        self.ops.permit(verb).map_err(|refusal| refusal.to_string())?;
+        self.permit_now(verb)?;
+        match self.board.link.is_down() {
+            true => Err(format!("{verb} is off: {} cannot be reached. Nothing was sent.", self.board.place)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn permit_databricks(&self, verb: &'static str) -> Result<(), String> {
+        self.ops.permit_databricks(verb).map_err(|refusal| refusal.to_string())?;
+        self.permit_now(verb)
+    }
+
+    pub(super) fn permit_now(&self, verb: &str) -> Result<(), String> {
+        match self.board.past {
+            true => Err(format!("{verb} is off while rewound. {} returns to the present.", self.key(Action::Rewind))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn submit_options(&self) -> SubmitOptions {
+        SubmitOptions { on_host: self.on_host, ..self.ops.submit_options() }
+    }
+
+    /// Has `reply` handled before the next frame, as if the top view had returned it.
+    pub fn post(&self, reply: Reply) {
+        self.posted.borrow_mut().push(reply);
+        self.wake.notify_one();
+    }
+
     /// The key for `action`, to name in a sentence.
     pub fn key(&self, action: Action) -> String {
-        self.keymap.label(Scope::List, action).unwrap_or_else(|| format!("the `{}` key (unbound)", action.name()))
+        self.keymap.label(Scope::List, action).unwrap_or_else(|| format!("`:{}`", action.name()))
     }
 }
 
@@ -68,6 +114,31 @@ pub enum Created {
 
 pub type Write = Arc<dyn Fn(&Ops) -> ops::Result<Done> + Send + Sync>;
 
+/// Something that can be selected.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Spot {
+    Object(Uid),
+    Step { flow: Uid, name: Name },
+    Run(RunId),
+}
+
+/// What can be picked from a menu or the palette.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// An action, and what was typed after its name.
+    Press(Action, String),
+    Show(Uid),
+    /// The title of a column.
+    Sort(&'static str),
+    /// One of the user's own commands.
+    Command(String),
+    Theme(String),
+    Keymap(String),
+    Context(String),
+    /// None is all.
+    Namespace(Option<Name>),
+}
+
 /// What a pane or view makes of an action.
 pub enum Reply {
     Handled,
@@ -81,6 +152,25 @@ pub enum Reply {
     Copy(String),
     /// Says why the action cannot run.
     Refuse(String),
+    /// Closes the top view and opens this one.
+    Replace(Box<dyn View>),
+    /// Puts a result in the status line.
+    Say(String),
+    /// Rings once, and says this.
+    Bell(String),
+    /// Closes all views, selects it in its pane, and then does the action to it.
+    Show(Spot, Option<Action>),
+    /// Does the action to it, over the present view.
+    Act(Spot, Action),
+    /// As `Write`, for several objects in turn. Each has its reference, under which its result is reported.
+    Writes(Vec<(String, Write)>),
+    /// Runs the user's editor on `text`, and hands the result to the top view.
+    Edit {
+        file_name: String,
+        text: String,
+    },
+    /// Closes the menu that offered it, and carries it out.
+    Order(Order),
 }
 
 impl Reply {

@@ -1,17 +1,23 @@
 //! The console: one screen of live panes, with views and dialogs over it.
 //!
 //! This file is the loop. It waits for a key, a signal, a new board or a finished task, and then
-//! paints. It has no timer of its own but the pause between two frames, and it does no I/O but
-//! writing to the terminal: see `board` and `task`.
+//! paints. A key is answered at once; anything else waits for the pause between two frames. It does
+//! no I/O but writing to the terminal: see `follow` and `task`.
 
 mod app;
 mod bars;
 mod board;
 mod config;
 mod context;
+mod errand;
+mod follow;
 mod graph;
 mod input;
+mod link;
 mod overview;
+mod paint;
+mod prompt;
+mod rewind;
 mod screen;
 mod task;
 mod text;
@@ -20,23 +26,21 @@ mod widgets;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Signal, kill_current_process_group};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use crate::model::Uid;
 use crate::ops::Ops;
+use crate::settings::Settings;
 use app::{App, Request};
-use config::keymap::Keymap;
-use config::theme::Theme;
-use context::Context;
-use input::Input;
+use errand::Errand;
+use input::{Input, Reader};
 use screen::Screen;
 
-/// The least time between two frames.
+/// The least time between two frames that no key asked for.
 const FRAME: Duration = Duration::from_micros(33_334);
 
 /// How the console starts.
@@ -44,8 +48,13 @@ const FRAME: Duration = Duration::from_micros(33_334);
 pub struct Options {
     /// The folder that holds the user's `themes/` and `keymaps/`.
     pub config_dir: PathBuf,
+    pub state_dir: PathBuf,
+    pub settings: Settings,
+    /// These two replace what the settings name.
     pub theme: Option<String>,
     pub keymap: Option<String>,
+    /// Whether `-n` was given.
+    pub names_a_namespace: bool,
     /// Draw with ASCII alone, whatever the locale and the theme say.
     pub ascii: bool,
     /// Pods submitted from the console run on the host even if they name an image.
@@ -60,41 +69,40 @@ pub struct Options {
 
 /// Runs the console until the user quits or a signal ends it. Standard input and output must be a terminal.
 pub fn run(ops: Ops, options: Options) -> io::Result<()> {
-    let boards = board::follow(ops.place().clone(), &options.submitted);
-    let (mut theme, bad_theme) = Theme::load(Some(&options.config_dir), options.theme.as_deref());
-    let (keymap, bad_keymap) = Keymap::load(Some(&options.config_dir), options.keymap.as_deref());
-    theme.ascii |= options.ascii || screen::locale_lacks_unicode();
-    let problems = [("theme", bad_theme), ("keymap", bad_keymap)];
-    let problems =
-        problems.into_iter().filter_map(|(what, problem)| Some(format!("{}\nThe default {what} is in use.", problem?)));
-
-    let board = boards.borrow().clone();
-    let cx = Context {
-        ops: ops.clone(),
-        board,
-        boards,
-        theme,
-        keymap,
-        wake: Arc::default(),
-        on_host: options.on_host,
-        metrics: options.metrics,
-    };
-    let mut app = App::new(cx, options.submitted.first().copied(), problems.collect(), options.warnings);
+    let mut app = App::new(ops, options);
     let ended = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(interact(&mut app));
+    let place = app.cx.ops.place().clone();
     let unreported = app.finish_writes();
-    ops.place().release_engine();
+    place.release_engine();
     unreported.map_or(ended, |error| Err(io::Error::other(error)))
+}
+
+/// Two signals that mean the same.
+struct Either(unix::Signal, unix::Signal);
+
+impl Either {
+    async fn comes(&mut self) {
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+        }
+    }
+}
+
+struct Terminal {
+    screen: Screen,
+    reader: Reader,
+    /// Signals from outside, and those that a keyboard sends to whatever has the terminal.
+    ending: Either,
+    interruption: Either,
 }
 
 async fn interact(app: &mut App) -> io::Result<()> {
     // Handlers come before raw mode, so no signal can find the terminal taken and unguarded.
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut quit = signal(SignalKind::quit())?;
+    let ending = Either(signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let interruption = Either(signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
     let mut continued = signal(SignalKind::from_raw(Signal::CONT.as_raw()))?;
-    let mut screen = Screen::open(app.cx.theme.ascii)?;
-    let mut inputs = input::read();
+    let mut terminal = Terminal { screen: Screen::open()?, reader: Reader::start(), ending, interruption };
     let (mut boards, wake) = (app.cx.boards.clone(), app.cx.wake.clone());
 
     // The first frame waits a moment for the first board, which saves a flash of empty panes.
@@ -102,36 +110,96 @@ async fn interact(app: &mut App) -> io::Result<()> {
     let mut next_frame = Instant::now();
     let mut stale = true;
     loop {
-        if stale && Instant::now() >= next_frame {
+        let is_due = stale && Instant::now() >= next_frame;
+        if is_due {
             app.refresh();
-            screen.draw(|buf| app.draw(buf))?;
+        }
+        for request in app.take_requests() {
+            if !terminal.serve(request, app).await? {
+                return Ok(());
+            }
+        }
+        if is_due {
+            terminal.screen.want_mouse(app.wants_mouse())?;
+            terminal.screen.draw(app.cx.theme.ascii, |buf| app.draw(buf))?;
             (stale, next_frame) = (false, Instant::now() + FRAME);
         }
-        tokio::select! {
-                    () = sleep_until(next_frame), if stale => {}
-                    () = wake.notified() => {}
-                    Ok(()) = boards.changed() => {}
-                    input = inputs.recv() => match input {
-                        Some(Input::Event(event, arrived)) => match app.handle(&event, arrived) {
-                            Some(Request::Quit) => return Ok(()),
-                            Some(Request::Repaint) => screen.repaint()?,
-                            Some(Request::Copy(text)) => screen.copy(&text)?,
-                            Some(Request::Shell) => stop(app, &mut screen)?,
-                            None => {}
-                        },
-                        Some(Input::Closed) | None => return Ok(()),
-                    },
-                    // Whoever stopped this process may have reset the terminal since.
-        _ = continued.recv() => {
-            screen::give_back();
-            screen.take()?;
+        if !boards.same_channel(&app.cx.boards) {
+            boards = app.cx.boards.clone();
         }
-                    _ = terminate.recv() => return Ok(()),
-                    _ = hang_up.recv() => return Ok(()),
-                    _ = interrupt.recv() => return Ok(()),
-                    _ = quit.recv() => return Ok(()),
+        // A key must find the list that the key before it asked for, so it waits while that is being made.
+        let is_busy = app.is_busy();
+        tokio::select! {
+            () = sleep_until(next_frame), if stale => {}
+            () = wake.notified() => {
+                next_frame = if is_busy { Instant::now() } else { next_frame };
+            }
+            Ok(()) = boards.changed() => {}
+            input = terminal.reader.inputs.recv(), if !is_busy => match input {
+                Some(Input::Event(event, arrived)) => {
+                    app.handle(&event, arrived);
+                    next_frame = if terminal.reader.inputs.is_empty() { Instant::now() } else { next_frame };
                 }
+                Some(Input::Paused) => {}
+                Some(Input::Closed) | None => return Ok(()),
+            },
+            // Whoever stopped this process may have reset the terminal since.
+            _ = continued.recv() => {
+                screen::give_back();
+                terminal.screen.take()?;
+            }
+            () = terminal.ending.comes() => return Ok(()),
+            () = terminal.interruption.comes() => return Ok(()),
+        }
         stale = true;
+    }
+}
+
+impl Terminal {
+    /// False if the console is to end.
+    async fn serve(&mut self, request: Request, app: &mut App) -> io::Result<bool> {
+        match request {
+            Request::Quit => return Ok(false),
+            Request::Repaint => self.screen.repaint()?,
+            Request::Copy(text) => self.screen.copy(&text)?,
+            Request::Bell => self.screen.ring()?,
+            Request::Shell => stop(app, &mut self.screen)?,
+            Request::Errand(errand) => return self.lend(errand, app).await,
+        }
+        Ok(true)
+    }
+
+    /// Lends the terminal to another program until that ends.
+    async fn lend(&mut self, errand: Errand, app: &mut App) -> io::Result<bool> {
+        if !self.reader.pause().await {
+            return Ok(false);
+        }
+        screen::give_back();
+        // ctrl-z in that program stops this process too. On a cluster, the Lease runs out by itself.
+        let hands_over = app.cx.ops.place().cluster().is_none();
+        if hands_over {
+            app.await_writes();
+            app.cx.ops.place().release_engine();
+        }
+        let (sender, mut outcome) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || sender.send(errand.run()));
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                () = self.ending.comes() => return Ok(false),
+                () = self.interruption.comes() => {}
+                outcome = &mut outcome => break outcome.map_err(io::Error::other)?,
+            }
+        };
+        // The ctrl-c that ended the program may still be on its way here.
+        let _ = tokio::time::timeout(Duration::from_millis(20), self.interruption.comes()).await;
+        self.screen.take()?;
+        self.reader.resume();
+        if hands_over {
+            app.host_engine();
+        }
+        app.take_outcome(outcome);
+        Ok(true)
     }
 }
 

@@ -1,9 +1,6 @@
 //! The terminal: takes it over, gives it back whatever happens, and writes only cells that changed.
-//!
-//! Panes draw in Unicode and full colour. Each frame is reduced here to what the terminal can
-//! show, so no pane and no coloured log can get past `NO_COLOR` or ASCII mode.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::clipboard::CopyToClipboard;
@@ -12,20 +9,17 @@ use crossterm::terminal::{
     self, BeginSynchronizedUpdate, Clear, ClearType, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
 };
 use crossterm::{cursor, execute, queue};
-use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Color;
+
+use super::paint::{self, Colours};
 
 /// Whether the terminal is ours. A panic hook has no other way to know.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Colours {
-    None,
-    Indexed,
-    True,
-}
+/// Buttons and the wheel. crossterm's own command also asks for every movement, each of which would be a wake-up.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
@@ -39,16 +33,16 @@ pub fn locale_lacks_unicode() -> bool {
 
 /// Owns the terminal until it is dropped.
 pub struct Screen {
-    backend: CrosstermBackend<BufWriter<Stdout>>,
+    out: BufWriter<Stdout>,
     /// What the terminal shows; `None` when that is unknown.
     shown: Option<Buffer>,
     area: Rect,
     colours: Colours,
-    ascii: bool,
+    has_mouse: bool,
 }
 
 impl Screen {
-    pub fn open(ascii: bool) -> io::Result<Screen> {
+    pub fn open() -> io::Result<Screen> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             give_back();
@@ -56,13 +50,10 @@ impl Screen {
             // A console that has lost one of its threads would show stale work as live.
             std::process::exit(101);
         }));
-        let colours = match (variable("NO_COLOR"), variable("COLORTERM").as_deref()) {
-            (Some(_), _) => Colours::None,
-            (None, Some("truecolor" | "24bit")) => Colours::True,
-            (None, _) => Colours::Indexed,
-        };
-        let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let mut screen = Screen { backend, shown: None, area: Rect::ZERO, colours, ascii };
+        let colours =
+            Colours::of(variable("NO_COLOR").is_some(), variable("COLORTERM").as_deref(), variable("TERM").as_deref());
+        let out = BufWriter::with_capacity(1 << 16, io::stdout());
+        let mut screen = Screen { out, shown: None, area: Rect::ZERO, colours, has_mouse: false };
         screen.take()?;
         Ok(screen)
     }
@@ -71,7 +62,8 @@ impl Screen {
     pub fn take(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
-        execute!(self.backend, EnterAlternateScreen, EnableBracketedPaste, cursor::Hide)?;
+        self.has_mouse = false;
+        execute!(self.out, EnterAlternateScreen, EnableBracketedPaste, cursor::Hide)?;
         self.repaint()
     }
 
@@ -85,25 +77,39 @@ impl Screen {
 
     /// Asks the terminal to put `text` on the clipboard, which works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
-        execute!(self.backend, CopyToClipboard::to_clipboard_from(text))
+        execute!(self.out, CopyToClipboard::to_clipboard_from(text))
     }
 
-    /// Shows what `paint` draws. Writes nothing when that is what the terminal already shows.
-    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+    pub fn ring(&mut self) -> io::Result<()> {
+        self.out.write_all(b"\x07")?;
+        self.out.flush()
+    }
+
+    /// Without the mouse, the terminal uses it to select text.
+    pub fn want_mouse(&mut self, wanted: bool) -> io::Result<()> {
+        if std::mem::replace(&mut self.has_mouse, wanted) != wanted {
+            self.out.write_all(if wanted { MOUSE_ON } else { MOUSE_OFF }.as_bytes())?;
+            self.out.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Shows what `fill` draws. Writes nothing when that is what the terminal already shows.
+    pub fn draw(&mut self, ascii: bool, fill: impl FnOnce(&mut Buffer)) -> io::Result<()> {
         let mut frame = Buffer::empty(self.area);
-        paint(&mut frame);
-        reduce(&mut frame, self.colours, self.ascii);
+        fill(&mut frame);
+        paint::reduce(&mut frame, self.colours, ascii);
         if self.shown.as_ref() == Some(&frame) {
             return Ok(());
         }
-        queue!(self.backend, BeginSynchronizedUpdate)?;
+        queue!(self.out, BeginSynchronizedUpdate)?;
         if self.shown.is_none() {
-            queue!(self.backend, Clear(ClearType::All))?;
+            queue!(self.out, Clear(ClearType::All))?;
         }
         let shown = self.shown.get_or_insert_with(|| Buffer::empty(self.area));
-        self.backend.draw(shown.diff(&frame).into_iter())?;
+        paint::write(&mut self.out, shown.diff(&frame))?;
         *shown = frame;
-        execute!(self.backend, EndSynchronizedUpdate)
+        execute!(self.out, EndSynchronizedUpdate)
     }
 }
 
@@ -116,56 +122,10 @@ impl Drop for Screen {
 /// Leaves the terminal as it was found. Errors are ignored: after a hang-up there is none to restore.
 pub fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = io::stdout().write_all(MOUSE_OFF.as_bytes());
         let _ = execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
         let _ = terminal::disable_raw_mode();
     }
-}
-
-fn reduce(frame: &mut Buffer, colours: Colours, ascii: bool) {
-    for cell in &mut frame.content {
-        for colour in [&mut cell.fg, &mut cell.bg] {
-            *colour = match (colours, *colour) {
-                (Colours::None, _) => Color::Reset,
-                (Colours::Indexed, Color::Rgb(red, green, blue)) => Color::Indexed(nearest_indexed([red, green, blue])),
-                (_, colour) => colour,
-            };
-        }
-        if ascii && let Some(plain) = cell.symbol().chars().next().and_then(to_ascii) {
-            cell.set_char(plain);
-        }
-    }
-}
-
-/// The nearest of the 256-colour palette's cube and grey ramp.
-fn nearest_indexed(rgb: [u8; 3]) -> u8 {
-    const LEVELS: [u8; 6] = [0, 95, 135, 175, 215, 255];
-    let steps = rgb.map(|part| (0..6u8).min_by_key(|&step| LEVELS[usize::from(step)].abs_diff(part)).unwrap_or(0));
-    let mean = rgb.iter().map(|&part| u16::from(part)).sum::<u16>() / 3;
-    let grey = (mean.saturating_sub(3) / 10).min(23) as u8;
-    let error = |other: [u8; 3]| rgb.iter().zip(other).map(|(a, b)| u32::from(a.abs_diff(b)).pow(2)).sum::<u32>();
-    if error([8 + 10 * grey; 3]) < error(steps.map(|step| LEVELS[usize::from(step)])) {
-        232 + grey
-    } else {
-        16 + 36 * steps[0] + 6 * steps[1] + steps[2]
-    }
-}
-
-/// The stand-in for a character that batchdeck itself draws with.
-fn to_ascii(c: char) -> Option<char> {
-    Some(match c {
-        '─' | '–' | '—' => '-',
-        '━' | '═' => '=',
-        '│' | '┃' | '║' => '|',
-        '\u{2500}'..='\u{257f}' => '+',
-        '▸' | '→' | '›' => '>',
-        '◂' | '←' => '<',
-        '↑' => '^',
-        '↓' => 'v',
-        '×' => 'x',
-        '…' => '~',
-        '·' => '.',
-        _ => return None,
-    })
 }
 
 #[cfg(test)]
@@ -179,7 +139,7 @@ mod tests {
     fn a_panic_is_reported_after_the_terminal_is_restored() {
         const CHILD: &str = "BATCHDECK_TEST_PANIC";
         if variable(CHILD).is_some() {
-            let _screen = Screen::open(false).unwrap();
+            let _screen = Screen::open().unwrap();
             std::thread::spawn(|| panic!("on purpose")).join().unwrap_err();
             unreachable!("the panic ends the process");
         }
@@ -197,14 +157,5 @@ mod tests {
         let (_, after) = output.split_once("\x1b[?1049l").expect("it leaves the alternate screen");
         // Only a terminal that is no longer raw adds the return.
         assert!(after.contains("on purpose\r\n") && !after.contains("ends the process"), "{output:?}");
-    }
-
-    #[test]
-    fn true_colours_become_the_nearest_indexed_ones() {
-        let cases =
-            [([255, 0, 0], 196), ([0, 0, 0], 16), ([255, 255, 255], 231), ([20, 23, 28], 234), ([95, 135, 175], 67)];
-        for (rgb, index) in cases {
-            assert_eq!(nearest_indexed(rgb), index, "{rgb:?}");
-        }
     }
 }

@@ -3,7 +3,7 @@
 //! Whoever needs a result owns its task and collects it when the loop wakes. Dropping a task
 //! discards the result, so a late answer can never land in a view that has moved on.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -62,43 +62,109 @@ impl<T: Send + 'static> Task<T> {
     }
 }
 
+/// Drops `value` on another thread. Freeing a large world takes as long as making it.
+pub fn discard(value: impl Send + 'static) {
+    static BIN: LazyLock<mpsc::Sender<Box<dyn Send>>> = LazyLock::new(|| {
+        let (bin, contents) = mpsc::channel();
+        thread::spawn(move || contents.into_iter().for_each(drop));
+        bin
+    });
+    let _ = BIN.send(Box::new(value));
+}
+
 type Recipe<T> = Arc<dyn Fn(&Ops, &Board) -> T + Send + Sync>;
+
+/// The board that a [`Live`] value came from, and when it may be worked out again.
+#[derive(Clone, Copy)]
+struct Made {
+    version: u64,
+    past: bool,
+    rested: Instant,
+}
 
 /// A value that is worked out again in the background after the board has changed.
 pub struct Live<T> {
     pub value: Option<T>,
     recipe: Recipe<T>,
-    task: Task<(u64, Instant, T)>,
-    /// The version of the board that `value` came from, and when it may be worked out again.
-    made: Option<(u64, Instant)>,
+    task: Task<(Made, T)>,
+    made: Option<Made>,
+    /// Whether the mere passing of time is a change.
+    timed: bool,
 }
 
 impl<T: Send + 'static> Live<T> {
     pub fn new(recipe: impl Fn(&Ops, &Board) -> T + Send + Sync + 'static) -> Live<T> {
-        Live { value: None, recipe: Arc::new(recipe), task: Task::default(), made: None }
+        Live { value: None, recipe: Arc::new(recipe), task: Task::default(), made: None, timed: true }
+    }
+
+    /// One that is worked out again only when the world has changed.
+    pub fn of_world(recipe: impl Fn(&Ops, &Board) -> T + Send + Sync + 'static) -> Live<T> {
+        Live { timed: false, ..Live::new(recipe) }
     }
 
     /// Collects a new value, and says whether there was one.
     pub fn poll(&mut self, cx: &Context) -> bool {
-        let fresh = self.task.take().map(|(version, rested, value)| {
-            self.made = Some((version, rested));
-            self.value = Some(value);
-        });
-        if cx.board.is_loaded()
-            && self.task.is_idle()
-            && self.made.is_none_or(|(version, _)| version < cx.board.version)
-        {
-            let pause =
-                self.made.map_or(Duration::ZERO, |(_, rested)| rested.saturating_duration_since(Instant::now()));
-            let (recipe, boards) = (self.recipe.clone(), cx.boards.clone());
+        let fresh = self.task.take().map(|(made, value)| (self.made, self.value) = (Some(made), Some(value)));
+        let board = &cx.board;
+        let is_old = |made: Made| match made.past || board.past {
+            true => made.version != board.version,
+            false => made.version < if self.timed { board.version } else { board.revision },
+        };
+        if board.is_loaded() && self.task.is_idle() && self.made.is_none_or(is_old) {
+            let rested = self.made.filter(|made| !made.past && !board.past).map(|made| made.rested);
+            let (recipe, boards, past) = (self.recipe.clone(), cx.boards.clone(), board.past.then(|| board.clone()));
             self.task = Task::spawn(cx, move |ops, _| {
-                thread::sleep(pause);
-                let board = boards.borrow().clone();
+                thread::sleep(rested.map_or(Duration::ZERO, |at| at.saturating_duration_since(Instant::now())));
+                let board = past.unwrap_or_else(|| boards.borrow().clone());
                 let started = Instant::now();
                 let value = recipe(ops, &board);
-                (board.version, Instant::now() + REFRESH.max(started.elapsed() * 4), value)
+                let rested = Instant::now() + REFRESH.max(started.elapsed() * 4);
+                (Made { version: board.version, past: board.past, rested }, value)
             });
         }
         fresh.is_some()
+    }
+}
+
+/// The answer to a query about the board: worked out at once in a small world, and in the background in a large one.
+pub struct Derived<Q, T> {
+    pub value: T,
+    /// The query that `value` answers, and the stamp of the board that it came from.
+    made: Option<(Q, u64)>,
+    task: Task<(Q, u64, T)>,
+}
+
+impl<Q, T: Default> Default for Derived<Q, T> {
+    fn default() -> Self {
+        Derived { value: T::default(), made: None, task: Task::default() }
+    }
+}
+
+impl<Q: Clone + PartialEq + Send + 'static, T: Send + 'static> Derived<Q, T> {
+    /// Brings it up to date, and says whether there is a new value. `timed` is whether that depends on the clock.
+    pub fn refresh(&mut self, query: &Q, timed: bool, cx: &Context, recipe: fn(&Q, &Board) -> T) -> bool {
+        let stamp = if timed { cx.board.version } else { cx.board.revision };
+        let mut fresh = self.task.take().map(|(query, stamp, value)| {
+            self.made = Some((query, stamp));
+            discard(std::mem::replace(&mut self.value, value));
+        });
+        if self.made.as_ref().is_none_or(|made| (&made.0, made.1) != (query, stamp)) {
+            if cx.board.is_small() {
+                (self.value, self.made) = (recipe(query, &cx.board), Some((query.clone(), stamp)));
+                (self.task, fresh) = (Task::default(), Some(()));
+            } else if self.task.is_idle() {
+                let (query, board) = (query.clone(), cx.board.clone());
+                self.task = Task::spawn(cx, move |_, _| {
+                    let value = recipe(&query, &board);
+                    (query, stamp, value)
+                });
+            }
+        }
+        fresh.is_some()
+    }
+
+    /// The query that `value` answers, which in a large world can be an earlier one.
+    pub fn query(&self) -> Option<&Q> {
+        self.made.as_ref().map(|(query, _)| query)
     }
 }

@@ -1,5 +1,7 @@
 //! Cuts, pads and wraps text by the cells that it takes on a screen.
 
+use std::cmp::Ordering;
+
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -17,6 +19,15 @@ pub fn share(resource: &str, used: Quantity, of: Quantity) -> String {
 /// Such as `0.9 CPU, 120Mi`.
 pub fn measured(usage: Usage) -> String {
     format!("{:.1} CPU, {}", usage.cpu, bytes(usage.memory))
+}
+
+/// Orders names as people do: `node-2` before `node-10`.
+pub fn natural(a: &str, b: &str) -> Ordering {
+    fn pieces(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
+        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run))
+    }
+    pieces(a).cmp(pieces(b))
 }
 
 /// As many of `graphemes` as fit in `width`.

@@ -1,8 +1,8 @@
 //! The parts that panes and dialogs are drawn from: borders, tables, gauges and labelled lines.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
-use ratatui::style::Style;
+use ratatui::layout::{Margin, Position, Rect};
+use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 use unicode_width::UnicodeWidthStr;
@@ -12,6 +12,8 @@ use super::config::theme::{Role, Theme};
 use super::text::{cut, cut_middle, wrap};
 use crate::model::Uid;
 use crate::report::text::plain;
+
+const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// A border with words in its corners.
 #[derive(Default)]
@@ -116,6 +118,23 @@ pub fn gauge(used: f64, total: f64, width: usize, theme: &Theme) -> Line<'static
     parts.into_iter().map(|(role, count)| theme.span(role, theme.glyph(role).repeat(count))).collect()
 }
 
+/// One cell for each value, as high as its part of `most`. Only zero is drawn dim.
+pub fn sparkline(values: impl Iterator<Item = f32>, most: f32, role: Role, theme: &Theme) -> Line<'static> {
+    let level = |value: f32| if value > 0.0 { ((value / most * 7.0).round() as usize).clamp(1, 7) } else { 0 };
+    let levels: Vec<usize> = values.map(level).collect();
+    let runs = levels.chunk_by(|a, b| (*a == 0) == (*b == 0));
+    runs.map(|run| {
+        theme.span(if run[0] == 0 { Role::Free } else { role }, String::from_iter(run.iter().map(|&at| LEVELS[at])))
+    })
+    .collect()
+}
+
+/// Takes the colour and weight out of what has been drawn in `area`.
+pub fn fade(area: Rect, buf: &mut Buffer, theme: &Theme) {
+    let ink = Style::new().fg(theme.base().fg.unwrap_or_default());
+    buf.set_style(area, ink.patch(theme.style(Role::Dim)).remove_modifier(Modifier::BOLD | Modifier::REVERSED));
+}
+
 /// Where a movement key takes `position` among `0..=last`; `None` for any other action.
 pub fn moved(action: Action, position: usize, last: usize, page: usize) -> Option<usize> {
     let position = match action {
@@ -137,12 +156,16 @@ pub struct Cursor {
     pub index: usize,
     top: usize,
     page: usize,
+    /// Where the rows and the titles of the columns were last drawn.
+    rows: Rect,
+    titles: Vec<(Rect, &'static str)>,
 }
 
 impl Cursor {
     /// Finds its object again, or takes the row now in its place.
     pub fn follow(&mut self, uids: &[Uid]) {
-        let found = uids.iter().position(|&uid| Some(uid) == self.uid);
+        let stayed = (uids.get(self.index) == self.uid.as_ref()).then_some(self.index).filter(|_| self.uid.is_some());
+        let found = stayed.or_else(|| uids.iter().position(|&uid| Some(uid) == self.uid));
         self.index = found.unwrap_or(self.index.min(uids.len().saturating_sub(1)));
         self.uid = uids.get(self.index).copied();
     }
@@ -152,6 +175,18 @@ impl Cursor {
         let Some(index) = moved(action, self.index, uids.len().saturating_sub(1), self.page) else { return false };
         (self.index, self.uid) = (index, uids.get(index).copied());
         true
+    }
+
+    /// Selects the row at a place on the screen, and says whether there is one.
+    pub fn click(&mut self, at: Position, uids: &[Uid]) -> bool {
+        let index = self.top + usize::from(at.y.saturating_sub(self.rows.y));
+        let hit = uids.get(index).filter(|_| self.rows.contains(at));
+        hit.inspect(|&&uid| (self.index, self.uid) = (index, Some(uid))).is_some()
+    }
+
+    /// The title of the column whose header is at a place on the screen.
+    pub fn title_at(&self, at: Position) -> Option<&'static str> {
+        self.titles.iter().find(|(place, _)| place.contains(at)).map(|(_, title)| *title)
     }
 
     /// Such as `3 of 120`.
@@ -257,12 +292,33 @@ pub struct List<'a> {
 
 impl List<'_> {
     pub fn draw(self, area: Rect, buf: &mut Buffer, theme: &Theme, cells: impl Fn(usize) -> Vec<Line<'static>>) {
+        self.draw_marked(area, buf, theme, |_| false, cells);
+    }
+
+    /// `is_marked` says which rows the user has marked.
+    pub fn draw_marked(
+        self,
+        area: Rect,
+        buf: &mut Buffer,
+        theme: &Theme,
+        is_marked: impl Fn(usize) -> bool,
+        cells: impl Fn(usize) -> Vec<Line<'static>>,
+    ) {
         let List { columns, count, cursor, header, focused, marked } = self;
         let table = Table::fit(columns, usize::from(area.width).saturating_sub(3));
         let mut rows = area.rows();
         let text_of = |row: Rect| Rect { x: row.x + 2, ..row }.intersection(row);
+        cursor.titles.clear();
+        cursor.rows = area;
         if header && let Some(row) = rows.next() {
             table.header(theme).render(text_of(row), buf);
+            let mut x = row.x + 2;
+            for column in table.columns.iter().flatten() {
+                let width = (column.width + Table::GAP).min(row.width.into()) as u16;
+                cursor.titles.push((Rect { x, width, ..row }, column.title));
+                x = x.saturating_add(width);
+            }
+            cursor.rows = Rect { y: area.y + 1, height: area.height - 1, ..area };
         }
         cursor.page = usize::from(area.height).saturating_sub(usize::from(header));
         cursor.top = cursor
@@ -272,6 +328,10 @@ impl List<'_> {
             .min(count.saturating_sub(cursor.page));
         for (index, row) in (cursor.top..count).zip(rows) {
             table.row(cells(index), 0).render(text_of(row), buf);
+            if is_marked(index) {
+                buf.set_style(row, Style::new().add_modifier(theme.style(Role::Mark).add_modifier));
+                Line::from(vec![" ".into(), theme.span(Role::Mark, theme.glyph(Role::Mark))]).render(row, buf);
+            }
             if index == cursor.index && (marked || focused) {
                 Span::raw(theme.glyph(Role::Selection)).render(row, buf);
                 if focused {
@@ -284,10 +344,11 @@ impl List<'_> {
 
 /// Marks a row as selected, as one even bar: reversing coloured cells would make a patchwork.
 pub fn highlight(row: Rect, buf: &mut Buffer, theme: &Theme) {
-    let bars = [Role::Used, Role::Free].map(|role| theme.glyph(role));
+    let bars = [Role::Used, Role::Reserved, Role::Free].map(|role| theme.glyph(role));
     for position in row.positions() {
         // A reversed gauge would read as its opposite.
-        if theme.ascii || !bars.contains(&buf[position].symbol()) {
+        let symbol = buf[position].symbol();
+        if theme.ascii || !(bars.contains(&symbol) || symbol.starts_with(LEVELS)) {
             buf[position].set_style(Style::reset().patch(theme.base()).patch(theme.style(Role::Selection)));
         }
     }

@@ -1,1 +1,407 @@
-//! The filter.
+//! The filter that `/` and `status --filter` share: terms that must all match.
+
+use std::{cmp::Ordering, fmt, ops::Range, sync::Arc};
+
+use regex::{Regex, RegexBuilder};
+
+use super::{Row, nodes::queue_path};
+use crate::model::{
+    Kind, Labels, Quantity, Resources, Span, State, Time, World,
+    diagnostic::suggest,
+    resources::{CPU, GPU, MEMORY},
+};
+
+const FIELDS: [&str; 9] = ["state", "queue", "owner", "kind", "ns", "node", "flow", "label", "re"];
+const MEASURES: [&str; 5] = ["gpu", "cpu", "mem", "age", "wait"];
+const STATES: [&str; 9] =
+    ["waiting", "queued", "running", "suspended", "stopping", "succeeded", "failed", "cancelled", "skipped"];
+
+/// What a filter looks at. A field that is left empty matches no term about it.
+#[derive(Default)]
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub note: &'a str,
+    pub state: Option<State>,
+    /// Its queue and those above it.
+    pub queues: Vec<&'a str>,
+    pub owner: &'a str,
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub nodes: Vec<&'a str>,
+    /// The flow that it is or belongs to.
+    pub flow: &'a str,
+    pub labels: Option<&'a Labels>,
+    pub requests: Option<&'a Resources>,
+    pub age: Option<Span>,
+    /// How long it has been waiting, if it is.
+    pub wait: Option<Span>,
+}
+
+/// A term that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadTerm {
+    /// Its bytes in the filter's text.
+    pub span: Range<usize>,
+    pub cause: String,
+    term: String,
+}
+
+impl fmt::Display for BadTerm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot filter by `{}`: {}", self.term, self.cause)
+    }
+}
+
+impl std::error::Error for BadTerm {}
+
+/// The default keeps everything.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    text: Arc<str>,
+    /// Each test, and whether it is negated.
+    terms: Arc<[(Test, bool)]>,
+}
+
+impl PartialEq for Filter {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+#[derive(Debug)]
+enum Test {
+    /// Part of the name or the note.
+    Words(Pattern),
+    Field(&'static str, Pattern),
+    /// Keys, each with its value or with any.
+    Labels(Vec<(String, Option<String>)>),
+    /// A measure, the orderings that pass, and thousandths of a resource or microseconds.
+    Compare(&'static str, &'static [Ordering], i128),
+}
+
+#[derive(Debug)]
+enum Pattern {
+    /// In lower case.
+    AnyOf(Vec<String>),
+    Regex(Regex),
+}
+
+/// A character of a term, and whether it stood in quotes, where it has no special meaning.
+type Letter = (char, bool);
+
+impl Filter {
+    /// `me` is the user that `owner:me` means.
+    pub fn parse(text: &str, me: &str) -> Result<Self, BadTerm> {
+        let mut terms = Vec::new();
+        let mut rest = text.char_indices().peekable();
+        while let Some(&(start, first)) = rest.peek() {
+            if first.is_whitespace() {
+                rest.next();
+                continue;
+            }
+            let (mut letters, mut quote) = (Vec::new(), None);
+            while let Some((_, c)) = rest.next_if(|(_, c)| quote.is_some() || !c.is_whitespace()) {
+                // An apostrophe within a word is only an apostrophe.
+                let opens =
+                    c == '"' || (c == '\'' && matches!(letters.last(), None | Some((':' | ',' | '!' | '=', false))));
+                match quote {
+                    Some(open) if open == c => quote = None,
+                    None if opens => quote = Some(c),
+                    _ => letters.push((c, quote.is_some())),
+                }
+            }
+            let span = start..rest.peek().map_or(text.len(), |(at, _)| *at);
+            let (letters, negated) = strip(&letters, "!").map_or((&letters[..], false), |rest| (rest, true));
+            let test = if quote.is_some() { Err("its quote is not closed".into()) } else { Test::read(letters, me) };
+            terms.push((test.map_err(|cause| BadTerm { term: text[span.clone()].into(), span, cause })?, negated));
+        }
+        Ok(Self { text: text.trim().into(), terms: terms.into() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty()
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether its result can change with nothing but time.
+    pub fn is_timed(&self) -> bool {
+        self.terms.iter().any(|(test, _)| matches!(test, Test::Compare("age" | "wait", ..)))
+    }
+
+    pub fn matches(&self, subject: &Subject<'_>) -> bool {
+        self.terms.iter().all(|(test, negated)| test.passes(subject) != *negated)
+    }
+
+    /// Whether it keeps the row of a workload, a step or a pod.
+    pub fn keeps(&self, row: &Row, world: &World, now: Time) -> bool {
+        if self.is_empty() {
+            return true;
+        }
+        let object = world.object(row.uid);
+        let asks =
+            |field: &str| self.terms.iter().any(|(test, _)| matches!(test, Test::Field(name, _) if *name == field));
+        let above = object.filter(|_| asks("queue")).into_iter().flat_map(|object| queue_path(world, object));
+        let mut owners = std::iter::successors(object, |object| world.object(object.meta().owner_uid()?)).take(4);
+        let flow = owners.find(|object| matches!(object.kind(), Kind::Flow | Kind::JobFlow));
+        // A step that has not started is known only by its parent's reference.
+        let parent = row.parent.as_deref().filter(|_| row.kind == Kind::Step).and_then(|parent| parent.split_once('/'));
+        self.matches(&Subject {
+            name: &row.name,
+            note: &row.note,
+            state: Some(row.state),
+            queues: row.queue.as_deref().into_iter().chain(above.map(|queue| queue.meta().name.as_str())).collect(),
+            owner: row.owner.as_deref().unwrap_or_default(),
+            kind: row.kind.word(),
+            namespace: &row.namespace,
+            nodes: row.nodes.iter().map(|node| node.as_str()).collect(),
+            flow: flow.map(|flow| flow.meta().name.as_str()).or(parent.map(|(_, name)| name)).unwrap_or_default(),
+            labels: Some(&row.labels),
+            requests: Some(&row.requests),
+            age: Some(now - row.submitted),
+            wait: matches!(row.state, State::Waiting | State::Queued).then(|| now - row.since),
+        })
+    }
+}
+
+/// What follows `prefix`, if the letters start with it outside quotes.
+fn strip<'a>(letters: &'a [Letter], prefix: &str) -> Option<&'a [Letter]> {
+    let (head, rest) = letters.split_at_checked(prefix.len())?;
+    head.iter().zip(prefix.chars()).all(|(&(c, quoted), want)| !quoted && c.eq_ignore_ascii_case(&want)).then_some(rest)
+}
+
+fn string(letters: &[Letter]) -> String {
+    letters.iter().map(|(c, _)| c).collect()
+}
+
+fn alternatives(letters: &[Letter]) -> Result<Vec<String>, String> {
+    let values: Vec<_> =
+        letters.split(|letter| *letter == (',', false)).map(string).filter(|one| !one.is_empty()).collect();
+    if values.is_empty() { Err("it needs something to match".into()) } else { Ok(values) }
+}
+
+impl Pattern {
+    fn read(letters: &[Letter]) -> Result<Self, String> {
+        let Some(expression) = strip(letters, "re:") else {
+            return Ok(Self::AnyOf(alternatives(letters)?.iter().map(|value| value.to_lowercase()).collect()));
+        };
+        let built = RegexBuilder::new(&string(expression)).case_insensitive(true).size_limit(1 << 20).build();
+        // The last line of the error is its cause; the rest is a drawing.
+        let cause = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+        built.map(Self::Regex).map_err(cause)
+    }
+
+    fn is_in(&self, text: &str) -> bool {
+        match self {
+            Self::AnyOf(words) => {
+                let text = text.to_lowercase();
+                words.iter().any(|word| text.contains(word))
+            }
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
+
+    fn is(&self, value: &str) -> bool {
+        match self {
+            Self::AnyOf(values) => values.contains(&value.to_lowercase()),
+            Self::Regex(regex) => !value.is_empty() && regex.is_match(value),
+        }
+    }
+}
+
+impl Test {
+    fn read(letters: &[Letter], me: &str) -> Result<Self, String> {
+        use Ordering::{Equal, Greater, Less};
+        let signs: [(&str, &'static [Ordering]); 5] =
+            [("<=", &[Less, Equal]), (">=", &[Greater, Equal]), ("<", &[Less]), (">", &[Greater]), ("=", &[Equal])];
+        let (head, rest) =
+            letters.split_at(letters.iter().take_while(|(c, quoted)| c.is_ascii_alphabetic() && !quoted).count());
+        let word = string(head).to_lowercase().replace("memory", "mem").replace("namespace", "ns");
+        if let Some(measure) = MEASURES.into_iter().find(|measure| *measure == word) {
+            if let Some((passing, value)) =
+                signs.iter().find_map(|(sign, passing)| Some((*passing, strip(rest, sign)?)))
+            {
+                return Ok(Self::Compare(measure, passing, figure(measure, &string(value))?));
+            } else if strip(rest, ":").is_some() {
+                return Err(format!("`{measure}` is compared with `<`, `>` or `=`"));
+            }
+        }
+        let Some(value) = strip(rest, ":").filter(|_| !head.is_empty() && word != "re") else {
+            return Pattern::read(letters).map(Self::Words);
+        };
+        match FIELDS.into_iter().find(|field| *field == word) {
+            None => Err(format!("there is no such field (quote it to match it as text); {}", suggest(&word, &FIELDS))),
+            Some("label") => {
+                let pair = |text: &String| match text.split_once('=') {
+                    Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
+                    None => (text.clone(), None),
+                };
+                Ok(Self::Labels(alternatives(value)?.iter().map(pair).collect()))
+            }
+            Some(field) => {
+                let mut pattern = Pattern::read(value)?;
+                if let Pattern::AnyOf(values) = &mut pattern {
+                    *values =
+                        values.iter().map(|value| meanings(field, value, me)).collect::<Result<Vec<_>, _>>()?.concat();
+                }
+                Ok(Self::Field(field, pattern))
+            }
+        }
+    }
+
+    fn passes(&self, subject: &Subject<'_>) -> bool {
+        match self {
+            Self::Words(pattern) => pattern.is_in(subject.name) || pattern.is_in(subject.note),
+            Self::Field("state", pattern) => subject.state.is_some_and(|state| pattern.is(STATES[state as usize])),
+            Self::Field("queue", pattern) => subject.queues.iter().any(|queue| pattern.is(queue)),
+            Self::Field("node", pattern) => subject.nodes.iter().any(|node| pattern.is(node)),
+            Self::Field("owner", pattern) => pattern.is(subject.owner),
+            Self::Field("kind", pattern) => pattern.is(subject.kind),
+            Self::Field("ns", pattern) => pattern.is(subject.namespace),
+            Self::Field(_, pattern) => pattern.is(subject.flow),
+            Self::Labels(wanted) => wanted.iter().any(|(key, value)| {
+                let found = subject.labels.and_then(|labels| labels.value(key));
+                found.is_some_and(|found| value.as_ref().is_none_or(|value| value == found))
+            }),
+            Self::Compare(measure, passing, limit) => {
+                let actual = match *measure {
+                    "age" => subject.age.map(|span| span.0.into()),
+                    "wait" => subject.wait.map(|span| span.0.into()),
+                    _ => subject.requests.map(|requests| requests.get(resource(measure)).milli()),
+                };
+                actual.is_some_and(|actual: i128| passing.contains(&actual.cmp(limit)))
+            }
+        }
+    }
+}
+
+fn resource(measure: &str) -> &'static str {
+    match measure {
+        "gpu" => GPU,
+        "cpu" => CPU,
+        _ => MEMORY,
+    }
+}
+
+fn figure(measure: &str, text: &str) -> Result<i128, String> {
+    if text.is_empty() {
+        return Err("it needs an amount".into());
+    }
+    if !matches!(measure, "age" | "wait") {
+        return text.parse::<Quantity>().map(Quantity::milli);
+    }
+    match text.strip_suffix('d').and_then(|days| format!("{days}h").parse::<Span>().ok()) {
+        Some(hours) => Ok(i128::from(hours.0) * 24),
+        None => text.parse::<Span>().map(|span| span.0.into()),
+    }
+}
+
+/// What one value of a field stands for. The start of a state or a kind is enough, so that it applies as it is typed.
+fn meanings(field: &str, value: &str, me: &str) -> Result<Vec<String>, String> {
+    let kinds = || Kind::ALL.iter().map(|kind| kind.word());
+    let known: Vec<&str> = match field {
+        "state" => STATES.into(),
+        "kind" if kinds().any(|kind| kind == value) => return Ok(vec![value.into()]),
+        "kind" => kinds().collect(),
+        "owner" if value == "me" => return Ok(vec![me.to_lowercase()]),
+        _ => return Ok(vec![value.into()]),
+    };
+    let found: Vec<String> = known.iter().filter(|one| one.starts_with(value)).map(|one| (*one).into()).collect();
+    if found.is_empty() { Err(format!("there is no such {field}; {}", suggest(value, &known))) } else { Ok(found) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn keeps(text: &str) -> Result<bool, BadTerm> {
+        let labels: Labels = [("team", "Vision")].into_iter().collect();
+        let requests: Resources =
+            [(GPU, "8"), (MEMORY, "32Gi")].into_iter().map(|(r, n)| (r, n.parse().unwrap())).collect();
+        let subject = Subject {
+            name: "llm-Pretrain",
+            note: "short 4 GPU, it's: late",
+            state: Some(State::Queued),
+            queues: vec!["nlp", "research"],
+            owner: "ada",
+            kind: "vcjob",
+            namespace: "default",
+            nodes: vec!["gpu-10"],
+            flow: "",
+            labels: Some(&labels),
+            requests: Some(&requests),
+            age: Some(Span::seconds(90_000)),
+            wait: Some(Span::seconds(1500)),
+        };
+        Filter::parse(text, "ada").map(|filter| filter.matches(&subject))
+    }
+
+    #[test]
+    fn each_kind_of_term_keeps_and_drops() {
+        let cases = [
+            ("state:queued,waiting owner:me gpu>4 wait>10m !sweep", "state:queued owner:bob"),
+            ("PRETRAIN", "!pretrain"),
+            ("vit,llm", "vit llm"),
+            ("\"short 4\" it's 'it' \"s: l\"", "\"short  4\""),
+            ("re:^llm.*n$", "re:^pre"),
+            ("queue:research", "queue:res"),
+            ("node:re:^gpu-1", "node:gpu-1"),
+            ("state:que kind:vc ns:default", "kind:job"),
+            ("label:team=Vision label:team", "label:team=vision"),
+            ("gpu=8 gpu>=8 mem<33Gi cpu=0", "gpu>8"),
+            ("age>1d", "age<24h"),
+            ("!flow:nightly", "flow:re:.*"),
+        ];
+        for (kept, dropped) in cases {
+            assert_eq!((keeps(kept), keeps(dropped)), (Ok(true), Ok(false)), "{kept} | {dropped}");
+        }
+    }
+
+    #[test]
+    fn a_bad_term_is_found_and_explained() {
+        let cases = [
+            ("a stat:failed b", 2..13, "`state`"),
+            ("state:faild", 0..11, "`failed`"),
+            ("é re:(", 3..7, "unclosed group"),
+            ("wait>10", 0..7, "not a duration"),
+            ("gpu:4", 0..5, "compared"),
+            ("x \"open end", 2..11, "not closed"),
+            ("queue:", 0..6, "something to match"),
+        ];
+        for (text, span, cause) in cases {
+            let bad = keeps(text).unwrap_err();
+            assert!(bad.span == span && bad.cause.contains(cause), "{text}: {bad:?}");
+        }
+    }
+
+    const TERM: &str = "(llm|vit|state:(que|run)|queue:(nlp|etl)|gpu[<>=][0-9]|age[<>][0-9]d|re:[a-z^$.]{1,3})";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_text_is_a_filter_or_has_a_bad_term(text in "(state:|label:|re:|gpu|mem>|age<|[!,:=\"' (d0-9]|\\PC){0,12}") {
+            if let Err(bad) = keeps(&text) {
+                prop_assert!(text.get(bad.span).is_some_and(|term| !term.is_empty()));
+            }
+        }
+
+        #[test]
+        fn terms_are_joined_by_and_and_negate(a in TERM, b in TERM) {
+            let (one, other) = (keeps(&a)?, keeps(&b)?);
+            prop_assert_eq!(keeps(&format!("{a} {b}"))?, one && other);
+            prop_assert_eq!(keeps(&format!("!{a}"))?, !one);
+        }
+
+        #[test]
+        fn quoted_text_finds_itself(name in "[ -!#-~é訓]{1,20}") {
+            let filter = Filter::parse(&format!("\"{name}\""), "")?;
+            let subject = Subject { name: &name, ..Subject::default() };
+            prop_assert!(filter.matches(&subject));
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{text, workload_of};
-use crate::model::{Name, Node, Pod, Quantity, Resources, Uid, World, k8s, resources::PODS};
+use crate::model::{Name, Node, Pod, PodGroup, Quantity, Resources, Uid, World, k8s, resources::PODS};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeRow {
@@ -14,6 +14,8 @@ pub struct NodeRow {
     pub allocatable: Resources,
     /// The requests of its pods, and their number as `pods`.
     pub used: Resources,
+    /// What waiting gangs will take here, of which the free part is held for them.
+    pub reserved: Resources,
     /// In order of age.
     pub holders: Vec<Holder>,
     /// How many GPUs processes outside batchdeck are using.
@@ -49,6 +51,12 @@ impl NodeRow {
 pub fn nodes(world: &World) -> Vec<NodeRow> {
     let mut rows: Vec<NodeRow> = world.all::<Node>().map(empty_row).collect();
     rows.sort_by(|a, b| a.name.cmp(&b.name));
+    let verdicts = world.all::<PodGroup>().filter_map(|group| group.status.verdict.as_ref());
+    for (node, held) in verdicts.flat_map(|verdict| &verdict.held) {
+        if let Ok(at) = rows.binary_search_by_key(&node, |row| &row.name) {
+            rows[at].reserved.add(held, 1);
+        }
+    }
     let mut requests = Requests::default();
     for pod in world.all::<Pod>().filter(|pod| pod.is_alive()) {
         let node = pod.status.node.as_deref().unwrap_or_default();
@@ -88,6 +96,7 @@ fn empty_row(node: &Node) -> NodeRow {
         name: node.meta.name.clone(),
         allocatable: node.allocatable().clone(),
         used: Resources::default(),
+        reserved: Resources::default(),
         holders: Vec::new(),
         foreign_gpus,
         ready: node.is_ready(),
@@ -110,4 +119,11 @@ impl Requests {
             requests
         })
     }
+}
+
+/// The queues that a workload counts in, nearest first.
+pub fn queue_path<'a>(world: &'a World, object: &'a crate::model::Object) -> Vec<&'a crate::model::Object> {
+    let named = |name: &str| world.named(crate::model::Kind::Queue, "", name);
+    let parent = |queue: &&crate::model::Object| named(world.get::<crate::model::Queue>(queue.uid())?.parent()?);
+    std::iter::successors(super::queue_of(world, object).and_then(named), parent).take(16).collect()
 }

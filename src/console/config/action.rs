@@ -6,8 +6,11 @@ pub enum Group {
     Look,
     Act,
     Move,
+    Lists,
     Panes,
+    Flow,
     Logs,
+    Rewind,
     Dialogs,
     Console,
 }
@@ -42,9 +45,16 @@ actions! {
         Why "why" "why it waits or failed",
         Logs "logs" "logs",
         Describe "describe" "describe, with events",
+        Events "events" "events",
         Yaml "yaml" "YAML",
-        Copy "copy" "copy a run's URL",
+        Problems "problems" "all that needs a person",
+        Acknowledge "acknowledge" "acknowledge a problem",
+        WhatIf "whatif" "try a change on a copy",
+        Trends "trends" "trends and the heat map",
+        History "history" "history of actions",
         Metrics "metrics" "metrics",
+        Copy "copy" "copy its name or URL",
+        Bell "bell" "ring when it ends",
     }
     Act {
         Submit "submit" "submit a file or command",
@@ -52,7 +62,11 @@ actions! {
         Retry "retry" "retry",
         Suspend "suspend" "suspend or resume",
         Delete "delete" "delete",
-        Mark "mark" "choose a task to repair",
+        Edit "edit" "edit and resubmit",
+        Clone "clone" "submit a copy",
+        Priority "priority" "change the priority",
+        Move "move" "move to another queue",
+        Weight "weight" "change a queue's weight",
     }
     Move {
         Up "up" "up",
@@ -64,9 +78,16 @@ actions! {
         PageUp "page_up" "page up",
         PageDown "page_down" "page down",
         Open "open" "list what is inside",
-        Back "back" "back",
-        NextFailure "next_failure" "next failed step",
-        PreviousFailure "previous_failure" "previous failed step",
+        Back "back" "back, unfilter, unmark",
+        Owner "owner" "go to the owner or holder",
+    }
+    Lists {
+        Filter "filter" "filter",
+        Sort "sort" "sort",
+        Mark "mark" "mark, or unmark",
+        MarkAll "mark_all" "mark all that is listed",
+        ClearMarks "clear_marks" "clear the marks",
+        Menu "menu" "menu for the selection",
     }
     Panes {
         Queues "queues" "queues",
@@ -78,21 +99,49 @@ actions! {
         PreviousPane "previous_pane" "previous pane",
         Zoom "zoom" "zoom",
     }
+    Flow {
+        NextView "next_view" "graph, timeline, history",
+        NextFailure "next_failure" "next failed step",
+        PreviousFailure "previous_failure" "previous failed step",
+        More "more" "more detail",
+        Less "less" "less detail",
+        PanLeft "pan_left" "pan left",
+        PanDown "pan_down" "pan down",
+        PanUp "pan_up" "pan up",
+        PanRight "pan_right" "pan right",
+    }
     Logs {
         Follow "follow" "follow the end",
+        Search "search" "search",
+        NextMatch "next_match" "next match",
+        PreviousMatch "previous_match" "previous match",
         NextMember "next_member" "next member",
         PreviousMember "previous_member" "previous member",
+        NextContainer "next_container" "next container",
         EarlierTry "earlier_try" "earlier try",
         LaterTry "later_try" "later try",
         Wrap "wrap" "wrap long lines",
+        Times "times" "show times",
+        Save "save" "save to a file",
+    }
+    Rewind {
+        Rewind "rewind" "rewind, or return to now",
+        Earlier "earlier" "one change back",
+        Later "later" "one change on",
+        MuchEarlier "much_earlier" "further back",
+        MuchLater "much_later" "further on",
+        ToFailure "to_failure" "back to a failure",
     }
     Dialogs {
         Confirm "confirm" "confirm",
         Scope "scope" "the other choice",
+        Send "send" "submit a form",
+        Editor "editor" "open a form in $EDITOR",
     }
     Console {
+        Palette "palette" "any action or object",
         Help "help" "this help",
-        Refresh "refresh" "ask Databricks again",
+        Refresh "refresh" "ask or connect again",
         Repaint "repaint" "repaint",
         Shell "shell" "back to the shell",
         Close "close" "close the view, or quit",
@@ -104,5 +153,22 @@ impl Action {
     /// Whether it leads to a write.
     pub fn changes(self) -> bool {
         self.group() == Group::Act
+    }
+
+    /// Whether a user's keymap must give it another key before it uses its built-in one for something else.
+    /// The built-in key of any other action just gives way.
+    pub fn is_essential(self) -> bool {
+        use Action::*;
+        match self.group() {
+            Group::Look => matches!(self, Why | Logs | Describe | Yaml | Copy | Metrics),
+            Group::Act => matches!(self, Submit | Cancel | Retry | Suspend | Delete),
+            Group::Move => self != Owner,
+            Group::Panes => true,
+            Group::Lists | Group::Rewind => false,
+            Group::Flow => matches!(self, NextFailure | PreviousFailure),
+            Group::Logs => matches!(self, Follow | NextMember | PreviousMember | EarlierTry | LaterTry | Wrap),
+            Group::Dialogs => matches!(self, Confirm | Scope),
+            Group::Console => self != Palette,
+        }
     }
 }

@@ -1,19 +1,20 @@
 //! Keys to actions, by scope. Help and hints are read from here, so they cannot drift.
 
-use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-
 use super::action::Action;
-use super::{Problem, Shelf, Source};
+pub use super::key::Key;
+use super::{Problem, Shelf, Source, Value};
+use crate::model::diagnostic::Diagnostic;
+use crate::settings::check_trusted;
 
 const SHELF: Shelf = Shelf {
     folder: "keymaps",
     built_in: &[
         ("default", include_str!("../../../keymaps/default.toml")),
         ("k9s", include_str!("../../../keymaps/k9s.toml")),
+        ("emacs", include_str!("../../../keymaps/emacs.toml")),
     ],
 };
 
@@ -37,62 +38,6 @@ const SCOPES: [(&str, Scope); 6] = [
     ("form", Scope::Form),
 ];
 
-/// A key with its modifiers, in the one spelling that files and terminals are both reduced to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(KeyCode, KeyModifiers);
-
-impl From<KeyEvent> for Key {
-    fn from(event: KeyEvent) -> Self {
-        let unshifted = event.modifiers - KeyModifiers::SHIFT;
-        let shifted = unshifted != event.modifiers;
-        match event.code {
-            KeyCode::Char(c) if shifted => Key(KeyCode::Char(c.to_ascii_uppercase()), unshifted),
-            KeyCode::Tab if shifted => Key(KeyCode::BackTab, unshifted),
-            KeyCode::BackTab => Key(KeyCode::BackTab, unshifted),
-            code => Key(code, event.modifiers),
-        }
-    }
-}
-
-impl Key {
-    fn parse(text: &str) -> Option<Key> {
-        // crokey ignores case, and `G` is not `g`.
-        if let Ok(c) = text.parse::<char>() {
-            return Some(Key(KeyCode::Char(c), KeyModifiers::NONE));
-        }
-        let chord = crokey::parse(text).ok()?;
-        let code = *chord.codes.first();
-        (chord.codes.len() == 1).then(|| KeyEvent::new(code, chord.modifiers).into())
-    }
-
-    fn moves(self) -> bool {
-        use KeyCode::{Down, End, Home, Left, PageDown, PageUp, Right, Up};
-        matches!(self.0, Up | Down | Left | Right | Home | End | PageUp | PageDown)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (modifier, name) in
-            [(KeyModifiers::CONTROL, "ctrl-"), (KeyModifiers::ALT, "alt-"), (KeyModifiers::SHIFT, "shift-")]
-        {
-            if self.1.contains(modifier) {
-                f.write_str(name)?;
-            }
-        }
-        match self.0 {
-            KeyCode::Up => f.write_str("↑"),
-            KeyCode::Down => f.write_str("↓"),
-            KeyCode::Left => f.write_str("←"),
-            KeyCode::Right => f.write_str("→"),
-            KeyCode::BackTab => f.write_str("shift-Tab"),
-            KeyCode::PageUp => f.write_str("PgUp"),
-            KeyCode::PageDown => f.write_str("PgDn"),
-            code => code.fmt(f),
-        }
-    }
-}
-
 struct Binding {
     scope: Scope,
     action: Action,
@@ -105,19 +50,78 @@ struct Binding {
 pub struct Keymap {
     /// Later files come later.
     bindings: Vec<Binding>,
+    commands: Vec<Command>,
+}
+
+/// A user's own command. It gets the selection in its environment, never in its text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Command {
+    pub name: String,
+    pub key: Option<Key>,
+    /// The program and its arguments; never empty.
+    pub run: Vec<String>,
+    /// It runs without the terminal, and its last line is shown.
+    pub background: bool,
+    /// Its output stays until Enter is pressed.
+    pub wait: bool,
+    origin: (usize, Range<usize>),
+}
+
+impl Source {
+    fn key(&self, value: &Value<'_>) -> Result<Key, Problem> {
+        let text = self.string(value)?;
+        let cause = || format!("`{text}` is not a key; write it like `x`, `ctrl-d` or `pageup`");
+        Key::parse(text).ok_or_else(|| self.problem(value.span(), cause()))
+    }
+}
+
+impl Command {
+    fn read(name: &str, fields: &Value<'_>, index: usize, source: &Source) -> Result<Command, Problem> {
+        let origin = (index, fields.span());
+        let mut command =
+            Command { name: name.into(), key: None, run: Vec::new(), background: false, wait: false, origin };
+        for (field, value) in source.table(fields)? {
+            match (field.get_ref().as_ref(), value.get_ref().as_array()) {
+                ("key", _) => (command.key, command.origin.1) = (Some(source.key(value)?), value.span()),
+                ("run", Some(words)) => {
+                    command.run =
+                        words.iter().map(|word| source.string(word).map(String::from)).collect::<Result<_, _>>()?;
+                }
+                ("run", None) => command.run = vec!["sh".into(), "-c".into(), source.string(value)?.into()],
+                ("background", _) => command.background = source.flag(value)?,
+                ("wait", _) => command.wait = source.flag(value)?,
+                _ => return Err(source.unknown("field", field, ["key", "run", "background", "wait"])),
+            }
+        }
+        if command.run.is_empty() {
+            return Err(source.problem(fields.span(), format!("`{name}` needs `run`: a line for the shell, or a list")));
+        }
+        Ok(command)
+    }
 }
 
 impl Keymap {
     /// Loads a keymap. After an error it returns the default, with the error.
     pub fn load(config_dir: Option<&Path>, name: Option<&str>) -> (Keymap, Option<Problem>) {
         SHELF.load(config_dir, name, |chain| {
-            let mut keymap = Keymap { bindings: Vec::new() };
+            let mut keymap = Keymap { bindings: Vec::new(), commands: Vec::new() };
             for (index, source) in chain.iter().enumerate() {
                 keymap.read(index, source)?;
             }
+            keymap.give_way(chain);
             keymap.check(chain)?;
+            keymap.check_commands(chain)?;
             Ok(keymap)
         })
+    }
+
+    /// The built-in keymaps and the user's.
+    pub fn names(config_dir: &Path) -> Vec<String> {
+        SHELF.names(config_dir)
+    }
+
+    pub fn commands(&self) -> &[Command] {
+        &self.commands
     }
 
     /// What `key` does in `scope`.
@@ -147,8 +151,18 @@ impl Keymap {
 
     fn read(&mut self, index: usize, source: &Source) -> Result<(), Problem> {
         for (section, entries) in source.parse()?.iter().filter(|(name, _)| name.get_ref() != "extends") {
+            if section.get_ref() == "commands" {
+                let untrusted =
+                    |error: Diagnostic| source.problem(section.span(), format!("{}; {}", error.message, error.help));
+                check_trusted(Path::new(&source.file)).map_err(untrusted)?;
+                for (name, fields) in source.table(entries)? {
+                    self.commands.retain(|command| command.name != *name.get_ref());
+                    self.commands.push(Command::read(name.get_ref(), fields, index, source)?);
+                }
+                continue;
+            }
             let Some(&(_, scope)) = SCOPES.iter().find(|(name, _)| name == section.get_ref()) else {
-                return Err(source.unknown("scope", section, SCOPES.map(|(name, _)| name)));
+                return Err(source.unknown("scope", section, SCOPES.iter().map(|(name, _)| *name).chain(["commands"])));
             };
             for (name, keys) in source.table(entries)? {
                 let Some(&action) = Action::ALL.iter().find(|action| action.name() == name.get_ref()) else {
@@ -157,15 +171,38 @@ impl Keymap {
                 self.bindings.retain(|binding| (binding.scope, binding.action) != (scope, action));
                 let keys = keys.get_ref().as_array().map_or(std::slice::from_ref(keys), |list| &list[..]);
                 for value in keys {
-                    let text = source.string(value)?;
-                    let key = Key::parse(text).ok_or_else(|| {
-                        source.problem(
-                            value.span(),
-                            format!("`{text}` is not a key; write it like `x`, `ctrl-d` or `pageup`"),
-                        )
-                    })?;
+                    let key = source.key(value)?;
                     self.bindings.push(Binding { scope, action, key, origin: (index, value.span()) });
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Unbinds the built-in keys of inessential actions where the user's files use them for something else.
+    fn give_way(&mut self, chain: &[Source]) {
+        let own = self.bindings.iter().filter(|binding| !chain[binding.origin.0].built_in);
+        let commands = self.commands.iter().filter_map(|command| Some((Scope::Global, None, command.key?)));
+        let taken: Vec<_> = own.map(|own| (own.scope, Some(own.action), own.key)).chain(commands).collect();
+        self.bindings.retain(|binding| {
+            let clashes = |&(scope, action, key): &(Scope, Option<Action>, Key)| {
+                let hides = scope == binding.scope || (scope == Scope::Global && binding.scope != Scope::Form);
+                let confirms = action == Some(Action::Confirm) && binding.action.changes();
+                key == binding.key && action != Some(binding.action) && (hides || confirms)
+            };
+            binding.action.is_essential() || !chain[binding.origin.0].built_in || !taken.iter().any(clashes)
+        });
+    }
+
+    /// A command's key holds in the overview, so it must be free there.
+    fn check_commands(&self, chain: &[Source]) -> Result<(), Problem> {
+        for (position, Command { name, key, origin: (file, span), .. }) in self.commands.iter().enumerate() {
+            let Some(key) = *key else { continue };
+            let action = [Scope::List, Scope::Flow].into_iter().find_map(|scope| self.action(scope, key));
+            let earlier = self.commands[..position].iter().find(|earlier| earlier.key == Some(key));
+            if let Some(other) = action.map(Action::name).or(earlier.map(|earlier| earlier.name.as_str())) {
+                let cause = format!("`{key}` is bound to both `{other}` and `{name}`; give one of them another key");
+                return Err(chain[*file].problem(span.clone(), cause));
             }
         }
         Ok(())
@@ -213,7 +250,8 @@ mod tests {
         for (name, _) in SHELF.built_in {
             let (keymap, problem) = Keymap::load(None, Some(name));
             assert!(problem.is_none(), "{problem:?}");
-            for &action in Action::ALL {
+            let by_name = [Action::History, Action::Move, Action::Weight, Action::ClearMarks, Action::Shell];
+            for &action in Action::ALL.iter().filter(|action| !by_name.contains(action)) {
                 assert!(SCOPES.iter().any(|&(_, scope)| keymap.label(scope, action).is_some()), "{name}: {action:?}");
             }
         }
@@ -233,6 +271,18 @@ mod tests {
     }
 
     #[test]
+    fn a_users_keys_win_over_those_of_inessential_actions() {
+        let text = "[global]\nzoom = [\"v\"]\nhelp = [\"m\"]\n[dialog]\nconfirm = [\"e\"]\n[commands]\ntop = { key = \"T\", run = \"top\" }";
+        let dir = folder_with("keymaps/default.toml", text);
+        let (keymap, problem) = Keymap::load(Some(dir.path()), None);
+        assert!(problem.is_none(), "{problem:?}");
+        assert_eq!(does(&keymap, Scope::Flow, "v"), Some(Action::Zoom));
+        assert_eq!(does(&keymap, Scope::List, "m"), Some(Action::Help));
+        assert_eq!([does(&keymap, Scope::List, "e"), does(&keymap, Scope::List, "T")], [None, None]);
+        assert_eq!(keymap.commands()[0].run, ["sh", "-c", "top"]);
+    }
+
+    #[test]
     fn errors_name_file_and_line_and_the_default_stays() {
         let cases = [
             ("[global]\n\ndelte = [\"X\"]", "mine.toml:3: unknown action `delte`; did you mean `delete`?"),
@@ -243,6 +293,8 @@ mod tests {
             ("[global]\nzoom = [\"hyper-z\"]", "mine.toml:2: `hyper-z` is not a key"),
             ("\nextends = \"mine\"", "mine.toml:2: `mine` extends itself"),
             ("extends = \"vi\"", "mine.toml:1: there is no keymaps/vi.toml"),
+            ("[commands.top]\nrun = \"top\"\nkey = \"x\"", "mine.toml:3: `x` is bound to both `cancel` and `top`"),
+            ("[commands]\ntop = { key = \"f2\" }", "mine.toml:2: `top` needs `run`"),
             ("\n[global", "mine.toml:2: "),
         ];
         for (text, expected) in cases {

@@ -4,16 +4,18 @@
 //! A chain is used whole or not at all: after any error the built-in default stays.
 
 pub mod action;
+pub mod key;
 pub mod keymap;
 pub mod theme;
 
 use std::fmt;
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+
+use crate::model::manifest;
 
 /// What is wrong with a theme or keymap, and where.
 #[derive(Debug)]
@@ -55,6 +57,10 @@ impl Source {
 
     fn table<'v, 'a>(&self, value: &'v Value<'a>) -> Result<&'v DeTable<'a>, Problem> {
         value.get_ref().as_table().ok_or_else(|| self.problem(value.span(), "expected a table"))
+    }
+
+    fn flag(&self, value: &Value<'_>) -> Result<bool, Problem> {
+        value.get_ref().as_bool().ok_or_else(|| self.problem(value.span(), "expected true or false"))
     }
 
     fn unknown<'n>(
@@ -121,16 +127,28 @@ impl Shelf {
 
     fn find(&self, config_dir: Option<&Path>, name: &str) -> Result<Option<Source>, Problem> {
         let relative = format!("{}/{name}.toml", self.folder);
-        if let Some(path) = config_dir.map(|dir| dir.join(&relative)) {
+        if let Some(path) =
+            config_dir.map(|dir| dir.join(&relative)).filter(|path| !matches!(path.try_exists(), Ok(false)))
+        {
             let file = path.display().to_string();
-            match std::fs::read_to_string(&path) {
-                Ok(text) => return Ok(Some(Source { file, text, built_in: false })),
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(Problem { place: file, cause: error.to_string() }),
-            }
+            return match manifest::read(&path) {
+                Ok(source) => Ok(Some(Source { file, text: source.text.clone(), built_in: false })),
+                Err(error) => {
+                    let line = error.position().map(|at| format!(":{}", at.line)).unwrap_or_default();
+                    Err(Problem { place: file + &line, cause: format!("{}; {}", error.message, error.help) })
+                }
+            };
         }
         let found = self.built_in.iter().find(|(known, _)| *known == name);
         Ok(found.map(|(_, text)| Source { file: relative, text: (*text).to_owned(), built_in: true }))
+    }
+
+    fn names(&self, config_dir: &Path) -> Vec<String> {
+        let files = std::fs::read_dir(config_dir.join(self.folder)).into_iter().flatten().flatten();
+        let own = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned()));
+        let mut own: Vec<_> = own.filter(|name| self.built_in.iter().all(|(known, _)| known != name)).collect();
+        own.sort();
+        self.built_in.iter().map(|(name, _)| (*name).to_owned()).chain(own).collect()
     }
 
     /// Builds `name`, or the built-in default together with the reason.
@@ -151,7 +169,7 @@ impl Shelf {
 }
 
 #[cfg(test)]
-fn folder_with(file: &str, text: &str) -> tempfile::TempDir {
+fn folder_with(file: &str, text: impl AsRef<[u8]>) -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join(file);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -16,6 +16,9 @@ const SHELF: Shelf = Shelf {
         ("default", include_str!("../../../themes/default.toml")),
         ("dark", include_str!("../../../themes/dark.toml")),
         ("light", include_str!("../../../themes/light.toml")),
+        ("high-contrast", include_str!("../../../themes/high-contrast.toml")),
+        ("colour-blind", include_str!("../../../themes/colour-blind.toml")),
+        ("mono", include_str!("../../../themes/mono.toml")),
     ],
 };
 
@@ -30,12 +33,13 @@ macro_rules! roles {
 }
 
 roles! {
-    Background "background", Text "text", Dim "dim", Header "header", Hint "hint",
-    Selection "selection", Focus "focus", Border "border", Edge "edge",
+    Background "background", Text "text", Dim "dim", Header "header", Hint "hint", Match "match",
+    Selection "selection", Mark "mark", Focus "focus", Border "border", Edge "edge", Tree "tree", Folded "folded",
     Waiting "waiting", Queued "queued", Running "running", Suspended "suspended", Stopping "stopping",
     Succeeded "succeeded", Failed "failed", Cancelled "cancelled", Skipped "skipped",
-    Used "used", Reserved "reserved", Free "free",
-    ReadOnly "read_only", Stale "stale", Danger "danger",
+    Used "used", Reserved "reserved", Free "free", Trend "trend",
+    Estimate "estimate", Critical "critical", Backoff "backoff",
+    ReadOnly "read_only", Stale "stale", Rewound "rewound", Danger "danger",
 }
 
 impl From<State> for Role {
@@ -96,6 +100,11 @@ impl Theme {
             chain.iter().try_for_each(|source| theme.read(source, &palette))?;
             Ok(theme)
         })
+    }
+
+    /// The built-in themes and the user's.
+    pub fn names(config_dir: &Path) -> Vec<String> {
+        SHELF.names(config_dir)
     }
 
     pub fn style(&self, role: impl Into<Role>) -> Style {
@@ -169,8 +178,7 @@ impl Look {
                         let known = MODIFIERS.iter().map(|(name, _)| *name).chain(["fg", "bg", "glyph", "ascii"]);
                         return Err(source.unknown("field", field, known));
                     };
-                    let on = value.get_ref().as_bool().ok_or_else(|| refuse("expected true or false"))?;
-                    self.style.add_modifier.set(modifier, on);
+                    self.style.add_modifier.set(modifier, source.flag(value)?);
                 }
             }
         }

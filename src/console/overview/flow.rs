@@ -252,3 +252,11 @@ impl Flow {
         shown.graph.draw(picture, &view, buf, face);
     }
 }
+
+impl Flow {
+    pub fn seek(&mut self, _: Uid, _: &str, _: &Board) {}
+
+    pub fn click(&mut self, _: ratatui::layout::Position) -> bool {
+        false
+    }
+}

@@ -1,28 +1,34 @@
-//! The first screen: which pane has the focus, where each goes, and how they lead to one another.
+//! The first screen: which pane has the focus, what is selected, and where each key goes.
 
 mod flow;
+mod layout;
+mod listing;
 mod nodes;
+mod offers;
 mod queues;
+mod roster;
 mod runs;
 mod selection;
 mod target;
+mod travel;
 mod workloads;
 
-use std::sync::{Arc, Weak};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::{Layout, Rect};
-use ratatui::text::Line;
-use ratatui::widgets::Widget;
+use crossterm::event::Event;
+use ratatui::layout::Rect;
 
 use super::config::action::Action;
 use super::config::keymap::Scope;
-use super::config::theme::Role;
-use super::context::{Context, Hint, Reply};
-use crate::model::{Uid, World};
-use target::Target;
-use workloads::Listing;
+use super::context::{Context, Reply};
+use super::prompt::Prompt;
+use crate::databricks;
+use crate::model::Uid;
+use crate::report::filter::{BadTerm, Filter};
+use roster::{Roster, Sort};
+#[allow(unused_imports)]
+pub use target::{Chosen, StepTarget, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Pane {
@@ -60,6 +66,8 @@ pub struct Overview {
     workloads: workloads::Workloads,
     flow: flow::Flow,
     runs: runs::Runs,
+    runs_filter: Filter,
+    runs_sort: Sort,
     /// Whether the selection is a Databricks run, whose tasks Flow then shows.
     on_run: bool,
     selection: selection::Selection,
@@ -67,8 +75,14 @@ pub struct Overview {
     openers: Vec<Pane>,
     /// A workload to select as soon as it is on the board.
     sought: Option<Uid>,
-    /// The world that the panes were last built from.
-    seen: Weak<World>,
+    /// The revision of the world that the panes were last built from.
+    seen: u64,
+    /// The filter that is being typed, and what is wrong with it.
+    typing: Option<(Prompt, Option<BadTerm>)>,
+    /// The work whose end rings the bell.
+    bells: BTreeSet<Uid>,
+    /// Where panes and their tabs were last drawn.
+    places: Vec<(Pane, Rect)>,
 }
 
 impl Overview {
@@ -79,216 +93,267 @@ impl Overview {
         overview
     }
 
+    /// Forgets all about the place. Databricks is beside every place, so that pane stays.
+    pub fn start_over(&mut self) {
+        let Overview { runs, runs_filter, runs_sort, zoomed, .. } = std::mem::take(self);
+        *self = Overview { runs, runs_filter, runs_sort, zoomed, ..Overview::default() };
+    }
+
     pub fn seek_run(&mut self, run: Uid) {
         self.runs.seek(run);
     }
 
     pub fn seek(&mut self, workload: Option<Uid>) {
-        (self.sought, self.seen) = (workload, Weak::new());
+        self.sought = workload;
+    }
+
+    pub fn try_again(&mut self, cx: &Context) {
+        self.runs.try_again(cx);
+    }
+
+    pub fn runs(&self) -> Arc<databricks::Snapshot> {
+        self.runs.snapshot()
     }
 
     pub fn scope(&self) -> Scope {
-        if self.focus == Pane::Flow { Scope::Flow } else { Scope::List }
+        match self.focus {
+            _ if self.is_typing() => Scope::Form,
+            Pane::Flow => Scope::Flow,
+            _ => Scope::List,
+        }
+    }
+
+    pub fn is_typing(&self) -> bool {
+        self.typing.is_some()
+    }
+
+    pub fn is_on_run(&self) -> bool {
+        self.on_run
+    }
+
+    /// Whether the list that has the focus is still being made.
+    pub fn is_busy(&self) -> bool {
+        !self.is_typing() && self.roster().is_some_and(|roster| roster.is_behind)
+    }
+
+    fn roster(&self) -> Option<&Roster> {
+        match self.focus {
+            Pane::Queues => Some(&self.queues.roster),
+            Pane::Nodes => Some(&self.nodes.roster),
+            Pane::Workloads => Some(&self.workloads.roster),
+            Pane::Flow | Pane::Databricks => None,
+        }
+    }
+
+    fn roster_mut(&mut self, pane: Pane) -> Option<&mut Roster> {
+        match pane {
+            Pane::Queues => Some(&mut self.queues.roster),
+            Pane::Nodes => Some(&mut self.nodes.roster),
+            Pane::Workloads => Some(&mut self.workloads.roster),
+            Pane::Flow | Pane::Databricks => None,
+        }
     }
 
     pub fn refresh(&mut self, cx: &Context) {
-        let world = Arc::downgrade(&cx.board.world);
-        let changed = !std::mem::replace(&mut self.seen, world).ptr_eq(&self.seen);
-        if changed {
-            if let Some(uid) = self.sought.take_if(|uid| cx.board.world.object(*uid).is_some()) {
-                self.workloads.show(uid);
-                self.openers.clear();
-                self.focus = Pane::Workloads;
-            }
-            self.queues.refresh(&cx.board);
-            self.nodes.refresh(&cx.board);
-            self.workloads.refresh(&cx.board);
-            self.openers.truncate(self.workloads.depth());
+        let changed = std::mem::replace(&mut self.seen, cx.board.revision) != cx.board.revision;
+        if let Some(uid) = self.sought.take_if(|uid| cx.board.world.object(*uid).is_some() && !cx.board.past) {
+            self.show_work(uid, cx);
         }
-        self.follow_selection(changed, cx);
-        self.selection.refresh(self.target(cx), cx);
+        self.settle(changed, cx);
+        self.selection.refresh(self.target(), cx);
+        if changed && !cx.board.past {
+            self.ring(cx);
+        }
     }
 
-    fn follow_selection(&mut self, changed: bool, cx: &Context) {
-        let (selected, in_graph) = (self.workloads.target(), self.focus == Pane::Flow);
+    /// Brings the panes in line with what was asked of them. Several keys can come before the next frame.
+    fn settle(&mut self, changed: bool, cx: &Context) {
+        self.queues.refresh(cx);
+        self.nodes.refresh(cx);
+        self.workloads.refresh(cx);
+        self.openers.truncate(self.workloads.depth());
+        let (selected, in_graph) = (self.workloads.roster.target(), self.focus == Pane::Flow);
         self.on_run = self.focus == Pane::Databricks || (self.on_run && in_graph && self.runs.is_connected());
         self.runs.refresh(self.on_run, in_graph, cx);
         self.flow.refresh(selected.as_ref(), changed, in_graph && !self.on_run, &cx.board);
     }
 
-    fn target(&self, cx: &Context) -> Option<Target> {
-        match self.focus {
-            Pane::Queues => self.queues.target(&cx.board),
-            Pane::Nodes => self.nodes.target(),
-            Pane::Workloads => self.workloads.target(),
-            Pane::Flow if !self.on_run => self.flow.target(),
-            Pane::Flow | Pane::Databricks => None,
+    fn ring(&mut self, cx: &Context) {
+        self.bells.retain(|&uid| {
+            let news = match cx.board.state_of(uid) {
+                Some(state) if !state.is_finished() => return true,
+                Some(state) => format!("{} has ended: {state}", cx.board.reference(uid)),
+                None => "The work that had a bell has been deleted".into(),
+            };
+            cx.post(Reply::Bell(news));
+            false
+        });
+    }
+
+    fn toggle_bell(&mut self, target: &Target, cx: &Context) -> Reply {
+        let uid = target.seen().unwrap_or(target.uid);
+        let name = cx.board.reference(uid);
+        let is_work = cx.board.world.object(uid).is_some_and(|object| !object.kind().is_configuration());
+        match cx.board.state_of(uid).filter(|_| is_work) {
+            Some(state) if state.is_finished() => Reply::Refuse(format!("{name} has already ended.")),
+            Some(_) if self.bells.remove(&uid) => Reply::Say(format!("No bell for {name}")),
+            Some(_) => {
+                self.bells.insert(uid);
+                Reply::Say(format!("The bell will ring when {name} ends"))
+            }
+            None => Reply::Refuse("The bell is for work.".into()),
         }
     }
 
-    pub fn act(&mut self, action: Action, cx: &Context) -> Reply {
+    fn target(&self) -> Option<Target> {
+        match self.focus {
+            Pane::Flow if !self.on_run => self.flow.target(),
+            _ => self.roster()?.target(),
+        }
+    }
+
+    /// The selected object. For a step, that is its record.
+    pub fn selected(&self) -> Option<Uid> {
+        self.target().map(|target| target.seen().unwrap_or(target.uid))
+    }
+
+    pub fn chosen(&self) -> Chosen {
+        self.roster().and_then(Roster::marked).unwrap_or_else(|| Chosen::one(self.target()))
+    }
+
+    /// Marks have done their job once an action on them is confirmed.
+    pub fn spend_marks(&mut self) {
+        self.roster_mut(self.focus).into_iter().for_each(|roster| roster.marks.clear());
+    }
+
+    fn filter(&self) -> &Filter {
+        self.roster().map_or(&self.runs_filter, |roster| &roster.filter)
+    }
+
+    fn set_filter(&mut self, filter: Filter) {
+        match self.roster_mut(self.focus) {
+            Some(roster) => roster.set_filter(filter),
+            None => {
+                self.runs.set_filter(filter.clone());
+                self.runs_filter = filter;
+            }
+        }
+    }
+
+    /// Terms apply as they are typed. While one is bad, the last good result stays.
+    pub fn type_in(&mut self, event: &Event, cx: &Context) {
+        if self.typing.as_mut().is_some_and(|(prompt, _)| prompt.type_in(event)) {
+            self.read_filter(cx);
+            self.settle(false, cx);
+        }
+    }
+
+    fn read_filter(&mut self, cx: &Context) {
+        let Some((prompt, bad)) = &mut self.typing else { return };
+        let read = Filter::parse(prompt.text(), cx.ops.user());
+        *bad = read.as_ref().err().cloned();
+        read.into_iter().for_each(|filter| self.set_filter(filter));
+    }
+
+    pub fn sort_by(&mut self, column: &'static str, cx: &Context) {
+        match self.roster_mut(self.focus) {
+            Some(roster) => {
+                roster.sort = roster.sort.then(column);
+                // What was wanted is whatever now comes first.
+                (roster.cursor.index, roster.cursor.uid) = (0, None);
+            }
+            None => {
+                self.runs_sort = self.runs_sort.then(column);
+                self.runs.sort_by(column, self.runs_sort.reversed);
+            }
+        }
+        self.settle(false, cx);
+    }
+
+    /// `argument` is what followed the action's name in the palette.
+    pub fn act(&mut self, action: Action, argument: &str, cx: &Context) -> Reply {
+        let reply = self.route(action, argument, cx);
+        if matches!(reply, Reply::Handled) {
+            self.sought = None;
+            self.settle(false, cx);
+        }
+        reply
+    }
+
+    fn route(&mut self, action: Action, argument: &str, cx: &Context) -> Reply {
         let count = PANES.len() - usize::from(!self.runs.is_connected() && self.focus != Pane::Databricks);
         let turn = |by: usize| PANES[(self.focus as usize + by) % count].0;
+        let is_back = matches!(action, Action::Back | Action::Close);
         match action {
+            Action::Open | Action::Send if self.is_typing() => drop(self.typing.take_if(|(_, bad)| bad.is_none())),
+            Action::Back if self.typing.take().is_some() => self.set_filter(Filter::default()),
             Action::NextPane => self.focus = turn(1),
             Action::PreviousPane => self.focus = turn(count - 1),
             _ if let Some(&(pane, _)) = PANES.iter().find(|(_, key)| *key == action) => self.focus = pane,
             Action::Zoom => self.zoomed = !self.zoomed,
-            Action::Refresh => self.runs.try_again(cx),
-            Action::Open if self.focus == Pane::Databricks => self.focus = Pane::Flow,
-            Action::Open if self.on_run => return self.runs.act(Action::Logs, true, cx),
-            Action::Back | Action::Close if self.on_run && self.focus == Pane::Flow => self.focus = Pane::Databricks,
-            Action::Open if let Some(run) = self.target(cx).and_then(|target| target.run(&cx.board)) => {
-                if !self.runs.select(run.status.run_id) {
-                    return Reply::Refuse("It is not among the runs that the Databricks pane lists.".into());
+            Action::Menu => return self.menu(cx),
+            Action::Sort => return self.sort_menu(argument),
+            Action::Filter => {
+                if self.focus == Pane::Flow {
+                    self.focus = if self.on_run { Pane::Databricks } else { Pane::Workloads };
                 }
-                (self.focus, self.on_run) = (Pane::Flow, true);
+                self.typing =
+                    Some((Prompt::new(if argument.is_empty() { self.filter().text() } else { argument }), None));
+                self.read_filter(cx);
+                self.typing.take_if(|(_, bad)| !argument.is_empty() && bad.is_none());
             }
-            Action::Open => self.open(cx),
-            Action::Back | Action::Close if self.focus == Pane::Workloads && !self.openers.is_empty() => {
-                self.workloads.leave(&cx.board);
-                self.focus = self.openers.pop().unwrap_or_default();
+            Action::Open => return self.open(cx),
+            _ if is_back && self.on_run && self.focus == Pane::Flow => self.focus = Pane::Databricks,
+            _ if is_back
+                && self.focus == Pane::Workloads
+                && let Some(opener) = self.openers.pop() =>
+            {
+                self.workloads.leave();
+                self.focus = opener;
             }
-            Action::Back | Action::Close if self.zoomed => self.zoomed = false,
-            Action::Back => self.focus = Pane::Workloads,
-            _ if self.on_run => match self.runs.act(action, self.focus == Pane::Flow, cx) {
-                Reply::Handled => {}
-                reply => return reply,
-            },
-            _ => {
-                let moved = match self.focus {
-                    Pane::Queues => self.queues.act(action, &cx.board),
-                    Pane::Nodes => self.nodes.act(action),
-                    Pane::Workloads => self.workloads.act(action),
-                    Pane::Flow => self.flow.act(action),
-                    Pane::Databricks => false,
-                };
-                if !moved {
-                    return self.target(cx).map_or(Reply::Ignored, |target| target.act(action, cx));
-                }
-            }
+            _ if is_back && self.zoomed => self.zoomed = false,
+            Action::Back if self.focus != Pane::Flow && !self.filter().is_empty() => self.set_filter(Filter::default()),
+            Action::Back if self.roster().is_some_and(|roster| !roster.marks.is_empty()) => self.spend_marks(),
+            Action::WhatIf => return self.chosen().act(action, argument, cx),
+            _ if self.on_run => return self.runs.act(action, self.focus == Pane::Flow, cx),
+            _ if self.move_in(self.focus, action) => {}
+            _ => return self.act_on_selection(action, argument, cx),
         }
-        self.sought = None;
-        // Several keys can come before the next frame, and each must find the right flow.
-        self.follow_selection(false, cx);
         Reply::Handled
     }
 
-    /// Lists what is inside the selection, in Workloads.
-    fn open(&mut self, cx: &Context) {
-        let listing = match self.focus {
-            Pane::Queues => self.queues.listing(&cx.board),
-            Pane::Nodes => self.nodes.listing(&cx.board),
-            Pane::Workloads => self.workloads.target().and_then(|target| Listing::inside(&target, &cx.board)),
-            Pane::Flow => self.flow.listing(&cx.board),
-            Pane::Databricks => None,
-        };
-        let Some(listing) = listing else { return };
-        while self.focus != Pane::Workloads && self.openers.pop().is_some() {
-            self.workloads.leave(&cx.board);
-        }
-        self.workloads.enter(listing, &cx.board);
-        self.openers.push(std::mem::take(&mut self.focus));
-    }
-
-    /// The selection in one line, for screens that have no room for its panel.
-    pub fn summary(&self, width: u16, cx: &Context) -> Line<'static> {
-        if self.on_run {
-            self.runs.summary(self.focus == Pane::Flow, width, cx)
-        } else {
-            self.selection.summary(width, cx)
-        }
-    }
-
-    pub fn hints(&self, cx: &Context) -> Vec<Hint<'static>> {
-        if self.on_run {
-            return self.runs.hints(self.focus == Pane::Flow, cx);
-        }
-        let mut hints: Vec<Hint<'static>> = Vec::new();
-        if self.focus == Pane::Workloads && !self.openers.is_empty() {
-            hints.push((&[Action::Back], "back"));
-        }
-        hints.extend(self.target(cx).into_iter().flat_map(|target| target.hints(&cx.board)));
-        let rarer =
-            |first: Action, hints: &[Hint<'_>]| hints.iter().take_while(|(actions, _)| actions[0] != first).count();
-        hints.insert(rarer(Action::Open, &hints), (&[Action::Submit], "submit"));
-        hints.insert(rarer(Action::Describe, &hints), (&[Action::Zoom], if self.zoomed { "unzoom" } else { "zoom" }));
-        hints.push((&[Action::NextPane], "pane"));
-        hints.retain(|(actions, _)| !actions[0].changes() || cx.ops.read_only().is_none());
-        hints
-    }
-
-    fn title(pane: Pane, cx: &Context) -> String {
-        let key = cx.keymap.label(Scope::List, PANES[pane as usize].1);
-        key.map_or_else(|| format!("{pane:?}"), |key| format!("{key} {pane:?}"))
-    }
-
-    fn draw_pane(&mut self, pane: Pane, area: Rect, buf: &mut Buffer, cx: &Context) {
-        let seat = Seat { area, title: Self::title(pane, cx), focused: pane == self.focus, zoomed: self.zoomed };
+    /// Whether the action was one that the pane itself takes.
+    fn move_in(&mut self, pane: Pane, action: Action) -> bool {
         match pane {
-            Pane::Queues => self.queues.draw(seat, buf, cx),
-            Pane::Nodes => self.nodes.draw(seat, buf, cx),
-            Pane::Workloads => self.workloads.draw(seat, buf, cx),
-            Pane::Flow if self.on_run && self.runs.is_connected() => self.runs.draw_tasks(seat, buf, cx),
-            Pane::Flow => self.flow.draw_at(cx.board.now, seat, buf, cx),
-            Pane::Databricks => self.runs.draw(seat, buf, cx),
+            Pane::Queues => self.queues.act(action),
+            Pane::Flow => self.flow.act(action),
+            _ => self.roster_mut(pane).is_some_and(|roster| roster.act(action)),
         }
     }
 
-    /// Sizes follow the screen and the number of queues and nodes, never the selected row.
-    pub fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
-        self.selection.hide();
-        if area.width < 80 || area.height < 20 {
-            let [tabs, rest] = Layout::vertical([Length(1), Fill(1)]).areas(area);
-            let role = |pane| if pane == self.focus { Role::Selection } else { Role::Dim };
-            Line::from_iter(PANES.map(|(pane, _)| cx.theme.span(role(pane), format!(" {} ", Self::title(pane, cx)))))
-                .render(tabs, buf);
-            return self.draw_pane(self.focus, rest, buf, cx);
-        }
-        if self.zoomed {
-            return self.draw_pane(self.focus, area, buf, cx);
-        }
-        let rows = |count: usize, most: u16| count.clamp(1, most.max(1).into()) as u16 + 2;
-        let (queue_count, node_count) = (queues::count(&cx.board), cx.board.nodes.len());
-        let is_connected = self.runs.is_connected();
-        let wide = area.width >= 120 && area.height >= 26;
-        let (queues, nodes, mut main);
-        if wide {
-            let (side, panel);
-            [side, main] = Layout::horizontal([Length((area.width * 3 / 10).clamp(40, 52)), Fill(1)]).areas(area);
-            let most = area.height / 3 - 2;
-            let heights = [Length(rows(queue_count + 1, most)), Length(rows(node_count + 1, most)), Fill(1)];
-            [queues, nodes, panel] = Layout::vertical(heights).areas(side);
-            if self.on_run {
-                self.runs.draw_panel(self.focus == Pane::Flow, panel, buf, cx);
-            } else {
-                self.selection.draw_panel(panel, buf, cx);
+    fn act_on_selection(&mut self, action: Action, argument: &str, cx: &Context) -> Reply {
+        let has_marks = self.roster().is_some_and(|roster| !roster.marks.is_empty());
+        match self.target() {
+            Some(target) if !(has_marks && (action.changes() || action == Action::Copy)) => {
+                self.act_on_target(target, action, argument, cx)
             }
-        } else {
-            let top;
-            [top, main] = Layout::vertical([
-                Length(rows(queue_count.max(node_count), area.height / if is_connected { 7 } else { 5 })),
-                Fill(1),
-            ])
-            .areas(area);
-            [queues, nodes] = Layout::horizontal([Fill(1), Fill(1)]).areas(top);
+            _ => self.chosen().act(action, argument, cx),
         }
-        if wide && main.height >= 40 {
-            let tail;
-            [main, tail] =
-                Layout::vertical([Fill(1), Length(main.height / if is_connected { 5 } else { 4 })]).areas(main);
-            if self.on_run { self.runs.draw_tail(tail, buf, cx) } else { self.selection.draw_tail(tail, buf, cx) }
+    }
+
+    fn act_on_target(&mut self, target: Target, action: Action, argument: &str, cx: &Context) -> Reply {
+        match action {
+            Action::Bell => self.toggle_bell(&target, cx),
+            Action::Owner => self.go_to_owner(&target, cx),
+            _ => match target.look(action, cx) {
+                Reply::Ignored => Chosen::one(Some(target)).act(action, argument, cx),
+                reply => reply,
+            },
         }
-        let (flow_height, runs_height) = match (is_connected, self.focus) {
-            // The list that is in use gets the room.
-            (true, _) if self.on_run => (main.height / 3, main.height * 4 / 9),
-            (true, _) => (main.height / 3, main.height / 4),
-            (false, focus) => ((main.height * 2 / 5).max(6), if focus == Pane::Databricks { 5 } else { 1 }),
-        };
-        let flow_height = if self.flow.is_empty() && !(self.on_run && is_connected) { 3 } else { flow_height };
-        let [workloads, flow, runs] = Layout::vertical([Fill(1), Length(flow_height), Length(runs_height)]).areas(main);
-        for ((pane, _), area) in PANES.into_iter().zip([queues, nodes, workloads, flow, runs]) {
-            self.draw_pane(pane, area, buf, cx);
-        }
+    }
+
+    /// What Esc does when there is nothing left to undo.
+    pub fn go_home(&mut self, cx: &Context) -> Reply {
+        self.act(Action::Workloads, "", cx)
     }
 }

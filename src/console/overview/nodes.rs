@@ -1,29 +1,109 @@
 //! The nodes, each with gauges of what is asked of it, and what its pods really use.
 
+use std::cmp::Ordering;
+use std::sync::Arc;
+
 use ratatui::buffer::Buffer;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::Seat;
-use super::target::Target;
-use super::workloads::Listing;
+use super::listing::Listing;
+use super::roster::{Frame, Keys, Roster, Rows, Sort};
 use crate::console::board::Board;
-use crate::console::config::action::Action;
 use crate::console::config::theme::{Role, Theme};
 use crate::console::context::Context;
-use crate::console::text::{measured, share};
-use crate::console::widgets::{Border, Column, Cursor, List, draw_note, gauge};
-use crate::model::Uid;
+use crate::console::task::Derived;
+use crate::console::text::{measured, natural, share};
+use crate::console::widgets::{Column, gauge};
 use crate::model::resources::{CPU, GPU, MEMORY};
+use crate::model::{Kind, Quantity};
 use crate::report::NodeRow;
-use crate::report::text::some_of;
+use crate::report::filter::{Filter, Subject};
+use crate::report::text::{amount, some_of};
 
+pub const SORTS: &[&str] = &["NAME", "GPU", "CPU", "MEM", "NOTE"];
+const KINDS: &[Kind] = &[Kind::Node];
 /// Above this, GPUs are counted and not drawn one to a cell.
 const MOST_GPU_CELLS: usize = 16;
 
 #[derive(Default)]
 pub struct Nodes {
-    uids: Vec<Uid>,
-    cursor: Cursor,
+    pub roster: Roster,
+    listed: Derived<(Filter, Sort), Listed>,
+}
+
+/// The rows, and what the columns and the border need to know about all of them.
+#[derive(Default)]
+struct Listed {
+    nodes: Arc<[NodeRow]>,
+    order: Vec<usize>,
+    keys: Arc<Keys>,
+    name_width: usize,
+    gpu_width: usize,
+    taint_width: usize,
+    /// Of the exact figures for CPU and memory.
+    figure_widths: [usize; 2],
+    /// Such as `1 not ready, 2 cordoned`.
+    troubles: String,
+    has_reserved: bool,
+}
+
+impl Listed {
+    fn new((filter, sort): &(Filter, Sort), board: &Board) -> Listed {
+        let nodes = board.nodes.clone();
+        let keeps = |node: &NodeRow| {
+            filter.matches(&Subject {
+                name: &node.name,
+                note: &node.note,
+                kind: Kind::Node.word(),
+                nodes: vec![&node.name],
+                labels: board.world.object(node.uid).map(|node| &node.meta().labels),
+                requests: Some(&node.used),
+                ..Subject::default()
+            })
+        };
+        let mut order: Vec<usize> = (0..nodes.len()).filter(|&at| keeps(&nodes[at])).collect();
+        order.sort_by(|&a, &b| sort.direct(compare(sort.column, &nodes[a], &nodes[b])));
+        let widest = |width: &dyn Fn(&NodeRow) -> usize| nodes.iter().map(width).max().unwrap_or(0);
+        let count = |word: &str, is: fn(&NodeRow) -> bool| {
+            Some(nodes.iter().filter(|node| is(node)).count())
+                .filter(|&count| count > 0)
+                .map(|count| format!("{count} {word}"))
+        };
+        let troubles = [count("not ready", |node| !node.ready), count("cordoned", |node| node.cordoned)];
+        Listed {
+            keys: Arc::new(Keys {
+                uids: order.iter().map(|&at| nodes[at].uid).collect(),
+                targets: Vec::new(),
+                total: nodes.len(),
+            }),
+            name_width: widest(&|node| node.name.width() + if node.ready && !node.cordoned { 0 } else { 2 }),
+            gpu_width: widest(&|node| Some(gpu_count(node)).filter(|&count| count <= MOST_GPU_CELLS).unwrap_or(7)),
+            taint_width: widest(&|node| some_of(&node.taints, 2).width()).min(40),
+            figure_widths: [CPU, MEMORY].map(|resource| widest(&|node| exact(node, resource).len())),
+            troubles: Vec::from_iter(troubles.into_iter().flatten()).join(", "),
+            has_reserved: nodes.iter().any(|node| node.reserved.get(GPU) > Quantity::ZERO),
+            order,
+            nodes,
+        }
+    }
+}
+
+/// The fullest come first.
+fn compare(column: &str, a: &NodeRow, b: &NodeRow) -> Ordering {
+    let fullest = |resource| b.fullness(resource).unwrap_or(-1.0).total_cmp(&a.fullness(resource).unwrap_or(-1.0));
+    match column {
+        "GPU" => fullest(GPU),
+        "CPU" => fullest(CPU),
+        "MEM" => fullest(MEMORY),
+        "NOTE" => b.note.cmp(&a.note),
+        _ => natural(&a.name, &b.name),
+    }
+}
+
+fn exact(node: &NodeRow, resource: &str) -> String {
+    share(resource, node.used.get(resource), node.allocatable.get(resource))
 }
 
 fn gpu_count(node: &NodeRow) -> usize {
@@ -32,133 +112,118 @@ fn gpu_count(node: &NodeRow) -> usize {
 
 /// One cell for each GPU. `?` is one that a process outside batchdeck is using.
 fn gpus(node: &NodeRow, theme: &Theme) -> Line<'static> {
-    let (used, total) = (node.used.get(GPU), node.allocatable.get(GPU));
     match gpu_count(node) {
         0 => theme.span(Role::Dim, "-").into(),
-        count if count > MOST_GPU_CELLS => share(GPU, used, total).into(),
+        count if count > MOST_GPU_CELLS => exact(node, GPU).into(),
         count => {
-            let mut cells = gauge(used.milli() as f64, total.milli() as f64, count - node.foreign_gpus, theme);
-            cells.push_span(theme.span(Role::Reserved, "?".repeat(node.foreign_gpus)));
-            cells
+            let cells = |amount: Quantity, most: usize| usize::try_from(amount.units()).unwrap_or(0).min(most);
+            let ours = count - node.foreign_gpus;
+            let used = cells(node.used.get(GPU), ours);
+            let reserved = cells(node.reserved.get(GPU), ours - used);
+            let parts = [(Role::Used, used), (Role::Reserved, reserved), (Role::Free, ours - used - reserved)];
+            let parts = parts.map(|(role, count)| theme.span(role, theme.glyph(role).repeat(count)));
+            parts.into_iter().chain([theme.span(Role::Reserved, "?".repeat(node.foreign_gpus))]).collect()
         }
     }
 }
 
+/// Who is on it, with the GPUs that each has: by their names where the place gives those.
+fn holders(node: &NodeRow) -> String {
+    let named = node.holders.iter().take(6).map(|holder| match holder.requests.get(GPU) {
+        _ if !holder.gpus.is_empty() => format!("{} (GPU {})", holder.reference, holder.gpus.join(" ")),
+        Quantity::ZERO => holder.reference.clone(),
+        count => format!("{} ({} GPU)", holder.reference, amount(GPU, count)),
+    });
+    let more = node.holders.len().checked_sub(6).filter(|&more| more > 0).map(|more| format!("{more} more"));
+    Vec::from_iter(named.chain(more)).join(", ")
+}
+
 impl Nodes {
-    pub fn refresh(&mut self, board: &Board) {
-        self.uids = board.nodes.iter().map(|node| node.uid).collect();
-        self.cursor.follow(&self.uids);
+    pub fn refresh(&mut self, cx: &Context) {
+        let query = (self.roster.filter.clone(), self.roster.sort);
+        if self.listed.refresh(&query, false, cx, Listed::new) {
+            self.roster.take(&self.listed.value.keys, &cx.board);
+        }
+        self.roster.is_behind = self.listed.query() != Some(&query);
     }
 
-    pub fn target(&self) -> Option<Target> {
-        self.cursor.uid.map(Target::object)
+    pub fn selected(&self) -> Option<&NodeRow> {
+        self.listed.value.nodes.get(*self.listed.value.order.get(self.roster.cursor.index)?)
     }
 
-    pub fn listing(&self, board: &Board) -> Option<Listing> {
-        board.nodes.get(self.cursor.index).map(|node| Listing::Node(node.name.clone()))
-    }
-
-    pub fn act(&mut self, action: Action) -> bool {
-        self.cursor.act(action, &self.uids)
+    pub fn listing(&self) -> Option<Listing> {
+        self.selected().map(|node| Listing::Node(node.name.clone()))
     }
 
     pub fn draw(&mut self, seat: Seat, buf: &mut Buffer, cx: &Context) {
         let Context { board, theme, .. } = cx;
-        let nodes = &board.nodes;
+        let listed = &self.listed.value;
         let page = usize::from(seat.area.height.saturating_sub(2));
-        let header = page > nodes.len() || page > 5;
-        let count = |word: &str, is: fn(&NodeRow) -> bool| {
-            Some(nodes.iter().filter(|node| is(node)).count())
-                .filter(|&count| count > 0)
-                .map(|count| format!("{count} {word}"))
+        let (header, gpu_width) = (page > listed.order.len() || page > 5, listed.gpu_width);
+        let corner = match header {
+            true => "requested",
+            false if gpu_width > 0 => "GPU, CPU, memory",
+            false => "CPU, memory",
         };
-        let footer = [count("not ready", |node| !node.ready), count("cordoned", |node| node.cordoned)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", ");
-        let name = |node: &NodeRow| match (node.ready, node.cordoned) {
-            (false, _) => theme.span(Role::Failed, format!("{} {}", node.name, theme.glyph(Role::Failed))),
-            (_, true) => theme.span(Role::Suspended, format!("{} {}", node.name, theme.glyph(Role::Suspended))),
-            _ => theme.span(Role::Text, node.name.as_str()),
-        };
-        let place =
-            if nodes.len() + usize::from(header) > page { self.cursor.place(nodes.len()) } else { String::new() };
-        let widest = |width: &dyn Fn(&NodeRow) -> usize| nodes.iter().map(width).max().unwrap_or(0);
-        let gpu_width = widest(&|node| Some(gpu_count(node)).filter(|&count| count <= MOST_GPU_CELLS).unwrap_or(7));
-        let border = Border {
-            title: seat.title,
-            corner: theme
-                .span(
-                    Role::Dim,
-                    if header {
-                        "requested"
-                    } else if gpu_width > 0 {
-                        "GPU, CPU, memory"
-                    } else {
-                        "CPU, memory"
-                    },
-                )
-                .into(),
-            footer: theme.span(Role::Suspended, footer).into(),
-            footer_corner: place.into(),
-            focused: seat.focused,
-        };
-        let area = border.draw(seat.area, buf, theme);
-        if nodes.is_empty() && board.is_loaded() {
-            return draw_note("No node has been recorded yet.", area, buf, theme);
+        let mut footer = vec![theme.span(Role::Suspended, listed.troubles.as_str())];
+        if listed.has_reserved {
+            footer.push(Span::raw(if listed.troubles.is_empty() { "" } else { "  " }));
+            footer.push(theme.span(Role::Reserved, format!("{} reserved", theme.glyph(Role::Reserved))));
         }
+        let frame = Frame {
+            kinds: KINDS,
+            title: seat.title.clone(),
+            corner: theme.span(Role::Dim, corner),
+            footer: footer.into(),
+            emptiness: "No node has been recorded yet.".into(),
+        };
+        let Some(area) = self.roster.frame(frame, &seat, buf, cx) else { return };
 
-        let name_width = widest(&|node| name(node).width()).min(usize::from(area.width) / 3);
+        let name_width = listed.name_width.min(usize::from(area.width) / 3);
         // The two gauges share what the names, the GPUs and their own figures leave.
         let spare = usize::from(area.width)
             .saturating_sub(3 + name_width.max(4) + if gpu_width > 0 { gpu_width + 2 } else { 0 } + 2 * 7);
-        let bar = Some((spare / 2).min(if seat.zoomed { spare / 16 } else { 12 }).min(12))
-            .filter(|&bar| bar >= 3)
-            .unwrap_or(0);
-        let figure_width =
-            |resource| widest(&|node| share(resource, node.used.get(resource), node.allocatable.get(resource)).len());
-        let figures = if seat.zoomed { [figure_width(CPU), figure_width(MEMORY)] } else { [4, 4] };
+        let bar = Some((spare / if seat.zoomed { 16 } else { 2 }).min(12)).filter(|&bar| bar >= 3).unwrap_or(0);
+        let figures = if seat.zoomed { listed.figure_widths } else { [4, 4] };
         let columns = vec![
             Some(Column::left("NAME", name_width)),
             (gpu_width > 0).then(|| Column::left("GPU", gpu_width)),
-            Some(Column::left("CPU", bar + bar.min(1) + figures[0]).optional(4)),
-            Some(Column::left("MEM", bar + bar.min(1) + figures[1]).optional(3)),
-            seat.zoomed.then(|| Column::left("MEASURED", 15).optional(2)),
-            Some(Column::left("NOTE", 8).optional(1)),
+            Some(Column::left("CPU", bar + bar.min(1) + figures[0]).optional(6)),
+            Some(Column::left("MEM", bar + bar.min(1) + figures[1]).optional(5)),
+            (seat.zoomed && board.has_usage()).then(|| Column::left("MEASURED", 15).optional(3)),
+            (seat.zoomed && listed.taint_width > 0).then(|| Column::left("TAINTS", listed.taint_width).optional(2)),
+            Some(if seat.zoomed { Column::left("NOTE", 24).optional(4) } else { Column::left("NOTE", 8).optional(1) }),
         ];
-        let list = List {
-            columns,
-            count: nodes.len(),
-            cursor: &mut self.cursor,
-            header,
-            focused: seat.focused,
-            marked: false,
-        };
-        list.draw(area, buf, theme, |index| {
-            let node = &nodes[index];
+        self.roster.draw(Rows { kinds: KINDS, area, columns, header }, &seat, buf, cx, |index| {
+            let node = &listed.nodes[listed.order[index]];
+            let name = match (node.ready, node.cordoned) {
+                (false, _) => theme.span(Role::Failed, format!("{} {}", node.name, theme.glyph(Role::Failed))),
+                (_, true) => theme.span(Role::Suspended, format!("{} {}", node.name, theme.glyph(Role::Suspended))),
+                _ => theme.span(Role::Text, node.name.as_str()),
+            };
             let meter = |resource: &str, width: usize| {
                 let fullness = node.fullness(resource).unwrap_or(0.0);
-                let exact = share(resource, node.used.get(resource), node.allocatable.get(resource));
-                let figure = if seat.zoomed { exact } else { format!("{:.0}%", fullness * 100.0) };
+                let figure = if seat.zoomed { exact(node, resource) } else { format!("{:.0}%", fullness * 100.0) };
                 let mut line = gauge(fullness, 1.0, bar, theme);
                 line.push_span(format!("{}{figure:>width$}", if bar > 0 { " " } else { "" }));
                 line
             };
-            let usage = board.usage_of_pods(node.holders.iter().flat_map(|holder| holder.pods.iter().copied()));
-            let holders: Vec<_> = node.holders.iter().filter(|_| seat.zoomed).map(|holder| &holder.reference).collect();
+            let pods = node.holders.iter().filter(|_| seat.zoomed).flat_map(|holder| holder.pods.iter().copied());
             let gap = if node.note.is_empty() { "" } else { " " };
             let note = vec![
                 theme.span(Role::Suspended, format!("{}{gap}", node.note)),
-                theme.span(Role::Dim, some_of(&holders, 4)),
+                theme.span(Role::Dim, if seat.zoomed { holders(node) } else { String::new() }),
             ];
-
             vec![
-                name(node).into(),
+                name.into(),
                 gpus(node, theme),
                 meter(CPU, figures[0]),
                 meter(MEMORY, figures[1]),
-                usage.map_or("-".into(), measured).into(),
+                board
+                    .usage_of_pods(pods)
+                    .map_or_else(|| theme.span(Role::Dim, "-"), |usage| measured(usage).into())
+                    .into(),
+                some_of(&node.taints, 2).into(),
                 note.into(),
             ]
         });

@@ -356,3 +356,21 @@ fn about(task: &databricks::Task) -> String {
     let cause = report::cause(&task.progress);
     format!("{} {}{}{cause}", task.key, task.progress.state, if cause.is_empty() { "" } else { ": " })
 }
+
+impl Runs {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.clone()
+    }
+
+    pub fn click(&mut self, at: ratatui::layout::Position) -> bool {
+        self.cursor.click(at, &self.uids)
+    }
+
+    pub fn title_at(&self, at: ratatui::layout::Position) -> Option<&'static str> {
+        self.cursor.title_at(at)
+    }
+
+    pub fn set_filter(&mut self, _: crate::report::filter::Filter) {}
+
+    pub fn sort_by(&mut self, _: &'static str, _: bool) {}
+}

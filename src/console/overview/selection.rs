@@ -1,20 +1,24 @@
 //! More about whatever is selected: a panel and the tail of its log, or one line on a small screen.
 
+use std::thread;
+use std::time::Duration;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::target::Target;
+use crate::console::board::Board;
 use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::Context;
-use crate::console::task::Live;
+use crate::console::task::{Derived, Live, Task};
 use crate::console::text::{cut, cut_middle, measured, wrap};
 use crate::console::views::View;
 use crate::console::views::logs::Logs;
 use crate::console::views::page::{event_line, events, facts};
 use crate::console::widgets::{Border, draw_lines, draw_note, labelled, padded};
-use crate::model::{Event, Uid};
+use crate::model::{Event, Time, Uid};
 use crate::report;
 use crate::report::text::{plain, resources};
 
@@ -22,14 +26,57 @@ use crate::report::text::{plain, resources};
 const LEFT_OUT: [&str; 9] =
     ["Submitted", "Name", "Namespace", "Uid", "Labels", "Part of", "Reason", "Started", "Finished"];
 
+/// How long a row of a cluster must stay selected before its events and its log are asked for.
+const SETTLE: Duration = Duration::from_millis(120);
+
 #[derive(Default)]
 pub struct Selection {
     target: Option<Target>,
+    about: Derived<Option<Target>, About>,
+    settling: Task<()>,
     /// These exist only while they are on the screen, so a small one reads nothing.
     events: Option<Live<Vec<Event>>>,
     tail: Option<Logs>,
     panel_shown: bool,
     tail_shown: bool,
+}
+
+/// What is known about the selection. Describing a node or a queue costs the size of the world.
+#[derive(Default)]
+struct About {
+    name: String,
+    facts: Vec<(&'static str, String)>,
+    summary: String,
+}
+
+impl About {
+    fn new(target: &Option<Target>, board: &Board) -> About {
+        let Some(target) = target else { return About::default() };
+        let object = target.seen().and_then(|uid| board.world.object(uid));
+        let facts = match (object, &target.step) {
+            (Some(object), _) => facts(board, object.uid(), board.now),
+            (None, Some(step)) => vec![("State", step.state.to_string()), ("Message", step.note.clone())],
+            (None, None) => return About::default(),
+        };
+        let mut parts: Vec<String> = match object {
+            Some(object) if object.kind().is_configuration() => {
+                let facts = facts.iter().filter(|(label, _)| !label.is_empty() && !LEFT_OUT.contains(label));
+                facts.map(|(label, value)| format!("{} {value}", label.to_lowercase())).collect()
+            }
+            Some(object) => {
+                let row = report::row(&board.world, object);
+                let needs = Some(resources(&row.requests)).filter(|needs| !needs.is_empty());
+                let uses = board.usage_of(row.uid).map(|usage| format!("uses {}", measured(usage)));
+                let cause =
+                    if row.message.is_empty() { row.note } else { row.message.trim_end_matches('.').to_owned() };
+                [Some(cause), needs.map(|needs| format!("asks {needs}")), uses].into_iter().flatten().collect()
+            }
+            None => target.step.iter().map(|step| step.note.clone()).collect(),
+        };
+        parts.retain(|part| !part.is_empty());
+        let name = object.map_or_else(|| target.reference(board), |object| board.reference(object.uid()));
+        About { name, facts, summary: parts.join("; ") }
+    }
 }
 
 impl Selection {
@@ -40,7 +87,12 @@ impl Selection {
     pub fn refresh(&mut self, target: Option<Target>, cx: &Context) {
         let before = self.seen();
         self.target = target;
+        self.about.refresh(&self.target, cx.board.is_small(), cx, About::new);
         let same = before == self.seen();
+        self.settling.take();
+        if !same && (self.panel_shown || self.tail_shown) && cx.ops.place().cluster().is_some() {
+            self.settling = Task::spawn(cx, |_, _| thread::sleep(SETTLE));
+        }
         self.events.take_if(|_| !same || !self.panel_shown);
         self.tail.take_if(|_| !same || !self.tail_shown);
         if let Some(events) = &mut self.events {
@@ -54,53 +106,38 @@ impl Selection {
         (self.panel_shown, self.tail_shown) = (false, false);
     }
 
+    /// What is known, unless that is still about an earlier selection.
+    fn about(&self) -> Option<&About> {
+        let known = self.about.query()?.as_ref()?;
+        let is_it = |target: &Target| (target.uid, target.seen()) == (known.uid, known.seen());
+        self.target.as_ref().is_some_and(is_it).then_some(&self.about.value)
+    }
+
     pub fn summary(&self, width: u16, cx: &Context) -> Line<'static> {
-        let Context { board, theme, .. } = cx;
-        let Some(target) = self.target.as_ref().filter(|_| !self.panel_shown) else { return Line::default() };
-        let object = target.seen().and_then(|uid| board.world.object(uid));
-        let (name, mut parts) = match (object, &target.step) {
-            (Some(object), _) if object.kind().is_configuration() => {
-                let facts = facts(board, object.uid(), board.now)
-                    .into_iter()
-                    .filter(|(label, _)| !label.is_empty() && !LEFT_OUT.contains(label));
-                (object.reference(), facts.map(|(label, value)| format!("{} {value}", label.to_lowercase())).collect())
-            }
-            (Some(object), _) => {
-                let row = report::row(&board.world, object);
-                let needs = Some(resources(&row.requests))
-                    .filter(|needs| !needs.is_empty())
-                    .map(|needs| format!("asks {needs}"));
-                let uses = board.usage_of(row.uid).map(|usage| format!("uses {}", measured(usage)));
-                let cause =
-                    if row.message.is_empty() { row.note } else { row.message.trim_end_matches('.').to_owned() };
-                (row.reference, [Some(cause), needs, uses].into_iter().flatten().collect())
-            }
-            (None, Some(step)) => (format!("{}/{}", board.reference(target.uid), step.name), vec![step.note.clone()]),
-            (None, None) => return Line::default(),
-        };
-        parts.retain(|part| !part.is_empty());
-        let name = theme.span(Role::Header, cut_middle(&plain(&name), usize::from(width / 2)) + "  ");
-        let rest = cut(&plain(&parts.join("; ")), usize::from(width).saturating_sub(name.width()));
+        let Some(about) = self.about().filter(|_| !self.panel_shown) else { return Line::default() };
+        let name = cx.theme.span(Role::Header, cut_middle(&plain(&about.name), usize::from(width / 2)) + "  ");
+        let rest = cut(&plain(&about.summary), usize::from(width).saturating_sub(name.width()));
         Line::from(vec![name, Span::raw(rest)])
     }
 
-    pub fn draw_panel(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+    /// `start` is when it is expected to start, if it waits.
+    pub fn draw_panel(&mut self, start: Option<Time>, area: Rect, buf: &mut Buffer, cx: &Context) {
         let Context { board, theme, .. } = cx;
         self.panel_shown = true;
-        let (title, facts) = match (self.seen(), self.target.as_ref().and_then(|target| target.step.as_ref())) {
-            (Some(uid), _) => (board.reference(uid), facts(board, uid, board.now)),
-            (None, Some(step)) => {
-                (step.name.to_string(), vec![("State", step.state.to_string()), ("Message", step.note.clone())])
-            }
-            (None, None) => ("Selection".to_owned(), Vec::new()),
-        };
-        let inner = Border { title, ..Border::default() }.draw(area, buf, theme);
-        if facts.is_empty() {
+        let title = self.target.as_ref().map_or("Selection".into(), |target| target.reference(board));
+        let inner =
+            Border { title: cut_middle(&title, usize::from(area.width).saturating_sub(6)), ..Border::default() }
+                .draw(area, buf, theme);
+        if self.target.is_none() {
             return draw_note("Nothing is selected.", inner, buf, theme);
         }
-        if let Some(uid) = self.seen().filter(|_| self.events.is_none()) {
+        if let Some(uid) = self.seen().filter(|_| self.events.is_none() && self.settling.is_idle()) {
             // The description page reports a failure to read events; here they are an extra.
-            self.events.insert(Live::new(move |ops, board| events(ops, board, uid).unwrap_or_default())).poll(cx);
+            self.events.insert(Live::of_world(move |ops, board| events(ops, board, uid).unwrap_or_default())).poll(cx);
+        }
+        let Some(mut facts) = self.about().map(|about| about.facts.clone()) else { return };
+        if let (Some(start), Some(at)) = (start, facts.iter().position(|(label, _)| *label == "State")) {
+            facts.insert(at + 1, ("Starts", format!("~{}", board.minute(start))));
         }
         let inner = padded(inner);
         let entries = facts.chunk_by(|_, (label, _)| label.is_empty()).filter(|entry| !LEFT_OUT.contains(&entry[0].0));
@@ -127,19 +164,16 @@ impl Selection {
             let note = format!("Its output is in Databricks, and {} reads it.", cx.key(Action::Logs));
             return draw_note(&note, inner, buf, &cx.theme);
         }
-        if let Some(uid) = self.seen().filter(is_work).filter(|_| self.tail.is_none()) {
+        if let Some(uid) = self.seen().filter(is_work).filter(|_| self.tail.is_none() && self.settling.is_idle()) {
             self.tail.insert(Logs::new(uid, cx)).poll(cx);
         }
         match &mut self.tail {
             Some(tail) => tail.draw_pane(area, buf, cx, false),
             None => {
                 let inner = Border { title: "Logs".into(), ..Border::default() }.draw(area, buf, &cx.theme);
-                draw_note(
-                    &format!("The output of the selected work shows here, and {} opens it.", cx.key(Action::Logs)),
-                    inner,
-                    buf,
-                    &cx.theme,
-                );
+                let note =
+                    format!("The output of the selected work shows here, and {} opens it.", cx.key(Action::Logs));
+                draw_note(if self.settling.is_idle() { &note } else { "" }, inner, buf, &cx.theme);
             }
         }
     }

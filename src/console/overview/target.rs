@@ -2,15 +2,17 @@
 
 use crate::console::board::Board;
 use crate::console::config::action::Action;
-use crate::console::context::{Context, Hint, Reply};
-use crate::console::views::confirm::{Choice, Confirm};
+use crate::console::context::{Context, Reply};
 use crate::console::views::logs::Logs;
+use crate::console::views::menu::Offer;
 use crate::console::views::output::Output;
 use crate::console::views::page::Page;
 use crate::console::views::why::Why;
+use crate::console::views::{confirm, edit, retry, what_if};
 use crate::model::queue::QueueState;
-use crate::model::{Name, Object, Run, State, Step, Uid};
+use crate::model::{Kind, Name, Object, Run, State, Step, Uid};
 use crate::ops::{self, databricks::run_of, databricks::whereabouts};
+use crate::report::text::plain;
 use crate::report::{self, GraphStep};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,48 @@ pub struct StepTarget {
     pub record: Option<Uid>,
     pub state: State,
     pub note: String,
+}
+
+/// What an action is for: the marked rows, or else the selected one.
+#[derive(Clone, Debug, Default)]
+pub struct Chosen {
+    pub targets: Vec<Target>,
+    /// How many of them the filter hides.
+    pub hidden: usize,
+}
+
+impl Chosen {
+    pub fn one(target: Option<Target>) -> Chosen {
+        Chosen { targets: target.into_iter().collect(), hidden: 0 }
+    }
+
+    /// The actions that take any number of targets. `argument` is what followed the action's name in the palette.
+    pub fn act(&self, action: Action, argument: &str, cx: &Context) -> Reply {
+        match action {
+            Action::WhatIf => what_if::open(self, argument, cx),
+            _ if self.targets.is_empty() => Reply::Ignored,
+            _ if action.changes()
+                && let Err(refusal) = cx.permit(action.name()) =>
+            {
+                Reply::Refuse(refusal)
+            }
+            Action::Cancel => confirm::open(ops::Action::Cancel, self, cx),
+            Action::Delete => confirm::open(ops::Action::Delete, self, cx),
+            Action::Suspend if self.targets.iter().all(|target| target.is_paused(&cx.board)) => {
+                confirm::open(ops::Action::Resume, self, cx)
+            }
+            Action::Suspend => confirm::open(ops::Action::Suspend, self, cx),
+            Action::Retry => retry::open(self, cx),
+            Action::Edit | Action::Clone | Action::Priority | Action::Move | Action::Weight => {
+                edit::open(action, self, argument, cx)
+            }
+            Action::Copy => {
+                let references = self.targets.iter().map(|target| plain(&target.reference(&cx.board)).into_owned());
+                Reply::Copy(Vec::from_iter(references).join("\n"))
+            }
+            _ => Reply::Ignored,
+        }
+    }
 }
 
 impl Target {
@@ -54,48 +98,36 @@ impl Target {
         run_of(&board.world, &self.seen()?.into())
     }
 
-    fn is_paused(&self, board: &Board) -> bool {
+    pub fn reference(&self, board: &Board) -> String {
+        let object = board.reference(self.uid);
+        self.step.as_ref().map_or(object.clone(), |step| format!("{object}/{}", step.name))
+    }
+
+    pub fn is_paused(&self, board: &Board) -> bool {
         match board.world.object(self.uid) {
-            Some(Object::Queue(queue)) => queue.status.state != QueueState::Open,
             Some(Object::Node(node)) => node.is_cordoned(),
-            object => object.is_some_and(|object| report::standing(&board.world, object).state == State::Suspended),
+            Some(Object::Queue(queue)) => queue.status.state != QueueState::Open,
+            Some(object) if object.kind().is_configuration() => {
+                let queues = board.queues.flatten();
+                queues.iter().any(|(_, queue)| queue.uid == Some(self.uid) && queue.state != QueueState::Open)
+            }
+            _ => board.state_of(self.uid) == Some(State::Suspended),
         }
     }
 
-    fn has_failed_steps(&self, board: &Board) -> bool {
-        board.world.owned::<Step>(self.uid).any(|step| matches!(step.status.state, State::Failed | State::Cancelled))
-    }
-
-    /// The likelier choice comes first.
-    fn retries(&self, board: &Board) -> Vec<Choice> {
-        let choice = |label: &str, step| Choice::action(label, ops::Action::Retry { step }, vec![self.uid]);
-        let mut choices = vec![choice("failed steps", None)];
-        if let Some(step) = &self.step {
-            let place = usize::from(step.state != State::Succeeded && self.has_failed_steps(board));
-            choices.insert(place, choice(&format!("{} and what follows", step.name), Some(step.name.clone())));
-        }
-        choices
-    }
-
-    pub fn act(&self, action: Action, cx: &Context) -> Reply {
-        let ask = |action| Confirm::ask(vec![Choice::action("", action, vec![self.uid])], cx);
+    /// The actions that look at one target, whatever is marked.
+    pub fn look(&self, action: Action, cx: &Context) -> Reply {
         let is_work = cx.board.world.object(self.uid).is_some_and(|object| !object.kind().is_configuration());
         if let Some(run) = self.run(&cx.board).filter(|_| matches!(action, Action::Logs | Action::Copy)) {
             return match whereabouts(run) {
                 Some((destination, id)) if action == Action::Logs => {
                     Reply::open(Output::new(id, None).in_workspace(destination))
                 }
-                Some(_) if !run.status.url.is_empty() => Reply::Copy(report::text::plain(&run.status.url).into_owned()),
+                Some(_) if !run.status.url.is_empty() => Reply::Copy(plain(&run.status.url).into_owned()),
                 _ => Reply::Refuse("It has no run in Databricks yet.".into()),
             };
         }
         match (action, self.seen(), &self.step) {
-            (Action::Cancel, ..) => ask(ops::Action::Cancel),
-            (Action::Delete, ..) => ask(ops::Action::Delete),
-            (Action::Suspend, ..) => {
-                ask(if self.is_paused(&cx.board) { ops::Action::Resume } else { ops::Action::Suspend })
-            }
-            (Action::Retry, ..) => Confirm::ask(self.retries(&cx.board), cx),
             (Action::Logs | Action::Why, ..) if !is_work => {
                 Reply::Refuse(format!("That key is for work. {} lists the work here.", cx.key(Action::Open)))
             }
@@ -106,6 +138,7 @@ impl Target {
             (Action::Logs, Some(uid), _) => Reply::open(Logs::new(uid, cx)),
             (Action::Why, Some(uid), _) => Reply::open(Why::new(uid)),
             (Action::Describe, uid, _) => Reply::open(Page::describe(uid.unwrap_or(self.uid), cx)),
+            (Action::Events, uid, _) => Reply::open(Page::events(uid.unwrap_or(self.uid), cx)),
             (Action::Yaml, uid, _) => {
                 // A step's record is bookkeeping. What people want to read is its job, or else its flow.
                 let job = uid.and_then(|uid| cx.board.world.get::<Step>(uid)?.status.job);
@@ -115,45 +148,77 @@ impl Target {
         }
     }
 
-    /// The keys that would do something, most useful first.
-    pub fn hints(&self, board: &Board) -> Vec<Hint<'static>> {
+    /// Everything that could be done to it, most useful first, each with why it cannot be now.
+    pub fn offers(&self, board: &Board) -> Vec<Offer> {
         let Some(object) = board.world.object(self.uid) else { return Vec::new() };
-        let pause = |words: [&'static str; 2]| -> Hint<'static> {
-            (&[Action::Suspend], words[usize::from(self.is_paused(board))])
+        let on = |action, word| Offer { action, word, off: None };
+        let unless = |action, word, reasons: &[(bool, &str)]| Offer {
+            action,
+            word,
+            off: reasons.iter().find(|(holds, _)| *holds).map(|(_, reason)| (*reason).to_owned()),
         };
-        let mut hints: Vec<Hint<'static>> = Vec::new();
-        match object {
-            Object::Queue(_) => hints.extend([pause(["close", "open"]), (&[Action::Open], "its work")]),
-            Object::Node(_) => hints.extend([pause(["cordon", "uncordon"]), (&[Action::Open], "its work")]),
-            _ => {
-                let state = report::standing(&board.world, object).state;
-                hints.extend::<[Hint<'static>; 2]>([(&[Action::Why], "why"), (&[Action::Logs], "logs")]);
-                let step_is_done = self.step.as_ref().is_some_and(|step| step.state.is_finished());
-                if matches!(state, State::Failed | State::Cancelled) || step_is_done || self.has_failed_steps(board) {
-                    hints.push((&[Action::Retry], "retry"));
-                }
-                if state.is_finished() {
-                    hints.push((&[Action::Delete], "delete"));
-                } else {
-                    hints.push((&[Action::Cancel], "cancel"));
-                    hints.extend((!matches!(object, Object::Run(_))).then(|| pause(["suspend", "resume"])));
-                }
-                let has_steps = self.step.is_none() && object.flow_status().is_some();
-                hints.push((
-                    &[Action::Open],
-                    if self.run(board).is_some() {
-                        "tasks"
-                    } else if report::is_schedule(object) {
-                        "runs"
-                    } else if has_steps {
-                        "steps"
-                    } else {
-                        "pods"
-                    },
-                ));
+        let pause = |words: [&'static str; 2]| words[usize::from(self.is_paused(board))];
+        let mut offers = match object.kind() {
+            Kind::Node => vec![
+                on(Action::Suspend, pause(["cordon", "uncordon"])),
+                on(Action::Open, "its work"),
+                on(Action::Owner, "holders"),
+            ],
+            kind if kind.is_configuration() => vec![
+                unless(
+                    Action::Suspend,
+                    pause(["close", "open"]),
+                    &[(kind == Kind::Cohort, "close its queues instead")],
+                ),
+                on(Action::Open, "its work"),
+                unless(Action::Weight, "weight", &[(kind == Kind::LocalQueue, "its cluster queue has the weight")]),
+                on(Action::Delete, "delete"),
+            ],
+            kind => {
+                let state = board.state_of(self.uid).unwrap_or_default();
+                let finished = (state.is_finished(), "it has finished");
+                let has_failed = |step: &Step| matches!(step.status.state, State::Failed | State::Cancelled);
+                let can_retry = matches!(state, State::Failed | State::Cancelled)
+                    || self.step.as_ref().is_some_and(|step| step.state.is_finished())
+                    || board.world.owned::<Step>(self.uid).any(has_failed);
+                let unstarted = (self.seen().is_none(), "the step has not started");
+                let remote = (kind == Kind::Run, "Databricks runs it");
+                let inside = match self.step.is_none() && object.flow_status().is_some() {
+                    _ if self.run(board).is_some() => "tasks",
+                    _ if report::is_schedule(object) => "runs",
+                    true => "steps",
+                    false => "pods",
+                };
+                let waits = matches!(state, State::Waiting | State::Queued | State::Suspended);
+                vec![
+                    unless(Action::Why, "why", &[unstarted]),
+                    unless(Action::Logs, "logs", &[unstarted]),
+                    unless(Action::Retry, "retry", &[(!can_retry, "it has not failed")]),
+                    unless(Action::Cancel, if state == State::Stopping { "kill" } else { "cancel" }, &[finished]),
+                    unless(Action::Suspend, pause(["suspend", "resume"]), &[finished, remote]),
+                    on(Action::Delete, "delete"),
+                    unless(
+                        Action::Open,
+                        inside,
+                        &[(matches!(kind, Kind::Pod | Kind::Workload), "it has no parts"), unstarted],
+                    ),
+                    on(Action::Edit, "edit"),
+                    on(Action::Clone, "clone"),
+                    unless(Action::Priority, "priority", &[finished, remote]),
+                    unless(Action::Move, "move", &[finished, remote, (!waits, "only waiting work can move")]),
+                    on(Action::Owner, "owner"),
+                    unless(Action::Bell, "bell", &[finished]),
+                ]
             }
-        }
-        hints.extend::<[Hint<'static>; 2]>([(&[Action::Describe], "describe"), (&[Action::Yaml], "YAML")]);
-        hints
+        };
+        let looks = [
+            (Action::Describe, "describe"),
+            (Action::Events, "events"),
+            (Action::Yaml, "YAML"),
+            (Action::WhatIf, "what if"),
+            (Action::Copy, "copy"),
+        ];
+        offers.extend(looks.map(|(action, word)| on(action, word)));
+        offers
     }
 }

@@ -229,3 +229,7 @@ impl View for Confirm {
         Dialog { title, lines: &lines, scope: Scope::Dialog, hints: &hints }.draw(area, buf, cx, &mut self.scroll);
     }
 }
+
+pub fn open(action: ops::Action, chosen: &crate::console::overview::Chosen, cx: &Context) -> Reply {
+    Confirm::ask(vec![Choice::action("", action, chosen.targets.iter().map(|target| target.uid).collect())], cx)
+}

@@ -14,6 +14,7 @@ use crate::console::config::theme::Role;
 use crate::console::context::{Context, Reply};
 use crate::console::widgets::{Border, draw_lines, padded};
 use crate::model::State;
+use crate::report::text::plain;
 
 const COLUMN: u16 = 38;
 
@@ -27,16 +28,17 @@ fn sections(cx: &Context) -> Vec<Vec<Line<'static>>> {
         let group = actions[0].group();
         let scopes: &[Scope] = match group {
             Group::Logs => &[Scope::Logs],
-            Group::Dialogs => &[Scope::Dialog],
+            Group::Dialogs => &[Scope::Dialog, Scope::Form],
             _ => &[Scope::List, Scope::Flow],
         };
         let mut lines = vec![heading(&format!("{group:?}"))];
         for &action in actions {
             let keys = scopes.iter().map(|&scope| cx.keymap.keys(scope, action)).find(|keys| !keys.is_empty());
-            let keys =
-                keys.map_or("-".to_owned(), |keys| keys.iter().map(Key::to_string).collect::<Vec<_>>().join(" "));
+            let keys = keys.map_or(format!(":{}", action.name()), |keys| {
+                keys.iter().map(Key::to_string).collect::<Vec<_>>().join(" ")
+            });
             let gap = " ".repeat(10_usize.saturating_sub(keys.width()).max(1));
-            let off = action.changes() && cx.ops.read_only().is_some();
+            let off = action.changes() && cx.permit(action.name()).is_err();
             let help = if off {
                 cx.theme.span(Role::Dim, format!("{} (off)", action.name()))
             } else {
@@ -60,6 +62,23 @@ fn sections(cx: &Context) -> Vec<Vec<Line<'static>>> {
     let legend =
         states.map(|(state, meaning)| Line::from(vec![cx.theme.badge(state, format!("{state:<10}")), meaning.into()]));
     sections.push([heading("States")].into_iter().chain(legend).collect());
+    let entry = |keys: String, help: &str| {
+        Line::from(vec![cx.theme.span(Role::Hint, format!("{keys:<9} ")), plain(help).into_owned().into()])
+    };
+    let terms = [
+        ("word", "in the name or note"),
+        ("a,b  !a", "either; not"),
+        ("re:^a", "a regular expression"),
+        ("state:", "queue: owner: kind: ns:"),
+        ("node:", "flow: label:k=v"),
+        ("gpu>4", "cpu mem age wait; < > ="),
+    ];
+    sections.push([heading("Filter")].into_iter().chain(terms.map(|(term, help)| entry(term.into(), help))).collect());
+    if !cx.keymap.commands().is_empty() {
+        let own = cx.keymap.commands().iter();
+        let own = own.map(|command| entry(command.key.map_or("-".into(), |key| key.to_string()), &command.name));
+        sections.insert(0, [heading("Your commands")].into_iter().chain(own).collect());
+    }
     sections
 }
 
@@ -88,7 +107,7 @@ impl View for Help {
         let border = Border { title: "Keys".into(), corner, footer, footer_corner: more.into(), focused: true };
         let inner = padded(border.draw(area, buf, &cx.theme));
         for (index, lines) in (0..).zip(&columns) {
-            let place = Rect { x: inner.x + index * COLUMN, ..inner }.intersection(inner);
+            let place = Rect { x: inner.x + index * COLUMN, width: COLUMN - 1, ..inner }.intersection(inner);
             draw_lines(lines.iter().skip(self.0.top), place, buf);
         }
     }

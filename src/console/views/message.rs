@@ -12,14 +12,14 @@ use crate::console::context::{Context, Reply};
 use crate::console::widgets::paragraphs;
 
 pub struct Message {
-    title: &'static str,
+    title: String,
     text: String,
     scroll: Scroll,
 }
 
 impl Message {
-    pub fn new(title: &'static str, text: String) -> Message {
-        Message { title, text, scroll: Scroll::default() }
+    pub fn new(title: impl Into<String>, text: String) -> Message {
+        Message { title: title.into(), text, scroll: Scroll::default() }
     }
 }
 
@@ -35,7 +35,7 @@ impl View for Message {
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let lines = paragraphs(&self.text, cx.theme.base(), Dialog::text_width(area));
         let dialog = Dialog {
-            title: self.title.into(),
+            title: self.title.clone(),
             lines: &lines,
             scope: Scope::Dialog,
             hints: &[(&[Action::Back], "close")],

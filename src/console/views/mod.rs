@@ -1,29 +1,35 @@
 //! What opens over the overview. Views form a stack, and only the top one gets keys.
 
 pub mod confirm;
+pub mod edit;
 pub mod help;
+pub mod history;
 mod log_window;
 pub mod logs;
+pub mod menu;
 pub mod message;
 pub mod metrics;
 pub mod output;
 pub mod page;
+pub mod palette;
+pub mod problems;
+pub mod retry;
 pub mod submit;
+pub mod trends;
+pub mod what_if;
 pub mod why;
 
 use std::time::Instant;
 
 use crossterm::event::Event;
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
-use ratatui::style::Modifier;
+use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 
 use super::config::action::Action;
 use super::config::keymap::Scope;
-use super::config::theme::Role;
 use super::context::{Context, Hint, Reply};
-use super::widgets::{Border, draw_lines, moved, padded};
+use super::widgets::{Border, draw_lines, fade, moved, padded};
 
 pub trait View {
     fn scope(&self) -> Scope;
@@ -34,6 +40,31 @@ pub trait View {
     /// Whether the submit key opens it again as it was left.
     fn is_draft(&self) -> bool {
         false
+    }
+
+    /// Whether it fills the screen, as opposed to lying over it.
+    fn is_page(&self) -> bool {
+        !matches!(self.scope(), Scope::Dialog | Scope::Form)
+    }
+
+    /// Whether the terminal gets the mouse back, so that text can be selected.
+    fn releases_mouse(&self) -> bool {
+        self.scope() == Scope::Logs
+    }
+
+    /// Whether the next key has to wait until it has dealt with the last.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
+    /// Takes a click. The wheel comes as `Up` and `Down`. A click must never confirm.
+    fn click(&mut self, _at: Position, _cx: &Context) -> Reply {
+        Reply::Ignored
+    }
+
+    /// Takes what came of [`Reply::Edit`]: the saved text, or why there is none.
+    fn edited(&mut self, _text: Result<String, String>, _cx: &Context) -> Reply {
+        Reply::Ignored
     }
 
     /// Takes a paste, or a key that is bound to nothing.
@@ -47,14 +78,14 @@ pub trait View {
 
 /// Lines that scroll when there are too many.
 #[derive(Default)]
-struct Scroll {
-    top: usize,
+pub struct Scroll {
+    pub top: usize,
     last: usize,
     page: usize,
 }
 
 impl Scroll {
-    fn act(&mut self, action: Action) -> Reply {
+    pub fn act(&mut self, action: Action) -> Reply {
         moved(action, self.top, self.last, self.page).map_or(Reply::Ignored, |top| {
             self.top = top;
             Reply::Handled
@@ -62,7 +93,7 @@ impl Scroll {
     }
 
     /// Takes the size of the text and its room, and says what is out of view.
-    fn fit(&mut self, count: usize, page: usize) -> String {
+    pub fn fit(&mut self, count: usize, page: usize) -> String {
         (self.page, self.last) = (page, count.saturating_sub(page));
         self.top = self.top.min(self.last);
         match (self.top, self.last - self.top) {
@@ -74,24 +105,34 @@ impl Scroll {
 }
 
 /// A box in the middle of the screen, as tall as its lines, over a faded background.
-struct Dialog<'a> {
-    title: String,
-    lines: &'a [Line<'a>],
-    scope: Scope,
-    hints: &'a [Hint<'a>],
+pub struct Dialog<'a> {
+    pub title: String,
+    pub lines: &'a [Line<'a>],
+    pub scope: Scope,
+    pub hints: &'a [Hint<'a>],
 }
 
 impl Dialog<'_> {
     /// The width that a dialog's lines get on this screen.
-    fn text_width(area: Rect) -> u16 {
+    pub fn text_width(area: Rect) -> u16 {
         let width = if area.width < 92 { area.width } else { (area.width / 3 * 2).clamp(80, 100) };
         width.saturating_sub(4)
     }
 
-    fn draw(self, area: Rect, buf: &mut Buffer, cx: &Context, scroll: &mut Scroll) {
-        for position in area.positions() {
-            buf[position].set_style(cx.theme.style(Role::Dim).remove_modifier(Modifier::BOLD | Modifier::REVERSED));
-        }
+    pub fn draw(self, area: Rect, buf: &mut Buffer, cx: &Context, scroll: &mut Scroll) {
+        self.draw_cornered(Line::default(), area, buf, cx, scroll);
+    }
+
+    /// Draws it with words at the top right, and returns where its lines went.
+    pub fn draw_cornered(
+        self,
+        corner: Line<'_>,
+        area: Rect,
+        buf: &mut Buffer,
+        cx: &Context,
+        scroll: &mut Scroll,
+    ) -> Rect {
+        fade(area, buf, &cx.theme);
         let width = (Self::text_width(area) + 4).min(area.width);
         let height = (self.lines.len() + 2).min(area.height.into()) as u16;
         // The top edge stays put while the text grows, unless it needs the room.
@@ -99,9 +140,9 @@ impl Dialog<'_> {
         let place = Rect::new(area.x + (area.width - width) / 2, y, width, height);
         let more = scroll.fit(self.lines.len(), usize::from(height.saturating_sub(2)));
         let footer = cx.hints(self.scope, self.hints, width.saturating_sub(6));
-        let border =
-            Border { title: self.title, footer, footer_corner: more.into(), focused: true, ..Border::default() };
+        let border = Border { title: self.title, corner, footer, footer_corner: more.into(), focused: true };
         let inner = padded(border.draw(place, buf, &cx.theme));
         draw_lines(&self.lines[scroll.top..], inner, buf);
+        inner
     }
 }

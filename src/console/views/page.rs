@@ -1,4 +1,6 @@
-//! A page of text about one object, kept up to date: its YAML, or its description and events.
+//! A page of text about one object, kept up to date: its YAML, its events, or its description with them.
+//!
+//! The keys that look at an object or act on it work here as they do on its row.
 
 use std::time::Instant;
 
@@ -12,12 +14,11 @@ use crate::console::board::Board;
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::config::theme::{Role, Theme};
-use crate::console::context::{Context, Hint, Reply};
+use crate::console::context::{Context, Hint, Reply, Spot};
 use crate::console::task::Live;
 use crate::console::text::{measured, wrap};
 use crate::console::widgets::{Border, draw_lines, labelled, padded};
 use crate::model::{Event, Step, Time, Uid};
-
 use crate::ops::Ops;
 use crate::report;
 use crate::report::text::plain;
@@ -30,6 +31,7 @@ enum Content {
 }
 
 pub struct Page {
+    uid: Uid,
     title: String,
     /// The action that opened it, which also closes it.
     opener: Action,
@@ -68,6 +70,7 @@ pub fn events(ops: &Ops, board: &Board, uid: Uid) -> backend::Result<Vec<Event>>
         };
         events.extend(run.finished.map(ended));
     }
+    events.retain(|event| !board.past || event.at <= board.now);
     events.sort_by_key(|event| event.at);
     // The members of a gang are all refused in the same words.
     events.dedup_by(|a, b| a.reason == b.reason && a.message == b.message);
@@ -99,18 +102,23 @@ fn yaml_line(line: &str, theme: &Theme) -> Line<'static> {
 }
 
 impl Page {
-    fn new(title: String, opener: Action, source: Live<Option<Content>>) -> Page {
-        Page { title, opener, source, content: None, gone: false, scroll: Scroll::default() }
+    fn new(word: &str, opener: Action, uid: Uid, source: Live<Option<Content>>, cx: &Context) -> Page {
+        let title = format!("{word}: {}", cx.board.reference(uid));
+        Page { uid, title, opener, source, content: None, gone: false, scroll: Scroll::default() }
     }
 
     pub fn yaml(uid: Uid, cx: &Context) -> Page {
-        let source = Live::new(move |_, board| {
-            let mut manifest = report::export(&board.world, board.world.object(uid)?);
+        let source = Live::of_world(move |ops, board| {
+            let object = board.world.object(uid)?;
+            // A cluster's objects are held with only the fields that are used, so the whole is asked for.
+            let cluster = ops.place().cluster().filter(|_| !board.past && !board.link.is_down());
+            let whole = cluster.and_then(|cluster| cluster.manifest(object).ok());
+            let mut manifest = whole.unwrap_or_else(|| report::export(&board.world, object));
             report::mask_environment(&mut manifest);
             let yaml = serde_saphyr::to_string(&manifest).unwrap_or_else(|error| error.to_string());
             Some(Content::Yaml(yaml.lines().map(str::to_owned).collect()))
         });
-        Page::new(format!("YAML: {}", cx.board.reference(uid)), Action::Yaml, source)
+        Page::new("YAML", Action::Yaml, uid, source, cx)
     }
 
     pub fn describe(uid: Uid, cx: &Context) -> Page {
@@ -118,9 +126,28 @@ impl Page {
             board
                 .world
                 .object(uid)
-                .map(|_| Content::Description(facts(board, uid, ops.place().now()), events(ops, board, uid)))
+                .map(|_| Content::Description(facts(board, uid, board.snapshot(ops).now), events(ops, board, uid)))
         });
-        Page::new(format!("Describe: {}", cx.board.reference(uid)), Action::Describe, source)
+        Page::new("Describe", Action::Describe, uid, source, cx)
+    }
+
+    pub fn events(uid: Uid, cx: &Context) -> Page {
+        let source = Live::new(move |ops, board| {
+            board.world.object(uid).map(|_| Content::Description(Vec::new(), events(ops, board, uid)))
+        });
+        Page::new("Events", Action::Events, uid, source, cx)
+    }
+
+    /// The page as plain text.
+    fn text(&self, cx: &Context) -> Option<String> {
+        let lines: Vec<String> = match self.content.as_ref()? {
+            Content::Yaml(lines) => lines.iter().map(|line| plain(line).into_owned()).collect(),
+            Content::Description(facts, events) => {
+                let events = events.iter().flatten().map(|event| event_line(event, &cx.board, &cx.theme).to_string());
+                facts.iter().map(|(label, value)| format!("{label:12}{value}")).chain(events).collect()
+            }
+        };
+        Some(lines.join("\n"))
     }
 }
 
@@ -129,8 +156,22 @@ impl View for Page {
         Scope::List
     }
 
-    fn act(&mut self, action: Action, _: Instant, _: &Context) -> Reply {
-        if action == self.opener { Reply::Close } else { self.scroll.act(action) }
+    fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {
+        use Action::*;
+        match action {
+            _ if action == self.opener => Reply::Close,
+            Copy => self.text(cx).map_or(Reply::Handled, Reply::Copy),
+            Describe => Reply::Replace(Box::new(Page::describe(self.uid, cx))),
+            Events => Reply::Replace(Box::new(Page::events(self.uid, cx))),
+            Why | Logs | Yaml | Cancel | Retry | Suspend | Delete | Edit | Clone | Priority | Move | Weight => {
+                Reply::Act(Spot::Object(self.uid), action)
+            }
+            _ => self.scroll.act(action),
+        }
+    }
+
+    fn releases_mouse(&self) -> bool {
+        self.opener == Action::Yaml
     }
 
     fn poll(&mut self, cx: &Context) {
@@ -159,7 +200,8 @@ impl View for Page {
             }
             Some(Content::Description(facts, events)) => {
                 let mut lines = labelled(facts.iter().map(|(label, value)| (*label, value.as_str())), width, theme);
-                lines.extend([Line::default(), theme.span(Role::Header, "Events, latest first").into()]);
+                lines.extend((!facts.is_empty()).then(Line::default));
+                lines.push(theme.span(Role::Header, "Events, latest first").into());
                 match events {
                     Ok(events) if events.is_empty() => lines.push(theme.span(Role::Dim, "None.").into()),
                     Ok(events) => lines.extend(
@@ -173,10 +215,11 @@ impl View for Page {
                 (self.scroll.fit(lines.len(), page), lines.split_off(self.scroll.top))
             }
         };
-        let hints: [Hint<'_>; 3] = [
+        let hints: [Hint<'_>; 4] = [
             (&[Action::Back], "back"),
             (&[Action::Up, Action::Down], "scroll"),
             (&[Action::First, Action::Last], "ends"),
+            (&[Action::Copy], "copy"),
         ];
         let border = Border {
             title: self.title.clone(),

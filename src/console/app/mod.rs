@@ -1,0 +1,205 @@
+//! The console's state: the overview, the stack of views over it, and the work in flight.
+
+mod frame;
+mod keys;
+mod orders;
+mod writes;
+
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Instant;
+
+use ratatui::layout::Position;
+
+use super::Options;
+use super::bars::Notice;
+use super::config::keymap::Keymap;
+use super::config::theme::Theme;
+use super::context::{Context, Reply};
+use super::errand::{Errand, Outcome};
+use super::follow;
+use super::overview::Overview;
+use super::rewind::Rewind;
+use super::task::{Task, discard};
+use super::views::message::Message;
+use super::views::{View, problems};
+use crate::backend;
+use crate::model::Name;
+use crate::ops::{self, Namespaces, Ops};
+
+/// What only the loop can do.
+pub enum Request {
+    Quit,
+    Repaint,
+    Shell,
+    Bell,
+    Copy(String),
+    Errand(Errand),
+}
+
+pub struct App {
+    pub cx: Context,
+    options: Options,
+    overview: Overview,
+    views: Vec<Box<dyn View>>,
+    /// The submit form, kept from its closing until something has been submitted from it.
+    draft: Option<Box<dyn View>>,
+    rewind: Rewind,
+    problems: problems::Watch,
+    notice: Option<Notice>,
+    requests: Vec<Request>,
+    writes: Vec<writes::Writing>,
+    /// The user's commands that run in the background.
+    commands: Vec<Task<Result<String, String>>>,
+    hosting: Task<backend::Result<()>>,
+    /// The opening of another context.
+    switching: Task<ops::Result<Ops>>,
+    follower: Thread,
+    last_click: Option<(Position, Instant)>,
+}
+
+impl App {
+    /// Mistakes in the settings must be read, so they open a dialog. Warnings go in the status line.
+    pub fn new(ops: Ops, options: Options) -> App {
+        let following = follow::start(ops.place().clone(), options.namespace_for(&ops), &options.submitted);
+        let folder = Some(options.config_dir.as_path());
+        let (mut theme, bad_theme) = Theme::load(folder, options.theme_for(&ops));
+        let (keymap, bad_keymap) =
+            Keymap::load(folder, options.keymap.as_deref().or(options.settings.keymap.as_deref()));
+        theme.ascii |= options.needs_ascii();
+        let board = following.boards.borrow().clone();
+        let cx = Context {
+            guarded: ops.is_guarded(),
+            ops,
+            board,
+            boards: following.boards,
+            theme,
+            keymap,
+            wake: Arc::default(),
+            on_host: options.on_host,
+            metrics: options.metrics.clone(),
+            runs: Arc::default(),
+            tape: following.tape,
+            state_dir: options.state_dir.clone(),
+            config_dir: options.config_dir.clone(),
+            posted: Default::default(),
+        };
+        let mut app = App {
+            overview: Overview::new(&cx),
+            cx,
+            views: Vec::new(),
+            draft: None,
+            rewind: Rewind::default(),
+            problems: problems::Watch::default(),
+            notice: (!options.warnings.is_empty()).then(|| Notice::Warnings(options.warnings.clone())),
+            requests: Vec::new(),
+            writes: Vec::new(),
+            commands: Vec::new(),
+            hosting: Task::default(),
+            switching: Task::default(),
+            follower: following.thread,
+            last_click: None,
+            options,
+        };
+        app.overview.seek(app.options.submitted.first().copied());
+        let mistakes = [("theme", bad_theme), ("keymap", bad_keymap)].into_iter();
+        let mistakes: Vec<_> = mistakes
+            .filter_map(|(what, problem)| Some(format!("{}\nThe default {what} is in use.", problem?)))
+            .collect();
+        if !mistakes.is_empty() {
+            app.tell("Your settings have a mistake", mistakes.join("\n\n"));
+        }
+        app
+    }
+
+    /// Takes the engine back, after it was released for a return to the shell.
+    pub fn host_engine(&mut self) {
+        self.hosting = Task::spawn(&self.cx, |ops, _| ops.place().host_engine());
+    }
+
+    /// Takes the latest board and what tasks have finished. It comes just before a frame, so keys
+    /// always act on what is on the screen.
+    pub fn refresh(&mut self) {
+        if let Some(Err(error)) = self.hosting.take() {
+            self.notice = Some(Notice::Failed(format!("The engine did not start: {error}")));
+        }
+        self.collect_writes();
+        if let Some(result) = self.commands.iter_mut().filter_map(Task::take).last() {
+            self.take_outcome(Outcome::Ran(result));
+        }
+        self.commands.retain(|command| !command.is_idle());
+        self.collect_switch();
+
+        self.rewind.poll(&self.cx);
+        let board = self.rewind.board().unwrap_or_else(|| self.cx.boards.borrow().clone());
+        let old = std::mem::replace(&mut self.cx.board, board);
+        self.overview.refresh(&self.cx);
+        self.cx.runs = self.overview.runs();
+        self.problems.poll(&self.cx);
+        self.views.iter_mut().for_each(|view| view.poll(&self.cx));
+        if old.revision != self.cx.board.revision && !old.is_small() {
+            discard(old);
+        }
+        self.take_posted();
+    }
+
+    fn take_posted(&mut self) {
+        self.cx.posted.take().into_iter().for_each(|reply| self.reply(reply));
+    }
+
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.requests)
+    }
+
+    /// Whether the next key has to wait for a list to be made.
+    pub fn is_busy(&self) -> bool {
+        self.views.last().map_or_else(|| self.overview.is_busy(), |view| view.is_busy())
+    }
+
+    pub fn wants_mouse(&self) -> bool {
+        self.options.settings.mouse != Some(false) && !self.views.last().is_some_and(|view| view.releases_mouse())
+    }
+
+    /// Takes what came of an errand.
+    pub fn take_outcome(&mut self, outcome: Outcome) {
+        let reply = match outcome {
+            Outcome::Edited(text) => self.views.last_mut().map_or(Reply::Ignored, |view| view.edited(text, &self.cx)),
+            Outcome::Ran(result) => result.map_or_else(Reply::Refuse, Reply::Say),
+        };
+        self.cx.post(reply);
+    }
+
+    fn tell(&mut self, title: impl Into<String>, text: String) {
+        self.views.push(Box::new(Message::new(title, text)));
+    }
+
+    fn close(&mut self) {
+        if let Some(form) = self.views.pop().filter(|view| view.is_draft()) {
+            self.draft = Some(form);
+        }
+    }
+
+    fn close_all(&mut self) {
+        while !self.views.is_empty() {
+            self.close();
+        }
+    }
+}
+
+impl Options {
+    fn theme_for(&self, ops: &Ops) -> Option<&str> {
+        self.theme.as_deref().or(self.settings.theme_for(ops.context()))
+    }
+
+    /// On this machine all namespaces are listed, unless one was named.
+    fn namespace_for(&self, ops: &Ops) -> Option<Name> {
+        match ops.namespaces() {
+            Namespaces::One(name) if self.names_a_namespace || ops.place().cluster().is_some() => Some(name.clone()),
+            _ => None,
+        }
+    }
+
+    fn needs_ascii(&self) -> bool {
+        self.ascii || super::screen::locale_lacks_unicode()
+    }
+}

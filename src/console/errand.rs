@@ -1,0 +1,135 @@
+//! Other programs that the console runs for the user: the editor, and commands from the keymap.
+//!
+//! The selection reaches a command only through its environment, so no name is ever read as shell.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::process::{self, ExitStatus, Stdio};
+
+use super::config::keymap::Command;
+use super::context::Context;
+use super::overview::Chosen;
+use crate::model::manifest;
+use crate::report::{self, text::plain};
+
+/// A program that needs the terminal.
+pub enum Errand {
+    Edit { file_name: String, text: String },
+    Command(Box<Prepared>),
+}
+
+pub enum Outcome {
+    Edited(Result<String, String>),
+    Ran(Result<String, String>),
+}
+
+/// A user's command with its environment.
+pub struct Prepared {
+    name: String,
+    process: process::Command,
+}
+
+impl Errand {
+    /// Blocks until the program ends. The terminal must have been given back.
+    pub fn run(self) -> Outcome {
+        match self {
+            Errand::Edit { file_name, text } => Outcome::Edited(edit(&file_name, &text)),
+            Errand::Command(mut command) => Outcome::Ran(ended(&command.name, command.process.status())),
+        }
+    }
+}
+
+fn ended(name: &str, status: io::Result<ExitStatus>) -> Result<String, String> {
+    match status {
+        Ok(status) if status.success() => Ok(format!("{name} is done")),
+        Ok(status) => Err(format!("{name} ended with {status}")),
+        Err(error) => Err(format!("{name} did not start: {error}")),
+    }
+}
+
+/// A folder that only this user can enter, removed with all that an editor has left in it.
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+fn edit(file_name: &str, text: &str) -> Result<String, String> {
+    let folder = std::env::temp_dir().join(format!("batchdeck-{}", uuid::Uuid::now_v7().simple()));
+    let unwritable = |error: io::Error| format!("cannot write in {}: {error}; set TMPDIR", folder.display());
+    DirBuilder::new().mode(0o700).create(&folder).map_err(unwritable)?;
+    let scratch = Scratch(folder.clone());
+    let file = scratch.0.join(file_name.replace(|c: char| !c.is_alphanumeric() && !".-_".contains(c), "-"));
+    fs::write(&file, text).map_err(unwritable)?;
+    let chosen =
+        ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.trim().is_empty()));
+    let editor = chosen.unwrap_or("vi".into());
+    // As for git, the variable may hold arguments.
+    let status = process::Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&file).status();
+    ended(&format!("The editor `{editor}`"), status)
+        .map_err(|error| format!("{error}. VISUAL or EDITOR chooses it."))?;
+    manifest::read(&file).map(|source| source.text.clone()).map_err(|error| error.message)
+}
+
+impl Prepared {
+    pub fn new(command: &Command, chosen: &Chosen, on_run: bool, cx: &Context) -> Prepared {
+        const WAIT: &str = r#""$@"; code=$?; printf '\nPress Enter to return to batchdeck. '; read -r _; exit $code"#;
+        let wrapper: &[&str] = if command.wait && !command.background { &["sh", "-c", WAIT, "sh"] } else { &[] };
+        let mut words = wrapper.iter().copied().chain(command.run.iter().map(String::as_str));
+        let mut process = process::Command::new(words.next().unwrap_or_default());
+        process.args(words).env("BATCHDECK_STATE_DIR", &cx.state_dir);
+        for (name, value) in variables(chosen, on_run, cx) {
+            process.env(format!("BATCHDECK_{name}"), value.replace('\0', ""));
+        }
+        Prepared { name: command.name.clone(), process }
+    }
+
+    /// Runs it without the terminal. The result is the last line that it wrote.
+    pub fn run_in_background(mut self) -> Result<String, String> {
+        let output = self.process.stdin(Stdio::null()).output();
+        let last_line = |bytes: &[u8]| {
+            String::from_utf8_lossy(bytes)
+                .lines()
+                .rfind(|line| !line.trim().is_empty())
+                .map(|line| plain(line).into_owned())
+        };
+        let (said, complained) =
+            output.as_ref().map(|out| (last_line(&out.stdout), last_line(&out.stderr))).unwrap_or_default();
+        match ended(&self.name, output.map(|output| output.status)) {
+            Ok(done) => Ok(said.map_or(done, |line| format!("{}: {line}", self.name))),
+            Err(error) => Err(complained.or(said).map_or(error.clone(), |line| format!("{error}: {line}"))),
+        }
+    }
+}
+
+/// Every variable is set, so that none is inherited from an outer console.
+fn variables(chosen: &Chosen, on_run: bool, cx: &Context) -> Vec<(&'static str, String)> {
+    let (board, first) = (&cx.board, chosen.targets.first());
+    let object = first.and_then(|target| board.world.object(target.seen().unwrap_or(target.uid)));
+    let row = object.filter(|object| !object.kind().is_configuration()).map(|object| report::row(&board.world, object));
+    let run = cx.runs.selected.as_ref().filter(|_| on_run);
+    let references: Vec<_> = chosen.targets.iter().map(|target| target.reference(board)).collect();
+    let references = run.map_or(references, |run| vec![report::databricks::reference(run)]);
+    let (kind, name) = references.first().and_then(|reference| reference.split_once('/')).unwrap_or_default();
+    let variables = [
+        ("REF", references.first().cloned()),
+        ("REFS", Some(references.join("\n"))),
+        ("KIND", Some(kind.to_owned())),
+        ("NAME", Some(name.to_owned())),
+        ("NAMESPACE", object.map(|object| object.meta().namespace.to_string())),
+        ("UID", object.map(|object| object.uid().to_string())),
+        (
+            "STATE",
+            row.as_ref().map(|row| row.state).or(run.map(|run| run.progress.state)).map(|state| state.to_string()),
+        ),
+        ("QUEUE", row.as_ref().and_then(|row| row.queue.as_deref()).map(String::from)),
+        ("NODES", row.as_ref().map(|row| Vec::from_iter(row.nodes.iter().map(|node| node.as_str())).join("\n"))),
+        ("URL", run.map(|run| run.url.clone())),
+        ("CONTEXT", cx.ops.context().map(String::from)),
+    ];
+    variables.into_iter().map(|(name, value)| (name, value.unwrap_or_default())).collect()
+}

@@ -1,0 +1,74 @@
+//! Whether the place can be heard, and which kinds it does not give.
+
+use std::collections::BTreeMap;
+
+use crate::backend::kubernetes::{Health, Standing};
+use crate::model::{Kind, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Link {
+    /// Why the place cannot be read now. The board is then as it was at `since`.
+    pub why: Option<String>,
+    pub since: Time,
+    pub next_try: Option<Time>,
+    /// The kinds that are not live.
+    pub gaps: BTreeMap<Kind, Gap>,
+    /// The objects that could not be read, each with its cause.
+    pub unreadable: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gap {
+    Loading,
+    /// The cluster has no such kind, which is unremarkable while another fills the pane.
+    Missing(String),
+    Forbidden(String),
+    /// What is shown of it is old.
+    Stale(String),
+}
+
+impl From<Health> for Link {
+    fn from(health: Health) -> Link {
+        let fails = |standing: &Standing| matches!((standing, &health.stale), (Standing::Failing(why), Some(stale)) if *why == stale.cause);
+        // While pods are still heard, a kind that fails is the trouble of its own pane.
+        let is_partial = health.sources.values().any(fails)
+            && health
+                .sources
+                .get(&Kind::Pod)
+                .is_some_and(|pods| matches!(pods, Standing::Live | Standing::Confined(_)));
+        let gap = |(kind, standing)| match standing {
+            Standing::Live | Standing::Confined(_) => None,
+            Standing::Loading => Some((kind, Gap::Loading)),
+            Standing::Missing(why) => Some((kind, Gap::Missing(why))),
+            Standing::Forbidden(why) => Some((kind, Gap::Forbidden(why))),
+            Standing::Failing(why) => Some((kind, Gap::Stale(why))),
+        };
+        let link = Link {
+            gaps: health.sources.into_iter().filter_map(gap).collect(),
+            unreadable: health.unreadable,
+            ..Link::default()
+        };
+        match health.stale.filter(|_| !is_partial) {
+            Some(stale) => Link { why: Some(stale.cause), since: stale.since, next_try: Some(stale.next_try), ..link },
+            None => link,
+        }
+    }
+}
+
+impl Link {
+    pub fn is_loading(&self) -> bool {
+        self.gaps.values().any(|gap| *gap == Gap::Loading)
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.why.is_some()
+    }
+
+    /// The gap that says most about a pane of these kinds. A missing kind counts only if all are.
+    pub fn gap(&self, kinds: &[Kind]) -> Option<&Gap> {
+        let gaps = || kinds.iter().filter_map(|kind| self.gaps.get(kind));
+        let telling = gaps().find(|gap| matches!(gap, Gap::Stale(_)));
+        let telling = telling.or_else(|| gaps().find(|gap| !matches!(gap, Gap::Missing(_))));
+        telling.or_else(|| gaps().next().filter(|_| gaps().count() == kinds.len()))
+    }
+}

@@ -1,0 +1,135 @@
+//! Where each pane goes. Sizes follow the screen and the number of queues and nodes, never the selected row.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin, Rect, Size};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use super::{Overview, PANES, Pane, Seat};
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::Role;
+use crate::console::context::Context;
+use crate::console::widgets::fade;
+use crate::model::State;
+use crate::report::text::plain;
+
+impl Overview {
+    /// The filter being typed, or else the selection in one line where there is no room for its panel.
+    pub fn summary(&self, width: u16, cx: &Context) -> Line<'static> {
+        match &self.typing {
+            Some((prompt, None)) => prompt.line("/", width, &cx.theme),
+            Some((prompt, Some(bad))) => {
+                let mut line = prompt.line_with_fault("/", bad.span.clone(), width, &cx.theme);
+                line.extend([Span::raw("  "), cx.theme.span(Role::Dim, plain(&bad.cause))]);
+                line
+            }
+            None if self.on_run => self.runs.summary(self.focus == Pane::Flow, width, cx),
+            None => self.selection.summary(width, cx),
+        }
+    }
+
+    fn title(pane: Pane, cx: &Context) -> String {
+        let key = cx.keymap.label(Scope::List, PANES[pane as usize].1);
+        key.map_or_else(|| format!("{pane:?}"), |key| format!("{key} {pane:?}"))
+    }
+
+    fn draw_pane(&mut self, pane: Pane, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let seat = Seat { area, title: Self::title(pane, cx), focused: pane == self.focus, zoomed: self.zoomed };
+        self.places.push((pane, area));
+        match pane {
+            Pane::Queues => self.queues.draw(seat, buf, cx),
+            Pane::Nodes => self.nodes.draw(seat, buf, cx),
+            Pane::Workloads => self.workloads.draw(seat, buf, cx),
+            Pane::Flow if self.on_run && self.runs.is_connected() => self.runs.draw_tasks(seat, buf, cx),
+            Pane::Flow => {
+                self.flow.draw_at(cx.board.now, seat, buf, cx);
+                if cx.board.link.is_down() {
+                    fade(area.inner(Margin::new(1, 1)), buf, &cx.theme);
+                }
+            }
+            Pane::Databricks => self.runs.draw(seat, buf, cx),
+        }
+    }
+
+    fn draw_tabs(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let mut x = area.x;
+        for (pane, _) in PANES {
+            let (title, is_focus) = (Self::title(pane, cx), pane == self.focus);
+            // Where the names do not all fit, the others keep their key and first letter.
+            let title: String = title.chars().take(if is_focus || area.width >= 56 { usize::MAX } else { 3 }).collect();
+            let tab = cx.theme.span(if is_focus { Role::Selection } else { Role::Dim }, format!(" {title} "));
+            let place = Rect { x, width: tab.width() as u16, ..area }.intersection(area);
+            tab.render(place, buf);
+            self.places.push((pane, place));
+            x = place.right();
+        }
+    }
+
+    /// Until the next draw, nothing of it is on the screen.
+    pub fn hide(&mut self) {
+        self.places.clear();
+        self.selection.hide();
+    }
+
+    fn draw_tail(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        if self.on_run { self.runs.draw_tail(area, buf, cx) } else { self.selection.draw_tail(area, buf, cx) }
+    }
+
+    pub fn draw(&mut self, area: Rect, screen: Size, buf: &mut Buffer, cx: &Context) {
+        self.hide();
+        if screen.width < 80 || screen.height < 23 {
+            let [tabs, rest] = Layout::vertical([Length(1), Fill(1)]).areas(area);
+            self.draw_tabs(tabs, buf, cx);
+            return self.draw_pane(self.focus, rest, buf, cx);
+        }
+        if self.zoomed {
+            return self.draw_pane(self.focus, area, buf, cx);
+        }
+        let rows = |count: usize, most: u16| count.clamp(2, most.max(2).into()) as u16 + 2;
+        let (queue_count, node_count) = (self.queues.roster.keys.total, cx.board.nodes.len());
+        let is_connected = self.runs.is_connected();
+        let wide = screen.width >= 120 && screen.height >= 29;
+        let (queues, nodes, mut main);
+        if wide {
+            let (side, panel);
+            [side, main] = Layout::horizontal([Length((area.width / 4).clamp(40, 52)), Fill(1)]).areas(area);
+            let most = area.height / 3 - 2;
+            let heights = [Length(rows(queue_count + 1, most)), Length(rows(node_count + 1, most)), Fill(1)];
+            [queues, nodes, panel] = Layout::vertical(heights).areas(side);
+            if self.on_run {
+                self.runs.draw_panel(self.focus == Pane::Flow, panel, buf, cx);
+            } else {
+                let waiting =
+                    self.selected().filter(|&uid| cx.board.row(uid).is_some_and(|row| row.state == State::Queued));
+                let start = waiting.and_then(|uid| self.workloads.prospect(uid)?.eta);
+                self.selection.draw_panel(start, panel, buf, cx);
+            }
+        } else {
+            let top;
+            let most = area.height / if is_connected { 7 } else { 5 };
+            [top, main] = Layout::vertical([Length(rows(queue_count.max(node_count), most)), Fill(1)]).areas(area);
+            [queues, nodes] = Layout::horizontal([Fill(1), Fill(1)]).areas(top);
+        }
+        let tail;
+        if wide && screen.width >= 160 {
+            [main, tail] = Layout::horizontal([Length(80 + (main.width - 120) / 2), Fill(1)]).areas(main);
+            self.draw_tail(tail, buf, cx);
+        } else if wide && screen.height >= 43 {
+            [main, tail] =
+                Layout::vertical([Fill(1), Length(main.height / if is_connected { 5 } else { 4 })]).areas(main);
+            self.draw_tail(tail, buf, cx);
+        }
+        let (flow_height, runs_height) = match (is_connected, self.focus) {
+            // The list that is in use gets the room.
+            (true, _) if self.on_run => (main.height / 3, main.height * 4 / 9),
+            (true, _) => (main.height / 3, main.height / 4),
+            (false, focus) => ((main.height * 2 / 5).max(6), if focus == Pane::Databricks { 5 } else { 1 }),
+        };
+        let flow_height = if self.flow.is_empty() && !(self.on_run && is_connected) { 3 } else { flow_height };
+        let [workloads, flow, runs] = Layout::vertical([Fill(1), Length(flow_height), Length(runs_height)]).areas(main);
+        for ((pane, _), area) in PANES.into_iter().zip([queues, nodes, workloads, flow, runs]) {
+            self.draw_pane(pane, area, buf, cx);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Which rows the Workloads pane lists, and in which order. This can cost the size of the world.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::roster::{Keys, Sort};
+use super::target::Target;
+use crate::console::board::Board;
+use crate::model::resources::{CPU, GPU, MEMORY};
+use crate::model::{Kind, Name, Quantity, State, Uid};
+use crate::report::filter::Filter;
+use crate::report::nodes::queue_path;
+use crate::report::text::amount;
+use crate::report::{self, Row};
+
+pub const SORTS: &[&str] = &[
+    "NAME",
+    "STATE",
+    "QUEUE",
+    "GPU",
+    "CPU",
+    "MEMORY",
+    "TIME",
+    "PARTS",
+    "NAMESPACE",
+    "KIND",
+    "OWNER",
+    "PRIORITY",
+    "NODE",
+    "TRY",
+    "NOTE",
+];
+
+/// What the pane lists in place of all workloads.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Listing {
+    /// Work in any of these queues, and what to call the first.
+    Queues(String, Vec<Uid>),
+    Node(Name),
+    /// The pods of a job or step, or the runs of a schedule.
+    Members(Uid),
+    /// All the steps of a flow in their order, or those at these positions with failures first.
+    Steps(Uid, Option<Vec<usize>>),
+}
+
+impl Listing {
+    pub fn inside(target: &Target, board: &Board) -> Option<Listing> {
+        let object = board.world.object(target.seen()?)?;
+        match object.kind() {
+            Kind::Pod | Kind::Workload => None,
+            Kind::Flow | Kind::JobFlow if !report::is_schedule(object) => Some(Listing::Steps(object.uid(), None)),
+            _ => Some(Listing::Members(object.uid())),
+        }
+    }
+
+    /// The object whose insides these are.
+    pub fn owner(&self) -> Option<Uid> {
+        if let Listing::Members(uid) | Listing::Steps(uid, _) = self { Some(*uid) } else { None }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Query {
+    pub listing: Option<Listing>,
+    pub filter: Filter,
+    pub sort: Sort,
+}
+
+/// The rows, and what the columns need to know about all of them.
+#[derive(Default)]
+pub struct Listed {
+    rows: Arc<[Row]>,
+    order: Vec<usize>,
+    pub keys: Arc<Keys>,
+    pub widths: Widths,
+}
+
+/// Of the rows before the filter, so that columns stay put while one is typed.
+#[derive(Default)]
+pub struct Widths {
+    pub name: usize,
+    pub namespace: usize,
+    pub kind: usize,
+    pub owner: usize,
+    pub queue: usize,
+    pub node: usize,
+    pub priority: usize,
+    pub parts: usize,
+    pub cpu: usize,
+    pub memory: usize,
+    pub has_gpus: bool,
+    pub are_pods: bool,
+    pub many_namespaces: bool,
+}
+
+impl Listed {
+    pub fn row(&self, index: usize) -> &Row {
+        &self.rows[self.order[index]]
+    }
+
+    pub fn new(query: &Query, board: &Board) -> Listed {
+        let world = &*board.world;
+        let mut steps = Vec::new();
+        let rows: Arc<[Row]> = match &query.listing {
+            Some(Listing::Steps(flow, _)) => {
+                steps = report::graph(world, *flow).map(|graph| graph.steps).unwrap_or_default();
+                report::members(world, *flow).into_iter().take(steps.len()).collect()
+            }
+            Some(Listing::Members(uid)) => {
+                let mut rows = report::members(world, *uid);
+                let is_new = |uid: Uid| rows.iter().all(|row| row.uid != uid);
+                let admissions =
+                    world.children(*uid).filter(|child| child.kind() == Kind::Workload && is_new(child.uid()));
+                rows.extend(Vec::from_iter(admissions.map(|workload| report::row(world, workload))));
+                rows.into()
+            }
+            _ => board.rows.clone(),
+        };
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        match &query.listing {
+            Some(Listing::Steps(_, Some(chosen))) => {
+                order = chosen.iter().copied().filter(|&at| at < rows.len()).collect();
+                order.sort_by_key(|&at| rows[at].state != State::Failed);
+            }
+            Some(Listing::Node(name)) => order.retain(|&at| rows[at].nodes.contains(name)),
+            Some(Listing::Queues(_, queues)) => order.retain(|&at| {
+                // A flow is in every queue that one of its jobs is in.
+                let family = world.family(rows[at].uid).into_iter().enumerate();
+                let mut work = family.filter(|(index, member)| *index == 0 || member.kind() != Kind::Pod);
+                work.any(|(_, member)| queue_path(world, member).iter().any(|queue| queues.contains(&queue.uid())))
+            }),
+            _ => {}
+        }
+        let mut widths = Widths::of(order.iter().map(|&at| &rows[at]));
+        widths.are_pods &= query.listing.as_ref().is_some_and(|listing| listing.owner().is_some());
+        widths.has_gpus |= board.queues.deserved.get(GPU) > Quantity::ZERO;
+        let total = order.len();
+        order.retain(|&at| query.filter.keeps(&rows[at], world, board.now));
+        if !query.sort.column.is_empty() {
+            let (sort, rows) = (query.sort, &rows);
+            order.sort_by(|&a, &b| {
+                sort.direct(compare(sort.column, &rows[a], &rows[b], board)).then(rows[a].uid.cmp(&rows[b].uid))
+            });
+        }
+        let keys = match &query.listing {
+            // A step may have no uid yet, so it goes by its position.
+            Some(Listing::Steps(flow, _)) => Keys {
+                uids: order.iter().map(|&at| Uid::from_number(at as u128)).collect(),
+                targets: order.iter().map(|&at| Some(Target::step(*flow, &steps[at]))).collect(),
+                total,
+            },
+            _ => Keys { uids: order.iter().map(|&at| rows[at].uid).collect(), targets: Vec::new(), total },
+        };
+        Listed { rows, order, keys: Arc::new(keys), widths }
+    }
+}
+
+/// Words go from A to Z, and figures from the largest down.
+fn compare(column: &str, a: &Row, b: &Row, board: &Board) -> Ordering {
+    let most = |resource| b.requests.get(resource).cmp(&a.requests.get(resource));
+    let urgency = |row: &Row| {
+        use State::*;
+        [Failed, Queued, Running, Stopping, Waiting, Suspended, Cancelled, Succeeded]
+            .iter()
+            .take_while(|&&state| state != row.state)
+            .count()
+    };
+    match column {
+        "STATE" => urgency(a).cmp(&urgency(b)),
+        "QUEUE" => a.queue.cmp(&b.queue),
+        "GPU" => most(GPU),
+        "CPU" => most(CPU),
+        "MEMORY" => most(MEMORY),
+        "TIME" => b.elapsed(board.now).cmp(&a.elapsed(board.now)),
+        "PARTS" => (b.parts.total, b.parts.done).cmp(&(a.parts.total, a.parts.done)),
+        "NAMESPACE" => a.namespace.cmp(&b.namespace),
+        "KIND" => a.kind.word().cmp(b.kind.word()),
+        "OWNER" => a.owner.cmp(&b.owner),
+        "PRIORITY" => a.priority.cmp(&b.priority),
+        "NODE" => a.nodes.first().cmp(&b.nodes.first()),
+        "TRY" => b.attempt.cmp(&a.attempt),
+        "NOTE" => (a.note.is_empty(), &a.note).cmp(&(b.note.is_empty(), &b.note)),
+        _ => crate::console::text::natural(&a.name, &b.name),
+    }
+}
+
+impl Widths {
+    fn of<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> Widths {
+        let widest = |width: &dyn Fn(&Row) -> usize| rows.clone().map(width).max().unwrap_or(0);
+        let optional = |text: Option<&Name>| text.map_or(0, |text| text.width()).min(16);
+        let first = rows.clone().next();
+        Widths {
+            name: widest(&|row| row.name.width()),
+            namespace: widest(&|row| optional(Some(&row.namespace))),
+            kind: widest(&|row| row.kind.word().len()),
+            owner: widest(&|row| optional(row.owner.as_ref())),
+            queue: widest(&|row| optional(row.queue.as_ref())),
+            node: widest(&|row| optional(row.nodes.first())),
+            priority: widest(&|row| optional(row.priority.as_ref())),
+            parts: widest(&|row| 2 * row.parts.total.max(1).ilog10() as usize + 3),
+            cpu: widest(&|row| amount(CPU, row.requests.get(CPU)).len()),
+            memory: widest(&|row| amount(MEMORY, row.requests.get(MEMORY)).len()),
+            has_gpus: rows.clone().any(|row| row.requests.get(GPU) > Quantity::ZERO),
+            are_pods: rows.clone().all(|row| matches!(row.kind, Kind::Pod | Kind::Workload)),
+            many_namespaces: rows.clone().any(|row| first.is_some_and(|first| first.namespace != row.namespace)),
+        }
+    }
+}
