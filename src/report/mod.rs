@@ -10,6 +10,7 @@ mod export;
 pub mod filter;
 pub mod graph;
 pub mod kueue;
+mod kueue_queues;
 pub mod nodes;
 mod note;
 pub mod problems;

@@ -176,7 +176,7 @@ impl Controllers {
     pub fn refused(&mut self, world: &World, effect: &Effect, rebuff: &Rebuff, now: Time) {
         self.kinds.spark.refused(world, effect, rebuff, now);
         let Some(object) = effect.subject(world) else { return };
-        self.admission.observe(world, object);
+        self.admission.refused(object, now);
         if world.object(object.uid()).is_some() {
             self.agenda.wake_at(object.kind(), object.uid(), now + REST);
             self.kinds.flows.forget(object.uid());

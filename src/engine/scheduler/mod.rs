@@ -26,6 +26,7 @@ mod verdict;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub use self::rules::may_run_on;
+pub(crate) use self::rules::{meets, selects_labels, tolerates};
 use self::{
     cache::Cache,
     config::{ActionName, SchedulerConfig},

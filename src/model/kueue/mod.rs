@@ -28,6 +28,9 @@ pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 /// Annotation of a batch Job: the least parallelism with which it may be admitted.
 pub const MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
 
+/// The `controllerName` of an AdmissionCheck that a user passes, by resuming the job.
+pub const MANUAL_CHECK: &str = "batchdeck.io/manual";
+
 /// Annotation of a ClusterQueue: how long admitted work may take to start all its pods. `0` is no limit.
 pub const PODS_READY_TIMEOUT: &str = "batchdeck.io/pods-ready-timeout";
 /// Annotation of a ClusterQueue: how often such work is queued again before it is deactivated.

@@ -160,7 +160,7 @@ impl Check {
         }
     }
 
-    fn label_selector(&mut self, at: &Path<'_>, selector: Option<&LabelSelector>) {
+    pub(super) fn label_selector(&mut self, at: &Path<'_>, selector: Option<&LabelSelector>) {
         let rules = selector.into_iter().flat_map(|selector| selector.match_expressions.iter().flatten());
         self.each(&at.key("matchExpressions"), rules, |check, at, rule| {
             check.expression(at, &rule.operator, &OPERATORS[..4], rule.values.as_deref().unwrap_or(&[]));

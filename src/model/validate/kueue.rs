@@ -1,8 +1,267 @@
-//! Checks.
+//! Kueue's kinds and its labels: the rules of its CRDs and webhooks, and warnings for what batchdeck ignores.
 
-use super::Check;
-use crate::model::{Object, diagnostic::Path};
+use std::collections::BTreeSet;
+
+use super::{Check, MAX_PODS, Purpose};
+use crate::model::diagnostic::Path;
+use crate::model::kueue::{
+    BorrowPolicy, ClusterQueueSpec, FairSharing, MANUAL_CHECK, MAX_EXEC_TIME, MAX_POD_SETS, PODS_READY_TIMEOUT,
+    PRIORITY_CLASS, QUEUE_NAME, REQUEUE_LIMIT, Reclaim, ResourceFlavorSpec, ResourceGroup, ResourceQuota, Search,
+    WorkloadSpec,
+};
+use crate::model::{Kind, Meta, Name, Object, Quantity, Span, k8s};
+
+const MOST_GROUPS: usize = 16;
+/// Of the flavors and the resources of a group, and of the checks of a queue.
+const MOST_ITEMS: usize = 64;
+const MOST_TAINTS: usize = 8;
 
 impl Check {
-    pub(super) fn kueue(&mut self, _spec: &Path<'_>, _object: &Object) {}
+    pub(super) fn kueue(&mut self, spec: &Path<'_>, object: &Object) {
+        match object {
+            Object::ResourceFlavor(flavor) => self.flavor(spec, &flavor.spec),
+            Object::ClusterQueue(queue) => {
+                self.cluster_queue(spec, &queue.spec);
+                self.requeue_settings(&queue.meta);
+            }
+            Object::Cohort(cohort) => {
+                let (at, parent) = (spec.key("parentName"), &cohort.spec.parent_name);
+                self.reference(&at, parent);
+                if *parent == cohort.meta.name && !parent.is_empty() {
+                    self.error(&at, "the cohort is its own parent", "name another cohort, or remove this line");
+                }
+                self.resource_groups(spec, &cohort.spec.resource_groups, Kind::Cohort, parent);
+                self.fair_sharing(spec, cohort.spec.fair_sharing.as_ref());
+            }
+            Object::LocalQueue(queue) => {
+                self.required(spec, "clusterQueue", &queue.spec.cluster_queue);
+                self.reference(&spec.key("clusterQueue"), &queue.spec.cluster_queue);
+                self.fair_sharing(spec, queue.spec.fair_sharing.as_ref());
+            }
+            Object::AdmissionCheck(check) => {
+                let controller = &check.spec.controller_name;
+                self.required(spec, "controllerName", controller);
+                if self.purpose == Purpose::Run && !["", MANUAL_CHECK].contains(&controller.as_str()) {
+                    let cause = format!("`{controller}` does not run here, so this check never passes");
+                    self.warn(&spec.key("controllerName"), cause, format!("write `{MANUAL_CHECK}` to pass it by hand"));
+                }
+            }
+            Object::Workload(workload) => self.workload(spec, &workload.spec),
+            _ => {}
+        }
+    }
+
+    /// The labels with which a job of any kind asks for admission.
+    pub(super) fn queue_labels(&mut self, object: &Object) {
+        let (labels, metadata) = (&object.meta().labels, Path::Root.key("metadata"));
+        let (Some(queue), at) = (labels.get(QUEUE_NAME), &metadata.key("labels")) else { return };
+        if matches!(object.kind(), Kind::Pod | Kind::PodGroup | Kind::Flow | Kind::JobFlow | Kind::Run) {
+            let consequence = "only batch Jobs, Volcano jobs and Spark applications wait for Kueue's quota";
+            return self.ignored(at, QUEUE_NAME, true, consequence);
+        }
+        self.object_name(&at.key(QUEUE_NAME), queue);
+        self.reference(&at.key(PRIORITY_CLASS), labels.value(PRIORITY_CLASS).unwrap_or(""));
+        if let Some(value) = labels.value(MAX_EXEC_TIME).filter(|value| !matches!(value.parse(), Ok(1_i32..))) {
+            self.error(
+                &at.key(MAX_EXEC_TIME),
+                format!("`{value}` is not a number of seconds"),
+                "write one like \"3600\"",
+            );
+        }
+        if let Object::Job(job) = object {
+            self.at_most(&Path::Root.key("spec"), "tasks", job.spec.tasks.len(), MAX_POD_SETS);
+        }
+    }
+
+    fn required(&mut self, parent: &Path<'_>, field: &str, value: &str) {
+        if value.is_empty() {
+            self.error(&parent.key(field), format!("`{field}` is missing"), format!("add `{field}`"));
+        }
+    }
+
+    fn at_most(&mut self, parent: &Path<'_>, field: &str, count: usize, most: usize) {
+        if count > most {
+            self.error(&parent.key(field), format!("`{field}` has {count} items"), format!("Kueue allows {most}"));
+        }
+    }
+
+    fn one_to(&mut self, parent: &Path<'_>, field: &str, count: usize, most: usize) {
+        if count == 0 {
+            self.error(&parent.key(field), format!("`{field}` is empty"), "add at least one item");
+        }
+        self.at_most(parent, field, count, most);
+    }
+
+    fn once<'a>(&mut self, at: &Path<'_>, seen: &mut BTreeSet<&'a Name>, name: &'a Name) {
+        if !seen.insert(name) {
+            self.error(at, format!("`{name}` is listed twice"), "keep one of them");
+        }
+    }
+
+    fn fair_sharing(&mut self, spec: &Path<'_>, sharing: Option<&FairSharing>) {
+        let is_weighted =
+            sharing.and_then(|sharing| sharing.weight).is_some_and(|weight| weight != Quantity::from_units(1));
+        self.ignored(spec, "fairSharing", is_weighted, "borrowers are served by priority and age");
+    }
+
+    fn flavor(&mut self, at: &Path<'_>, flavor: &ResourceFlavorSpec) {
+        for key in flavor.node_labels.keys() {
+            self.key(&at.key("nodeLabels").key(key), key);
+        }
+        self.at_most(at, "nodeTaints", flavor.node_taints.len(), MOST_TAINTS);
+        self.each(&at.key("nodeTaints"), &flavor.node_taints, |check, at, taint| {
+            check.key(&at.key("key"), &taint.key);
+            check.required(at, "effect", &taint.effect);
+            check.one_of(&at.key("effect"), Some(&taint.effect), &["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+        });
+        self.at_most(at, "tolerations", flavor.tolerations.len(), MOST_TAINTS);
+        self.placement(at, &k8s::PodSpec { tolerations: Some(flavor.tolerations.clone()), ..k8s::PodSpec::default() });
+        self.ignored(
+            at,
+            "topologyName",
+            !flavor.topology_name.is_empty(),
+            "pods are placed with no regard to topology",
+        );
+    }
+
+    fn cluster_queue(&mut self, at: &Path<'_>, queue: &ClusterQueueSpec) {
+        self.reference(&at.key("cohortName"), &queue.cohort_name);
+        self.resource_groups(at, &queue.resource_groups, Kind::ClusterQueue, &queue.cohort_name);
+        self.label_selector(&at.key("namespaceSelector"), queue.namespace_selector.as_ref());
+        if queue.namespace_selector.is_none() {
+            let cause = "with no `namespaceSelector`, the queue admits nothing";
+            self.warn(&at.key("namespaceSelector"), cause, "write `namespaceSelector: {}` to admit every namespace");
+        }
+        let (preemption, flavors) = (queue.preemption, queue.flavor_fungibility);
+        if preemption.reclaim_within_cohort == Reclaim::Never
+            && preemption.borrow_within_cohort.policy != BorrowPolicy::Never
+        {
+            let (cause, remedy) =
+                ("a queue that never reclaims cannot preempt to borrow", "set `reclaimWithinCohort` too");
+            self.error(&at.key("preemption").key("borrowWithinCohort"), cause, remedy);
+        }
+        if flavors.preference.is_some()
+            && [flavors.when_can_borrow, flavors.when_can_preempt].contains(&Search::MayStopSearch)
+        {
+            let remedy = "set `whenCanBorrow` and `whenCanPreempt` to TryNextFlavor, or remove it";
+            self.error(
+                &at.key("flavorFungibility").key("preference"),
+                "a `preference` needs every flavor to be tried",
+                remedy,
+            );
+        }
+        if let Some(strategy) = &queue.admission_checks_strategy {
+            let (at, mut seen) = (at.key("admissionChecksStrategy"), BTreeSet::new());
+            self.one_to(&at, "admissionChecks", strategy.admission_checks.len(), MOST_ITEMS);
+            self.each(&at.key("admissionChecks"), &strategy.admission_checks, |check, at, rule| {
+                check.object_name(&at.key("name"), &rule.name);
+                check.once(&at.key("name"), &mut seen, &rule.name);
+            });
+        }
+        self.fair_sharing(at, queue.fair_sharing.as_ref());
+        let mode = queue.admission_scope.as_ref().map(|scope| scope.admission_mode.as_str());
+        let modes = ["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"];
+        self.one_of(&at.key("admissionScope").key("admissionMode"), mode, &modes);
+        self.ignored(at, "admissionScope", mode == Some(modes[0]), "past usage does not change the order");
+        let is_concurrent = queue.concurrent_admission_policy.is_some();
+        self.ignored(at, "concurrentAdmissionPolicy", is_concurrent, "admitted work stays on its flavor");
+    }
+
+    fn requeue_settings(&mut self, meta: &Meta) {
+        let metadata = Path::Root.key("metadata");
+        let (at, annotations) = (metadata.key("annotations"), &meta.annotations);
+        if let Some(value) = annotations.value(PODS_READY_TIMEOUT).filter(|value| value.parse::<Span>().is_err()) {
+            self.error(
+                &at.key(PODS_READY_TIMEOUT),
+                format!("`{value}` is not a duration"),
+                "write it like 10m, or \"0\" for none",
+            );
+        }
+        if let Some(value) = annotations.value(REQUEUE_LIMIT).filter(|value| value.parse::<u32>().is_err()) {
+            self.error(
+                &at.key(REQUEUE_LIMIT),
+                format!("`{value}` is not a number"),
+                "write a whole number, like \"3\"",
+            );
+        }
+    }
+
+    fn resource_groups(&mut self, spec: &Path<'_>, groups: &[ResourceGroup], kind: Kind, parent: &str) {
+        self.at_most(spec, "resourceGroups", groups.len(), MOST_GROUPS);
+        let (mut resources, mut flavors) = (BTreeSet::new(), BTreeSet::new());
+        self.each(&spec.key("resourceGroups"), groups, |check, at, group| {
+            check.one_to(at, "coveredResources", group.covered_resources.len(), MOST_ITEMS);
+            check.each(&at.key("coveredResources"), &group.covered_resources, |check, at, resource| {
+                check.key(at, resource);
+                check.once(at, &mut resources, resource);
+            });
+            check.one_to(at, "flavors", group.flavors.len(), MOST_ITEMS);
+            check.each(&at.key("flavors"), &group.flavors, |check, at, flavor| {
+                check.object_name(&at.key("name"), &flavor.name);
+                check.once(&at.key("name"), &mut flavors, &flavor.name);
+                let mut listed: Vec<&Name> = flavor.resources.iter().map(|quota| &quota.name).collect();
+                let mut covered: Vec<&Name> = group.covered_resources.iter().collect();
+                listed.sort();
+                covered.sort();
+                if listed != covered {
+                    let cause =
+                        format!("the resources of flavor `{}` are not those that its group covers", flavor.name);
+                    check.error(
+                        &at.key("resources"),
+                        cause,
+                        format!("list each of {} once", group.covered_resources.join(", ")),
+                    );
+                }
+                check.each(&at.key("resources"), &flavor.resources, |check, at, quota| {
+                    check.quota(at, quota, kind, parent)
+                });
+            });
+        });
+    }
+
+    fn quota(&mut self, at: &Path<'_>, quota: &ResourceQuota, kind: Kind, parent: &str) {
+        let lacking = if kind == Kind::Cohort { "parentName" } else { "cohortName" };
+        for (field, limit) in [("borrowingLimit", quota.borrowing_limit), ("lendingLimit", quota.lending_limit)] {
+            if limit.is_some() && parent.is_empty() {
+                self.error(
+                    &at.key(field),
+                    format!("`{field}` needs a cohort"),
+                    format!("set `{lacking}`, or remove it"),
+                );
+            }
+        }
+        // A cohort also lends what its members pool, so only a queue's limit is bound by its own quota.
+        if kind == Kind::ClusterQueue && quota.lending_limit.is_some_and(|limit| limit > quota.nominal_quota) {
+            let remedy = format!("write {} or less", quota.nominal_quota);
+            self.error(&at.key("lendingLimit"), "`lendingLimit` is more than the nominal quota", remedy);
+        }
+    }
+
+    fn workload(&mut self, at: &Path<'_>, workload: &WorkloadSpec) {
+        self.reference(&at.key("queueName"), &workload.queue_name);
+        self.one_to(at, "podSets", workload.pod_sets.len(), MAX_POD_SETS);
+        let mut names = BTreeSet::new();
+        self.each(&at.key("podSets"), &workload.pod_sets, |check, at, set| {
+            check.label_name(&at.key("name"), &set.name);
+            check.once(&at.key("name"), &mut names, &set.name);
+            if set.min_count.is_some_and(|least| !(1..=set.count).contains(&least)) {
+                check.error(&at.key("minCount"), "`minCount` is out of range", format!("write 1 to {}", set.count));
+            }
+            if u64::from(set.count) > MAX_PODS {
+                check.error(&at.key("count"), format!("`count` is {}", set.count), format!("the limit is {MAX_PODS}"));
+            }
+            // Its pods never run, so only what they ask for matters.
+            let purpose = std::mem::replace(&mut check.purpose, Purpose::Simulate);
+            check.pod(&at.key("template").key("spec"), &set.template.spec);
+            check.purpose = purpose;
+            check.ignored(at, "topologyRequest", set.topology_request.is_some(), "quota takes no account of topology");
+        });
+        if let Some(class) = &workload.priority_class_ref {
+            let at = at.key("priorityClassRef");
+            self.one_of(&at.key("group"), Some(&class.group), &[class.kind.group()]);
+            self.object_name(&at.key("name"), &class.name);
+        }
+        self.at_least(at, "maximumExecutionTimeSeconds", workload.maximum_execution_time_seconds, 1);
+        self.ignored(at, "preemptionGates", !workload.preemption_gates.is_empty(), "it preempts as soon as it can");
+    }
 }

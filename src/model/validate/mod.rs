@@ -51,6 +51,7 @@ pub fn admit(object: &mut Object, purpose: Purpose) -> Diagnostics {
     let mut check = Check { purpose, found: Diagnostics::default() };
     let (meta, spec) = (object.meta(), &Path::Root.key("spec"));
     check.metadata(object.kind(), meta);
+    check.queue_labels(object);
     let name_length = names::final_length(meta);
     match &*object {
         Object::Job(job) => check.job(spec, &job.spec, name_length),

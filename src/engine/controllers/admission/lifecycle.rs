@@ -3,18 +3,73 @@
 //! Eviction has two steps. The first only marks the Workload. Its quota stays counted until its job
 //! has stopped its pods and calls [`release`].
 
-use smol_str::ToSmolStr;
+use std::sync::Arc;
+
+use smol_str::{ToSmolStr, format_smolstr};
 
 use crate::engine::Effect;
 use crate::model::{
     Name, Span, State, Time, Workload,
     kueue::{
-        ADMITTED, BY_DEACTIVATION, Check, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, REQUEUED,
-        Reclaimable, WorkloadStatus,
+        ADMITTED, Admission, BY_DEACTIVATION, Check, CheckState, ClusterQueueSpec, DEACTIVATION_TARGET, EVICTED,
+        Evictions, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, REQUEUED, Reclaimable, WorkloadStatus,
     },
 };
 
 const NO_QUOTA: &str = "it holds no quota";
+
+/// The status of a Workload that gets quota. With no check to pass, it is admitted at once.
+pub(super) fn reserve(
+    workload: &Workload,
+    queue: &ClusterQueueSpec,
+    admission: Admission,
+    now: Time,
+) -> WorkloadStatus {
+    const AGAIN: &str = "it has quota again";
+    let mut status = workload.status.clone();
+    let message = format_smolstr!("by {}", admission.cluster_queue);
+    status.conditions.set(QUOTA_RESERVED, true, Name::new_static(QUOTA_RESERVED), message, now);
+    status.conditions.revoke(EVICTED, QUOTA_RESERVED, AGAIN, now);
+    status.conditions.revoke(PREEMPTED, QUOTA_RESERVED, AGAIN, now);
+    status.admission = Some(Arc::new(admission));
+    status.admission_checks.iter_mut().for_each(|check| check.last_transition_time = now);
+    follow_checks(&mut status, queue, now);
+    status
+}
+
+/// Lists the checks that the queue wants for its flavors, and admits it once all have passed.
+pub(super) fn follow_checks(status: &mut WorkloadStatus, queue: &ClusterQueueSpec, now: Time) {
+    let Some(admission) = &status.admission else { return };
+    let has =
+        |flavor: &Name| admission.pod_set_assignments.iter().any(|set| set.flavors.values().any(|own| own == flavor));
+    let rules = || queue.checks().iter().filter(|rule| rule.on_flavors.is_empty() || rule.on_flavors.iter().any(has));
+    let checks = &mut status.admission_checks;
+    checks.retain(|check| rules().any(|rule| rule.name == check.name));
+    for rule in rules() {
+        if checks.iter().all(|check| check.name != rule.name) {
+            checks.push(Check { name: rule.name.clone(), last_transition_time: now, ..Check::default() });
+        }
+    }
+    if checks.iter().all(|check| check.state == CheckState::Ready) {
+        status.conditions.set(ADMITTED, true, Name::new_static(ADMITTED), Name::new_static("it may start"), now);
+    }
+}
+
+/// The first step of an eviction.
+pub(super) fn evict(status: &mut WorkloadStatus, reason: &'static str, message: Name, now: Time) {
+    status.conditions.set(EVICTED, true, Name::new_static(reason), message, now);
+    let evictions = &mut status.scheduling_stats.evictions;
+    match evictions.iter_mut().find(|evictions| evictions.reason == reason) {
+        Some(evictions) => evictions.count += 1,
+        None => evictions.push(Evictions { reason: Name::new_static(reason), count: 1, ..Evictions::default() }),
+    }
+}
+
+pub(super) fn evict_inactive(status: &mut WorkloadStatus, now: Time) {
+    let cause = status.conditions.holding(DEACTIVATION_TARGET).map(|target| target.message.clone());
+    status.conditions.remove(DEACTIVATION_TARGET);
+    evict(status, BY_DEACTIVATION, cause.unwrap_or(Name::new_static("it was suspended")), now);
+}
 
 /// Gives the quota back. The caller knows that none of the job's pods is alive. The Workload queues
 /// again unless it is deactivated. None if it holds no quota.
@@ -26,6 +81,10 @@ pub fn release(workload: &Workload, now: Time) -> Option<Effect> {
 }
 
 pub(super) fn vacate(workload: &Workload, status: &mut WorkloadStatus, now: Time) {
+    // Its job may see the deactivation, and stop, before it is marked as evicted.
+    if !workload.spec.active && !status.conditions.holds(EVICTED) {
+        evict_inactive(status, now);
+    }
     let spent = time_admitted(workload, now).as_seconds().ceil() as u32;
     // One that ran out of time gets all of it again when it is resumed.
     let is_spent = workload.spec.maximum_execution_time_seconds.is_some_and(|limit| spent >= limit);
@@ -38,8 +97,7 @@ pub(super) fn vacate(workload: &Workload, status: &mut WorkloadStatus, now: Time
     let conditions = &mut status.conditions;
     let (cause, message) = match conditions.holding(EVICTED) {
         Some(evicted) => (evicted.reason.clone(), evicted.message.clone()),
-        None if workload.spec.active => (Name::new_static("Released"), Name::new_static("it gave its quota back")),
-        None => (Name::new_static(BY_DEACTIVATION), Name::new_static("it is deactivated")),
+        None => (Name::new_static("Released"), Name::new_static("it gave its quota back")),
     };
     conditions.set(QUOTA_RESERVED, false, "Pending", message.clone(), now);
     conditions.revoke(ADMITTED, "NoReservation", NO_QUOTA, now);

@@ -1,45 +1,127 @@
-//! Admission by quota.
+//! Admission by quota, under Kueue's rules. It decides when a job may start, and places no pods.
+//!
+//! A job asks through a Workload, with the helpers of [`owner`]. Where no Kueue is live, the
+//! [`Admitter`] answers: it gives quota, preempts, and keeps the queues' statuses. A change to a
+//! Workload costs its own size. A change to the queues, which is rare, builds the book again.
 
+mod act;
+mod book;
+mod cycle;
+mod demand;
+mod explain;
+mod layout;
 mod lifecycle;
+mod offer;
 mod owner;
+pub mod quota;
+mod upkeep;
+mod victims;
+pub mod volcano;
 
+use std::collections::BTreeSet;
+
+pub(super) use act::act;
+pub use book::held_by;
+pub use explain::{Outlook, outlook};
 pub use lifecycle::{finish, pods_ready, reclaim, release};
 pub use owner::{apply, ask, covers, queue_name, request, set_active, workload_of};
 
-use super::{
-    Pass,
-    actions::{Outcome, Verb},
-};
-use crate::model::{Object, Time, World};
+use super::Pass;
+use crate::model::{Kind, Object, Span, Time, Uid, UidMap, Workload, World};
+use book::Book;
+
+/// How long admission rests after one of its writes has failed. All of it does, so that nobody is overtaken.
+const REST: Span = Span(250_000);
 
 #[derive(Default)]
-pub struct Admitter {}
+pub struct Admitter {
+    /// None until the first cycle, and so for good where Kueue admits.
+    book: Option<Book>,
+    changed: Vec<Uid>,
+    alarms: BTreeSet<(Time, Uid)>,
+    alarm_of: UidMap<Time>,
+    rests_until: Option<Time>,
+}
 
 impl Admitter {
-    /// Sees every change, and the subject of every refused effect, so it must be quick.
-    pub(super) fn observe(&mut self, _world: &World, _object: &Object) {}
-
-    /// Runs once the other controllers have settled, and before the scheduler. It runs on every step.
-    pub(super) fn cycle(&mut self, _pass: &mut Pass<'_>) {}
-
-    /// The writes that may trail. It is also called where Kueue admits, and must then write nothing.
-    pub(super) fn explain(&mut self, _pass: &mut Pass<'_>) {}
-
-    pub fn owes_explanations(&self) -> bool {
-        false
+    pub(super) fn observe(&mut self, world: &World, object: &Object) {
+        let Some(book) = &self.book else { return };
+        match object.kind() {
+            Kind::Workload => self.changed.push(object.uid()),
+            Kind::ClusterQueue | Kind::LocalQueue
+                if world.object(object.uid()).is_some() && book.layout.still_has(&book.quotas, object) => {}
+            Kind::ClusterQueue
+            | Kind::LocalQueue
+            | Kind::Cohort
+            | Kind::ResourceFlavor
+            | Kind::AdmissionCheck
+            | Kind::WorkloadPriorityClass
+            | Kind::PriorityClass
+            | Kind::Namespace => self.book = None,
+            _ => {}
+        }
     }
 
+    /// Notes that a write to this object failed.
+    pub(super) fn refused(&mut self, object: &Object, now: Time) {
+        let Some(book) = self.book.as_mut().filter(|_| object.kind().is_kueue()) else { return };
+        self.rests_until = Some(now + REST);
+        if object.kind() == Kind::Workload {
+            self.changed.push(object.uid());
+            book.unexplained.insert(object.uid());
+        } else {
+            book.unwritten.extend(0..book.tallies.len());
+        }
+    }
+
+    /// Runs once the other controllers have settled, and before the scheduler.
+    pub(super) fn cycle(&mut self, pass: &mut Pass<'_>) {
+        let (world, now) = (pass.world, pass.now);
+        if self.rests_until.is_some_and(|until| now < until) {
+            return;
+        }
+        self.rests_until = None;
+        let book = self.book.get_or_insert_with(|| {
+            self.changed.extend(world.all::<Workload>().map(Workload::uid));
+            Book::new(world)
+        });
+        self.changed.extend(self.alarms.iter().take_while(|(time, _)| *time <= now).map(|&(_, uid)| uid));
+        self.changed.sort_unstable();
+        self.changed.dedup();
+        for uid in self.changed.drain(..) {
+            let workload = world.get::<Workload>(uid);
+            book.file(world, uid, workload);
+            if let Some(time) = self.alarm_of.remove(&uid) {
+                self.alarms.remove(&(time, uid));
+            }
+            if let Some(time) = workload.and_then(|workload| upkeep::tend(book, pass, workload)) {
+                self.alarm_of.insert(uid, time);
+                self.alarms.insert((time, uid));
+            }
+        }
+        if pass.effects.is_empty() && !(book.stirred.is_empty() && book.freed.is_empty()) {
+            cycle::run(book, pass);
+        }
+    }
+
+    /// The writes that may trail: why each Workload waits, and the queues' statuses.
+    pub(super) fn explain(&mut self, pass: &mut Pass<'_>) {
+        if let Some(book) = self.book.as_mut().filter(|_| self.changed.is_empty() && self.rests_until.is_none()) {
+            explain::write(book, pass);
+        }
+    }
+
+    pub fn owes_explanations(&self) -> bool {
+        let owes = |book: &Book| !book.unexplained.is_empty() || !book.unwritten.is_empty();
+        self.rests_until.is_none() && self.book.as_ref().is_some_and(owes)
+    }
+
+    /// How many Workloads [`Self::explain`] would look at.
     pub fn waiting(&self) -> usize {
-        0
+        self.book.as_ref().map_or(0, |book| book.unexplained.len())
     }
 
     pub(super) fn next_wake(&self) -> Option<Time> {
-        None
+        self.rests_until.or(self.alarms.first().map(|&(time, _)| time))
     }
-}
-
-/// What a user's action does to one of Kueue's objects, or to a workload that Kueue holds. It is asked first, of
-/// every object. None leaves it to the general rule.
-pub(super) fn act(_world: &World, _object: &Object, _verb: Verb<'_>, _now: Time) -> Option<Outcome> {
-    None
 }

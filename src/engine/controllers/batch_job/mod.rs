@@ -1,25 +1,181 @@
-//! Kubernetes' own Job.
+//! The controller of Kubernetes' own Job.
+//!
+//! Every Job is run as if it were Indexed: it has one index for each success that it needs, and each
+//! index has at most one unfinished pod. On a cluster Kubernetes runs the pods, and all that is left
+//! to do here is admission.
 
-use super::{
-    Pass,
-    actions::{Outcome, Verb},
+mod act;
+mod census;
+mod cluster;
+mod pods;
+mod results;
+mod transition;
+
+pub(super) use act::act;
+pub use pods::volcano_queue;
+
+use super::{Pass, admission};
+use crate::engine::Effect;
+use crate::model::{
+    BatchJob, Kind, Name, Object, Reason, Span, Time, Uid, UidMap, Workload, World,
+    batch_job::{BatchJobStatus, SUSPENDED},
+    kueue::{MAIN, MIN_PARALLELISM, PodSet, Stage},
 };
-use crate::model::{BatchJob, Object, Time, Uid, World};
+use census::Census;
+use transition::Transition;
 
 #[derive(Default)]
-pub struct BatchJobs {}
-
-impl BatchJobs {
-    /// Sees every change, so it must be quick. A job is woken by its own changes and its children's.
-    pub(super) fn observe(&mut self, _world: &World, _object: &Object) {}
-
-    /// Also called where Kubernetes runs the job: `pass.duties.serves(Kind::BatchJob)` is false there.
-    pub(super) fn reconcile(&mut self, _pass: &mut Pass<'_>, _job: &BatchJob) {}
-
-    pub(super) fn forget(&mut self, _uid: Uid) {}
+pub struct BatchJobs {
+    /// Of each unfinished job that has been looked at.
+    censuses: UidMap<Census>,
 }
 
-/// What a user's action does to an object of these kinds. None leaves it to the general rule.
-pub(super) fn act(_world: &World, _object: &Object, _verb: Verb<'_>, _now: Time) -> Option<Outcome> {
-    None
+impl BatchJobs {
+    pub(super) fn observe(&mut self, world: &World, object: &Object) {
+        if let Some(owner) = object.meta().owner.as_ref().filter(|owner| owner.kind == Kind::BatchJob)
+            && let Some(census) = self.censuses.get_mut(&owner.uid)
+        {
+            census.observe(object, world.object(object.uid()).is_some());
+        }
+    }
+
+    pub(super) fn reconcile(&mut self, pass: &mut Pass<'_>, job: &BatchJob) {
+        if !pass.duties.serves(Kind::BatchJob) || pass.duties.is_cluster() {
+            return cluster::reconcile(pass, job);
+        }
+        if job.outcome().is_some() {
+            self.forget(job.uid());
+            match job.expires() {
+                Some(expiry) if expiry <= pass.now => pass.effects.push(Effect::Terminate(job.uid())),
+                Some(expiry) => pass.agenda.wake_at(Kind::BatchJob, job.uid(), expiry),
+                None => {}
+            }
+            return;
+        }
+        let census = self.censuses.entry(job.uid()).or_insert_with(|| Census::take(pass.world, job));
+        let predecessor = pass.agenda.await_predecessor(pass.world, Kind::BatchJob, &job.meta);
+        let ended = std::mem::take(&mut census.ended);
+        let next = Transition::new(pass.world, job, pass.now, &mut pass.effects);
+        let mut sync = Sync { job, census, next, alarm: None };
+        sync.run(ended, predecessor);
+        if let Some(time) = sync.alarm {
+            pass.agenda.wake_at(Kind::BatchJob, job.uid(), time);
+        }
+        sync.next.commit();
+    }
+
+    pub(super) fn forget(&mut self, uid: Uid) {
+        self.censuses.remove(&uid);
+    }
+}
+
+/// One look at one unfinished job.
+struct Sync<'a> {
+    job: &'a BatchJob,
+    census: &'a Census,
+    next: Transition<'a>,
+    alarm: Option<Time>,
+}
+
+impl<'a> Sync<'a> {
+    fn run(&mut self, ended: Vec<Uid>, predecessor: Option<Name>) {
+        let (census, status) = (self.census, &mut self.next.status);
+        (status.active, status.ready, status.terminating) = (census.active, census.ready, census.terminating);
+        let progress = &mut self.next.progress;
+        progress.first_start = progress.first_start.or(census.first_start);
+        if progress.waiting.take() == Some(Reason::Dependency) {
+            progress.message = Name::default();
+        }
+        self.take_results(ended);
+        self.end_if_done();
+        self.end_if_late();
+        if self.next.status.ending().is_some() {
+            // It stopped its pods when its end was decided.
+            if census.active > 0 || census.terminating == 0 {
+                self.next.wind_down();
+            }
+        } else if let Some(message) = predecessor {
+            (self.next.progress.waiting, self.next.progress.message) = (Some(Reason::Dependency), message);
+        } else if !self.job.is_queued_by_kueue() {
+            if self.job.spec.suspend { self.pause() } else { self.proceed(None) }
+        } else if let Some(workload) = self.admission() {
+            self.proceed(Some(workload));
+            self.next.effects.extend(news_for(workload, self.job, &self.next.status, self.next.now));
+        } else {
+            self.pause();
+        }
+    }
+
+    fn admission(&mut self) -> Option<&'a Workload> {
+        let (job, world, pod_sets) = (self.job, self.next.world, pod_sets(self.job));
+        if self.next.status.has_pods() {
+            let workload = admission::workload_of(world, job.uid())?;
+            (workload.stage() == Stage::Admitted && admission::covers(workload, &pod_sets)).then_some(workload)
+        } else {
+            admission::ask(world, job.as_owner(), &job.meta, pod_sets, self.next.now, self.next.effects)
+        }
+    }
+
+    fn pause(&mut self) {
+        let next = &mut self.next;
+        if self.census.active > 0 {
+            next.stop_all();
+        } else if !next.status.has_pods() {
+            next.effects.extend(self.census.group.map(Effect::Remove));
+        }
+        if next.status.start_time.take().is_some() || !self.job.is_queued_by_kueue() {
+            next.status.conditions.set(SUSPENDED, true, "JobSuspended", Name::default(), next.now);
+        }
+    }
+
+    fn proceed(&mut self, workload: Option<&Workload>) {
+        let next = &mut self.next;
+        next.status.conditions.revoke(SUSPENDED, "JobResumed", "", next.now);
+        next.status.start_time.get_or_insert(next.now);
+        self.keep_pods(workload.map_or(self.job.spec.width(), |workload| admitted_width(workload, self.job)), workload);
+    }
+
+    fn end_if_late(&mut self) {
+        let Some((start, seconds)) = self.next.status.start_time.zip(self.job.spec.active_deadline_seconds) else {
+            return;
+        };
+        let limit = Span::seconds(seconds);
+        if self.is_due(start + limit) {
+            self.next.fail("DeadlineExceeded", format!("it ran past its deadline of {limit}").into());
+        }
+    }
+
+    /// Whether the time has come. If not, the job is woken then.
+    fn is_due(&mut self, time: Time) -> bool {
+        if self.next.now < time {
+            self.alarm = self.alarm.into_iter().chain([time]).min();
+        }
+        time <= self.next.now
+    }
+}
+
+/// What a Job asks of Kueue.
+fn pod_sets(job: &BatchJob) -> Vec<PodSet> {
+    let count = job.spec.width();
+    let least = job.meta.annotations.value(MIN_PARALLELISM).and_then(|text| text.parse::<u32>().ok());
+    let min_count = least.filter(|least| (1..count).contains(least));
+    let template = job.spec.template.clone();
+    vec![PodSet { name: Name::new_static(MAIN), count, min_count, template, topology_request: None }]
+}
+
+/// How many pods its admission lets it run at once.
+fn admitted_width(workload: &Workload, job: &BatchJob) -> u32 {
+    workload.assignment(MAIN).and_then(|assignment| assignment.count).unwrap_or(u32::MAX).min(job.spec.width())
+}
+
+/// Tells an admitted Workload that the pods have started, or that fewer are needed.
+fn news_for(workload: &Workload, job: &BatchJob, status: &BatchJobStatus, now: Time) -> Option<Effect> {
+    let count = workload.spec.pod_sets.first()?.count;
+    let have_started = status.ready > 0 && status.ready + status.succeeded >= admitted_width(workload, job);
+    let left = job.spec.wanted().map(|wanted| wanted.saturating_sub(status.succeeded + status.failed_indexes.count()));
+    let spare = left.filter(|&left| left > 0).map_or(0, |left| count.saturating_sub(left));
+    have_started
+        .then(|| admission::pods_ready(workload, now))
+        .flatten()
+        .or_else(|| admission::reclaim(workload, MAIN, spare))
 }

@@ -1,10 +1,11 @@
 //! What a job waits for before the scheduler hears of it: other workloads, a back-off, its claims.
 
 use super::{Cause, Sync, pods::claim_name};
+use crate::engine::controllers::admission::volcano::{self, Gate};
 use crate::engine::{Effect, controllers::agenda::Topic};
 use crate::model::{
     Claim, Kind, Meta, Name, Reason, State,
-    job::{AFTER, uids_in},
+    job::{AFTER, Restart, uids_in},
 };
 
 type Wait = Option<(Reason, Name)>;
@@ -26,6 +27,20 @@ impl Sync<'_> {
             None => {}
         }
         status.waiting.is_some()
+    }
+
+    /// Whether Kueue's rules keep the job from going on. One that has lost its admission is stopped.
+    pub(super) fn hold_for_admission(&mut self, has_group: bool) -> bool {
+        if self.duties.missing.contains(&Kind::Workload) {
+            return false;
+        }
+        let has_begun = has_group || self.next.status.pods().unfinished() > 0;
+        match volcano::gate(self.world, self.job, has_begun, self.next.now, self.next.effects) {
+            Gate::Open => return false,
+            Gate::Shut => {}
+            Gate::Evicted(message) => self.next.restart(Restart::Unsuccessful, Cause::new("Evicted", message)),
+        }
+        true
     }
 
     /// Notes those that have succeeded. An error means that the job can never start.

@@ -16,7 +16,7 @@ use smol_str::format_smolstr;
 pub use cluster::refused;
 pub use transition::{Cause, Transition};
 
-use super::{Pass, agenda::Agenda};
+use super::{Pass, admission::volcano, agenda::Agenda};
 use crate::engine::{Duties, Effect};
 use crate::model::{
     Job, Kind, Object, Pod, PodGroup, Span, State, Time, Uid, UidMap, World,
@@ -48,6 +48,9 @@ impl Jobs {
     pub fn reconcile(&mut self, pass: &mut Pass<'_>, job: &Job) {
         if job.status.phase.is_finished() {
             self.forget(job.uid());
+            if pass.duties.is_cluster() {
+                pass.effects.extend(volcano::settle(pass.world, job, &job.status, pass.now));
+            }
             match job.expires() {
                 Some(expiry) if expiry <= pass.now => pass.effects.push(Effect::Terminate(job.uid())),
                 Some(expiry) => pass.agenda.wake_at(Kind::Job, job.uid(), expiry),
@@ -123,7 +126,7 @@ impl<'a> Sync<'a> {
 
     fn run_active(&mut self) {
         let group = self.census.group.and_then(|uid| self.world.get::<PodGroup>(uid));
-        if self.end_if_invalid() || group.is_none() && self.hold_at_gate() {
+        if self.end_if_invalid() || group.is_none() && self.hold_at_gate() || self.hold_for_admission(group.is_some()) {
             return;
         }
         let gang = Gang::of(self.job, &self.next.status, self.census, group);
@@ -257,7 +260,7 @@ impl<'a> Sync<'a> {
             if counts.finished() + counts.unfinished() >= task.replicas && seen.extent() <= task.replicas {
                 continue;
             }
-            let mut mould = pods::Mould::new(self.job, status, task, group);
+            let mut mould = pods::Mould::new(self.world, self.job, status, task, group);
             self.fit_for_cluster(&mut mould.spec);
             let is_missing =
                 |index: &u32| seen.pod(*index).is_none() && !status.remembered.contains(&(position, *index));

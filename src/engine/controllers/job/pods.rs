@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use smol_str::{ToSmolStr, format_smolstr};
 
-use crate::engine::controllers::job_plugins;
+use crate::engine::controllers::{admission::volcano, job_plugins};
 use crate::model::{
-    Job, Labels, Meta, Name, Pod, PodGroup,
+    Job, Labels, Meta, Name, Pod, PodGroup, World,
     job::{JobStatus, TaskSpec},
     k8s,
     pod::{GROUP_NAME, JOB_NAME, JOB_NAMESPACE, PREEMPTABLE, PodDef, QUEUE_NAME, TASK_SPEC},
@@ -33,9 +33,9 @@ pub struct Mould<'a> {
 }
 
 impl<'a> Mould<'a> {
-    pub fn new(job: &'a Job, status: &JobStatus, task: &'a TaskSpec, group: &PodGroup) -> Self {
-        let template = &task.template.metadata;
-        let (mut labels, mut annotations) = (template.labels.clone(), template.annotations.clone());
+    pub fn new(world: &World, job: &'a Job, status: &JobStatus, task: &'a TaskSpec, group: &PodGroup) -> Self {
+        let template = volcano::template(world, job, task);
+        let (mut labels, mut annotations) = (template.metadata.labels.clone(), template.metadata.annotations.clone());
         let name = job.meta.base_name();
         for (map, of_job) in [(&mut labels, &job.meta.labels), (&mut annotations, &job.meta.annotations)] {
             map.set(Name::new_static(JOB_NAME), name);
@@ -52,7 +52,14 @@ impl<'a> Mould<'a> {
         annotations.set(Name::new_static(JOB_VERSION), status.version.to_smolstr());
         annotations.set(Name::new_static(RETRY_COUNT), status.retry_count.to_smolstr());
         annotations.set(Name::new_static(TEMPLATE_UID), format_smolstr!("{name}-{}", task.name));
-        Self { job, task, attempt: status.attempt, spec: pod_spec(job, task), labels, annotations }
+        Self {
+            job,
+            task,
+            attempt: status.attempt,
+            spec: pod_spec(job, task, template.spec.clone()),
+            labels,
+            annotations,
+        }
     }
 
     pub fn pod(&self, index: u32) -> Pod {
@@ -86,8 +93,7 @@ pub fn claim_name(job: &Job, position: usize) -> Name {
 }
 
 /// The template's own spec, copied only if the job adds to it.
-fn pod_spec(job: &Job, task: &TaskSpec) -> Arc<k8s::PodSpec> {
-    let mut spec = task.template.spec.clone();
+fn pod_spec(job: &Job, task: &TaskSpec, mut spec: Arc<k8s::PodSpec>) -> Arc<k8s::PodSpec> {
     if spec.scheduler_name.is_none() && !job.spec.scheduler_name.is_empty() {
         Arc::make_mut(&mut spec).scheduler_name = Some(job.spec.scheduler_name.to_string());
     }

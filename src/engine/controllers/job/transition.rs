@@ -3,7 +3,7 @@
 use smol_str::format_smolstr;
 
 use super::census::counted_phase;
-use crate::engine::Effect;
+use crate::engine::{Effect, controllers::admission::volcano};
 use crate::model::{
     Event, Job, Kind, Name, Pod, PodGroup, Reason, Span, State, Time, World,
     job::{JobPhase, JobStatus, RETRIES, Restart},
@@ -61,8 +61,9 @@ impl<'a> Transition<'a> {
         Self { world, job, now, status, effects }
     }
 
-    /// Writes the status, if it has changed.
+    /// Writes the status, if it has changed, and frees any quota that the job no longer needs.
     pub fn commit(self) {
+        self.effects.extend(volcano::settle(self.world, self.job, &self.status, self.now));
         if self.status != self.job.status {
             self.effects.push(Effect::status(self.job, self.status));
         }

@@ -6,6 +6,7 @@ use super::{
     Cache, Group, GroupId, Role, RoleId, ShapeId, Task, TaskId, TaskState, group::Definition, shape::Surroundings,
 };
 use crate::{
+    engine::controllers::admission::volcano,
     engine::{duties::VOLCANO, scheduler::vector::Vector},
     model::{
         Job, Kind, Labels, Name, Object, Pod, PodGroup, PriorityClass, Resources, Span, World, k8s,
@@ -164,7 +165,7 @@ impl Cache {
         group.admitted = object.status.phase != GroupPhase::Pending;
         tasks.iter().for_each(|&task| self.account(task, 1));
 
-        for task in job.iter().flat_map(|job| &job.spec.tasks) {
+        for (job, task) in job.iter().flat_map(|job| job.spec.tasks.iter().map(move |task| (job, task))) {
             let due = object.spec.min_task_member.is_empty() || object.spec.min_task_member.contains_key(&task.name);
             let known = self.groups[id].roles.iter().position(|role| role.task == task.name);
             let role = known.unwrap_or_else(|| {
@@ -172,7 +173,7 @@ impl Cache {
                     world,
                     id,
                     &task.name,
-                    &task.template.spec,
+                    &volcano::template(world, job, task).spec,
                     &task.template.metadata.annotations,
                     None,
                 );

@@ -12,7 +12,8 @@ use serde::Serialize;
 
 use self::{neighbours::Neighbours, volumes::Volumes};
 pub use self::{
-    node::{Mismatch, may_run_on},
+    neighbours::selects as selects_labels,
+    node::{Mismatch, may_run_on, meets, tolerates},
     survey::{Company, Survey},
     volumes::assume_volumes,
 };

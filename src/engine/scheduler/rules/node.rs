@@ -47,7 +47,7 @@ pub fn mismatch(key: &RulesKey, node: &Node, plugins: &Plugins) -> Option<Mismat
     let cordon = || k8s::Taint { key: CORDON_TAINT.into(), effect: "NoSchedule".into(), ..k8s::Taint::default() };
     if !node.object.is_ready() {
         Some(Mismatch::NotReady)
-    } else if node.object.is_cordoned() && !tolerates(key, &cordon()) {
+    } else if node.object.is_cordoned() && !tolerates(key.tolerations, &cordon()) {
         Some(Mismatch::Cordoned)
     } else if key.node_name.is_some_and(|name| name != node.name())
         || plugins.checks(Predicate::NodeAffinity) && !is_selected(key, node)
@@ -148,14 +148,14 @@ fn matches(term: &k8s::NodeSelectorTerm, node: &Node) -> bool {
 }
 
 fn untolerated<'a>(key: &'a RulesKey, node: &'a Node) -> impl Iterator<Item = &'a k8s::Taint> {
-    node.object.spec.taints.iter().flatten().filter(|taint| !tolerates(key, taint))
+    node.object.spec.taints.iter().flatten().filter(|taint| !tolerates(key.tolerations, taint))
 }
 
-fn tolerates(key: &RulesKey, taint: &k8s::Taint) -> bool {
+pub fn tolerates(tolerations: &[k8s::Toleration], taint: &k8s::Taint) -> bool {
     let fits = |stated: &Option<String>, actual: &str| {
         stated.as_deref().is_none_or(|stated| stated.is_empty() || stated == actual)
     };
-    key.tolerations.iter().any(|toleration| {
+    tolerations.iter().any(|toleration| {
         let (stated, actual) = (toleration.value.as_deref(), taint.value.as_deref());
         fits(&toleration.effect, &taint.effect)
             && fits(&toleration.key, &taint.key)

@@ -1,0 +1,181 @@
+//! One cycle of admission, over the queues for which something has changed.
+//!
+//! Each round takes one head from each queue. Those within their nominal quota go first, then the
+//! higher priority, then the older. Room only shrinks during a cycle, so a bucket that was passed
+//! over is not tried again.
+//!
+//! A preemptor is not admitted until its victims have given their quota back. Until then each cycle
+//! counts its usage as taken, so that what is freed for it goes to nobody else.
+
+use std::{collections::BTreeSet, ops::Bound, sync::Arc};
+
+use smol_str::format_smolstr;
+
+use super::book::{Book, Rank};
+use super::demand::Demand;
+use super::layout::Queue;
+use super::lifecycle::{evict, reserve};
+use super::offer::{Hearing, Offer};
+use super::quota::{Amount, NodeId, Usage};
+use crate::engine::{Effect, controllers::Pass};
+use crate::model::{
+    Event, Quantity, Uid, Workload,
+    kueue::{Admission, Assignment, PREEMPTED, QueueingStrategy, Reclaim, WorkloadStatus},
+};
+
+/// With fewer buckets than this, to try each is as quick as to try their floor first.
+const MANY_BUCKETS: usize = 3;
+
+struct Nominee {
+    queue: NodeId,
+    rank: Rank,
+    demand: Arc<Demand>,
+    offer: Offer,
+}
+
+struct Cycle<'a, 'p> {
+    book: &'a mut Book,
+    pass: &'a mut Pass<'p>,
+    /// The usage of the preemptors so far.
+    held: Vec<(NodeId, Usage)>,
+    /// The Workloads that got their quota in this cycle. The world does not show that yet.
+    reserved: BTreeSet<Uid>,
+    /// The roots that need another cycle.
+    again: BTreeSet<NodeId>,
+}
+
+pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
+    let mut queues = due(book);
+    let mut cycle = Cycle { book, pass, held: Vec::new(), reserved: BTreeSet::new(), again: BTreeSet::new() };
+    while !queues.is_empty() {
+        let mut nominees: Vec<Nominee> =
+            queues.drain(..).filter_map(|(queue, from)| cycle.nominate(queue, from)).collect();
+        nominees.sort_by(|a, b| (a.offer.borrows, &a.rank).cmp(&(b.offer.borrows, &b.rank)));
+        let mut changed_roots = BTreeSet::new();
+        for mut nominee in nominees {
+            if !changed_roots.insert(cycle.book.layout.queues[nominee.queue].root) {
+                let Some(fresh) = cycle.nominate(nominee.queue, Some(nominee.rank.clone())) else { continue };
+                if (fresh.offer.borrows, &fresh.rank) > (nominee.offer.borrows, &nominee.rank) {
+                    queues.push((fresh.queue, Some(fresh.rank)));
+                    continue;
+                }
+                nominee = fresh;
+            }
+            if !nominee.offer.victims.is_empty() {
+                cycle.preempt(nominee);
+            } else if cycle.admit(&nominee).is_some() {
+                queues.push((nominee.queue, Some(nominee.rank)));
+            }
+        }
+    }
+    let Cycle { book, held, again, .. } = cycle;
+    held.iter().for_each(|(queue, usage)| book.quotas.add(*queue, usage, -1));
+    book.stirred.clear();
+    book.freed = again;
+}
+
+/// The queues to look at, each from the start of its line.
+fn due(book: &mut Book) -> Vec<(NodeId, Option<Rank>)> {
+    let Book { layout, lines, stirred, freed, preempting, unexplained, .. } = book;
+    freed.extend(stirred.iter().map(|&queue| layout.queues[queue].root).filter(|root| preempting.contains(root)));
+    let alone = stirred.iter().filter(|&&queue| !freed.contains(&layout.queues[queue].root));
+    let queues = alone.chain(freed.iter().flat_map(|root| &layout.trees[root]));
+    preempting.retain(|root| !freed.contains(root));
+    let waits = |&queue: &NodeId| {
+        unexplained.extend(lines[queue].preemptor.take());
+        !lines[queue].heads.is_empty()
+    };
+    queues.copied().filter(waits).map(|queue| (queue, None)).collect()
+}
+
+impl Cycle<'_, '_> {
+    /// The first Workload of a queue, from this rank on, that can be made an offer.
+    fn nominate(&mut self, queue: NodeId, from: Option<Rank>) -> Option<Nominee> {
+        let Book { layout, lines, quotas, .. } = &mut *self.book;
+        let is_strict = layout.queues[queue].object.spec.queueing_strategy == QueueingStrategy::Strict;
+        let line = &mut lines[queue];
+        if !is_strict && line.heads.len() >= MANY_BUCKETS && line.floor.is_none() {
+            line.floor = Some(Demand::floor(line.heads.values().map(Arc::as_ref)));
+        }
+        let line = &lines[queue];
+        let heads = line.heads.range((from.map_or(Bound::Unbounded, Bound::Included), Bound::Unbounded));
+        let mut hearing = Hearing { layout, lines, quotas, queue, rank: heads.clone().next()?.0 };
+        if line.floor.as_ref().is_some_and(|floor| !hearing.might_meet(floor)) {
+            return None;
+        }
+        heads.take(if is_strict { 1 } else { usize::MAX }).find_map(|(rank, demand)| {
+            hearing.rank = rank;
+            let offer = hearing.offer(demand)?;
+            Some(Nominee { queue, rank: rank.clone(), demand: demand.clone(), offer })
+        })
+    }
+
+    fn admit(&mut self, nominee: &Nominee) -> Option<()> {
+        let workload = self.pass.world.get::<Workload>(nominee.rank.uid)?;
+        let layout = &self.book.layout;
+        let queue = &layout.queues[nominee.queue];
+        let status = reserve(workload, &queue.object.spec, admission(queue, workload, nominee), self.pass.now);
+        // A queue that begins to borrow exposes all its work to those that reclaim.
+        let reclaims =
+            |&other: &NodeId| layout.queues[other].object.spec.preemption.reclaim_within_cohort != Reclaim::Never;
+        let was_borrowing = |&(slot, _): &(usize, Amount)| self.book.quotas.borrows(nominee.queue, slot);
+        if nominee.offer.borrows
+            && !nominee.offer.usage.iter().all(was_borrowing)
+            && layout.trees[&queue.root].iter().any(reclaims)
+        {
+            self.again.insert(queue.root);
+        }
+        self.reserved.insert(workload.uid());
+        self.write(workload, status);
+        Some(())
+    }
+
+    fn preempt(&mut self, Nominee { queue, rank, offer, .. }: Nominee) {
+        let (world, now, root) = (self.pass.world, self.pass.now, self.book.layout.queues[queue].root);
+        self.book.lines[queue].preemptor = Some(rank.uid);
+        self.book.unexplained.insert(rank.uid);
+        self.book.preempting.insert(root);
+        self.book.quotas.add(queue, &offer.usage, 1);
+        self.held.push((queue, offer.usage));
+        if offer.victims.iter().any(|victim| self.reserved.contains(&victim.uid)) {
+            self.again.insert(root);
+            return;
+        }
+        let Some(preemptor) = world.object(rank.uid) else { return };
+        let job = preemptor.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(preemptor);
+        let name = self.book.layout.queues[queue].name();
+        let message = format_smolstr!("it was preempted for {} of clusterqueue/{name}", job.reference());
+        for victim in offer.victims.iter().filter(|victim| !victim.is_evicted) {
+            let Some(workload) = world.get::<Workload>(victim.uid) else { continue };
+            let mut status = workload.status.clone();
+            evict(&mut status, PREEMPTED, message.clone(), now);
+            status.conditions.set(PREEMPTED, true, victim.ground, message.clone(), now);
+            self.write(workload, status);
+            let about = workload.meta.owner_uid().unwrap_or(victim.uid);
+            self.pass.effects.push(Effect::Record(Event::warning(about, now, PREEMPTED, message.as_str())));
+        }
+    }
+
+    /// The book takes the write as done. If it fails, the Workload is filed again as the world has it.
+    fn write(&mut self, workload: &Workload, status: WorkloadStatus) {
+        let next = Workload { meta: workload.meta.clone(), spec: workload.spec.clone(), status };
+        self.book.file(self.pass.world, next.uid(), Some(&next));
+        self.pass.effects.push(Effect::status(workload, next.status));
+    }
+}
+
+fn admission(queue: &Queue, workload: &Workload, Nominee { demand, offer, .. }: &Nominee) -> Admission {
+    let sets = workload.spec.pod_sets.iter().zip(&offer.counts);
+    let mut assignments: Vec<Assignment> = sets
+        .map(|(set, &count)| Assignment { name: set.name.clone(), count: Some(count), ..Assignment::default() })
+        .collect();
+    for (part, &flavor) in demand.parts.iter().zip(&offer.flavors) {
+        let (group, assignment) = (&queue.groups[part.group], &mut assignments[part.set]);
+        for &(at, each) in &part.each {
+            let amount = Quantity::from_milli(each * Amount::from(offer.counts[part.set]));
+            assignment.flavors.insert(group.resources[at].clone(), group.flavors[flavor].name.clone());
+            assignment.resource_usage.set(group.resources[at].clone(), amount);
+        }
+    }
+    Admission { cluster_queue: queue.name().clone(), pod_set_assignments: assignments }
+}
