@@ -119,13 +119,14 @@ fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Span>, D::Er
     let text = String::deserialize(deserializer)?;
     let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok());
     let span = days.map_or_else(|| text.parse(), |days| Ok(Span::seconds(i64::from(days) * 86_400)));
-    span.map(Some).map_err(|_: String| D::Error::custom(format!("`{text}` is not an age such as \"30d\" or \"12h\"")))
+    span.map(Some)
+        .map_err(|_: String| D::Error::custom(format!("`{text}` is not an age; write it like \"30d\" or \"12h\"")))
 }
 
 fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    match u64::try_from(Quantity::deserialize(deserializer)?.units()) {
-        Ok(bytes @ Keep::SMALLEST..) => Ok(bytes),
-        _ => Err(D::Error::custom("a size must be 64Ki or more, such as \"500Mi\"")),
+    match Quantity::deserialize(deserializer).map(|size| u64::try_from(size.units())) {
+        Ok(Ok(bytes @ Keep::SMALLEST..)) => Ok(bytes),
+        _ => Err(D::Error::custom("this is not a size of 64Ki or more; write it like \"500Mi\" or \"1Gi\"")),
     }
 }
 
@@ -225,7 +226,12 @@ pub fn parse_toml<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, Diagno
                 let what = if message.starts_with("unknown field") { "key" } else { "value" };
                 Diagnostic::error(format!("unknown {what} `{name}`")).help(suggest(name, valid))
             }
-            _ => Diagnostic::error(message).help("correct this line, or remove it to get the default"),
+            _ => {
+                let (cause, help) = message
+                    .rsplit_once("; ")
+                    .unwrap_or((message, "correct this line, or remove it to get the default"));
+                Diagnostic::error(cause).help(help)
+            }
         };
         diagnostic.at(source, error.span().unwrap_or(0..0))
     })

@@ -26,7 +26,7 @@ impl Clock {
     pub fn read(&mut self, now: Time) {
         let Some((then, instant)) = self.last.replace((now, Instant::now())) else { return };
         let expected = then + Span(i64::try_from(instant.elapsed().as_micros()).unwrap_or_default());
-        let Span(ahead) = now - expected;
+        let ahead = now.0 - expected.0;
         if ahead.abs() > JUMP.0 {
             self.jump = Some((Span(ahead), expected + Span(ahead / 2)));
         }

@@ -28,7 +28,7 @@ pub fn past_each_limit(sandbox: &Sandbox) -> Vec<(&'static str, PathBuf)> {
         ("256 MiB", huge),
         ("256 MiB", "/dev/zero".into()),
         ("128", sandbox.write("deep.yaml", &"[".repeat(5_000_000))),
-        ("million", sandbox.write("laughs.yaml", &format!("l0: &l0 [ha]\n{}", laughs.collect::<String>()))),
+        ("1,000,000", sandbox.write("laughs.yaml", &format!("l0: &l0 [ha]\n{}", laughs.collect::<String>()))),
         ("100,000", sandbox.write("long.yaml", &chain(100_001))),
         ("100,000", sandbox.write("wide.yaml", &format!("{FLOW}{}", fanned.collect::<String>()))),
         ("100,000", sandbox.write("crowd.yaml", job)),

@@ -175,12 +175,12 @@ fn options_choose_strictness_namespace_and_parameters() {
     assert_eq!(flow.spec.params["DAY"], "$(b)\n'");
     assert_eq!(load(&text, with("day")).unwrap_err()[0].help, "did you mean `DAY`?");
 
-    let spark = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\nmetadata: {name: pi}";
+    let spark = "apiVersion: spark.apache.org/v1\nkind: SparkCluster\nmetadata: {name: pi}";
     assert_only(
         &load(spark, Options { purpose: Purpose::Check, ..Options::default() }).unwrap().warnings,
         "not checked",
     );
-    assert_only(&errors(spark), "SparkApplication `pi`");
+    assert_only(&errors(spark), "SparkCluster `pi`");
 }
 
 #[test]
