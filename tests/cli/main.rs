@@ -2,11 +2,14 @@
 
 mod actions;
 mod built_in;
+#[path = "../support/cluster.rs"]
+mod cluster;
 mod console_twins;
 mod docs;
 mod doctor;
 mod history;
 mod logs;
+mod on_cluster;
 mod reading;
 mod schema;
 mod submit;

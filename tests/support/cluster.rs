@@ -236,7 +236,11 @@ impl ControlPlane {
                     let _ = match text(&pod["status"]["phase"]) {
                         _ if pod["metadata"]["deletionTimestamp"].is_string() => {
                             let only = json!({"uid": pod["metadata"]["uid"]});
-                            admin.call("DELETE", &path_of(&pod), &json!({"gracePeriodSeconds": 0, "preconditions": only}))
+                            admin.call(
+                                "DELETE",
+                                &path_of(&pod),
+                                &json!({"gracePeriodSeconds": 0, "preconditions": only}),
+                            )
                         }
                         "Pending" => admin.set_phase(&pod, "Running", None),
                         "Running" => match exit(&pod) {
@@ -333,9 +337,7 @@ impl Admin {
             }}),
         };
         let is_ready = phase == "Running";
-        let container = |spec: &Value| {
-            json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": is_ready, "restartCount": 0, "state": state})
-        };
+        let container = |spec: &Value| json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": is_ready, "restartCount": 0, "state": state});
         let status = json!({
             "phase": phase, "startTime": started,
             "containerStatuses": pod["spec"]["containers"].as_array().unwrap().iter().map(container).collect::<Value>(),
