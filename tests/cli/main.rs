@@ -8,6 +8,7 @@ mod console_twins;
 mod docs;
 mod doctor;
 mod history;
+mod kinds;
 mod logs;
 mod on_cluster;
 mod reading;
