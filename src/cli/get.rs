@@ -120,6 +120,13 @@ fn print(globals: &Globals, value: impl FnOnce() -> Value, table: impl FnOnce() 
 }
 
 fn table(world: &World, kind: Kind, objects: &[&Object], within: &Namespaces, now: Time) -> Vec<String> {
+    if let Some((header, rows)) = report::kueue::table(world, kind, objects) {
+        let skip = usize::from(!kind.is_namespaced() || *within != Namespaces::All);
+        let named = objects.iter().map(|object| object.meta()).zip(rows).map(|(meta, cells)| {
+            [meta.namespace.to_string(), meta.name.to_string()].into_iter().skip(skip).chain(cells).collect()
+        });
+        return out::table(&[&["NAMESPACE", "NAME"][skip..], &header].concat(), named);
+    }
     let is_chosen = |uid| objects.iter().any(|object| Some(object.uid()) == uid);
     match kind {
         Kind::Queue => {

@@ -5,7 +5,7 @@ use crate::backend::Scope;
 use crate::databricks::Run;
 use crate::model::{Object, Time, World};
 use crate::ops::{Line, Namespaces, Ops, Target, databricks::run_id};
-use crate::report::{self, Row, /* filter */ text};
+use crate::report::{self, Row, filter::Filter, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,8 +47,8 @@ pub fn run(globals: &Globals, args: Args) -> Result {
 }
 
 fn list(ops: &Ops, globals: &Globals, filter: Option<&str>) -> Result {
-    let filter = filter.map(|text| Ok::<_, String>(text)).transpose();
-    let filter = filter.map_err(|bad| Failure::usage(format!("bad --filter: {bad}")))?;
+    let filter = filter.map(|text| Filter::parse(text, ops.user())).transpose();
+    let filter = filter.map_err(|bad| Failure::usage(bad.to_string()))?;
     let (world, within, now) =
         (ops.read_in(&Scope::everything(), ops.namespaces(), &[])?, ops.namespaces(), ops.place().now());
     out::warnings_of(ops);
@@ -57,7 +57,7 @@ fn list(ops: &Ops, globals: &Globals, filter: Option<&str>) -> Result {
     let mut rows: Vec<Row> =
         all.into_iter().filter(|row| world.object(row.uid).is_some_and(|object| within.contains(object))).collect();
     let in_reach = rows.len();
-    let keeps = |row: &Row| filter.as_ref().is_none_or(|filter| row.reference.contains(filter));
+    let keeps = |row: &Row| filter.as_ref().is_none_or(|filter| filter.keeps(row, &world, now));
     rows.retain(keeps);
     if globals.is_json() {
         out::json(&Vec::from_iter(rows.into_iter().flat_map(|row| with_jobs(&world, row)).filter(keeps)))?;

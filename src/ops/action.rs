@@ -163,8 +163,7 @@ pub fn plan_unseen(world: &World, action: &Action, target: Target) -> Result<Pla
 /// Why a setting makes no sense for a kind, whatever the object's state.
 fn misfit(setting: &Setting, kind: Kind) -> Option<&'static str> {
     match (setting, kind == Kind::Queue) {
-        (Setting::Weight(_), _) if matches!(kind, Kind::ClusterQueue | Kind::Cohort) => None,
-        (Setting::Weight(_), false) => Some("only a queue has a weight"),
+        (Setting::Weight(_), false) => Some("only a Volcano queue has a weight"),
         (Setting::Queue(_) | Setting::Replicas { .. }, true) => Some("a queue takes weight=W and priority=N"),
         (Setting::Priority(priority), true) if !priority.parse::<i32>().is_ok_and(|number| number >= 0) => {
             Some("a queue's priority is a whole number, 0 or more")
@@ -329,7 +328,7 @@ impl Plan {
         }
         if let Action::Set(settings) = &self.action {
             line += &self.action.arguments();
-            for setting in settings.iter().filter(|_| self.kind != Kind::Queue) {
+            for setting in settings.iter().filter(|_| ![Kind::Queue, Kind::Workload].contains(&self.kind)) {
                 let (kind, name) = match setting {
                     Setting::Queue(name) => (Kind::Queue, name),
                     Setting::Priority(name) => (Kind::PriorityClass, name),

@@ -2,7 +2,7 @@
 
 use super::{Action, Basis, Line, Namespaces, Ops, OpsError, Plan, Reference, Result, Snapshot, Target, action};
 use crate::backend::kubernetes::{Act, Cluster, Controllers, Presence, Standing};
-use crate::engine::{Effect, controllers::admission};
+use crate::engine::Effect;
 use crate::model::{Kind, Object, Pod, World};
 use crate::report;
 
@@ -158,7 +158,7 @@ pub(super) fn scheduler_of<'a>(world: &'a World, work: &'a Object) -> Option<&'a
 
 /// Whether it is batchdeck's engine that this work waits for.
 pub(super) fn is_ours(controllers: &Controllers, world: &World, work: &Object) -> bool {
-    let workload = world.get(work.uid()).or_else(|| admission::workload_of(world, work.uid()));
+    let workload = report::kueue::workload_of(world, work);
     match (workload, scheduler_of(world, work)) {
         (Some(workload), _) if !workload.is_admitted() => controllers.engine_serves(Kind::Workload),
         (_, Some(scheduler)) => answers_to(controllers, scheduler),

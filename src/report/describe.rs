@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::workloads::{job_of, work_of};
-use super::{nodes, queue_tree, row, spark, text};
+use super::{batch_job, kueue, nodes, queue_tree, row, spark, text};
 use crate::model::{Object, Resources, Time, Uid, World, k8s};
 
 type Lines = Vec<(&'static str, String)>;
@@ -16,7 +16,7 @@ pub fn describe(world: &World, uid: Uid, now: Time) -> Lines {
     lines.extend(match object {
         Object::Queue(_) => of_queue(world, uid, now),
         Object::Node(_) => of_node(world, uid),
-        _ if object.kind().is_configuration() => Vec::new(),
+        _ if object.kind().is_configuration() => kueue::facts(world, object),
         _ => of_work(world, object, now),
     });
     lines.extend(list("Labels", meta.labels.iter().map(|(key, value)| format!("{key}={value}"))));
@@ -58,6 +58,10 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
             lines.push(("Needs", text::resources(&row.requests)));
             lines.extend(spark::facts(world, work));
         }
+        (Object::BatchJob(job), _) => {
+            lines.extend(batch_job::facts(job));
+            lines.extend(list("Runs", commands(&job.spec.template.spec).flat_map(split_lines)));
+        }
         (Object::Pod(pod), _) => {
             lines.push(("Needs", text::resources(&row.requests)));
             lines.extend(list("Runs", commands(&pod.spec.shared).flat_map(split_lines)));
@@ -86,6 +90,7 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
             lines.push(("Needs", text::resources(&row.requests)));
         }
     }
+    lines.extend(kueue::facts(world, work));
     lines.extend([
         ("Nodes", text::some_of(&Vec::from_iter(row.nodes), 8)),
         ("Attempt", or_empty((row.attempt > 1).then_some(row.attempt))),

@@ -4,8 +4,8 @@
 
 use smol_str::format_smolstr;
 
-use super::spark;
 use super::workloads::{group_of, job_of, pods_of, work_of};
+use super::{batch_job, kueue, spark};
 use crate::model::{
     Djob, Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, World,
     databricks::RunStatus,
@@ -49,6 +49,8 @@ pub fn standing(world: &World, object: &Object) -> Standing {
         (Object::Flow(flow), _) => of_flow(world, object, &flow.status),
         (Object::JobFlow(flow), _) => of_flow(world, object, &flow.status),
         _ if object.kind().is_spark() => spark::standing(world, object),
+        (Object::BatchJob(job), _) => batch_job::standing(world, job),
+        (Object::Workload(workload), _) => kueue::standing(world, workload),
         (Object::Step(step), _) => of_step(world, step),
         (Object::Run(run), _) => of_run(&run.status),
         (Object::Djob(job), _) => of_djob(world, job),
@@ -56,6 +58,7 @@ pub fn standing(world: &World, object: &Object) -> Standing {
         (Object::PodGroup(group), _) => of_group(world, object, group),
         _ => Standing::default(),
     };
+    standing = kueue::admitted(world, object, standing);
     if standing.state == State::Running && is_frozen(world, object) {
         (standing.state, standing.message) = (State::Suspended, Name::new_static("frozen; holds its room"));
     }
@@ -87,6 +90,8 @@ pub(super) fn phase(world: &World, object: &Object, state: State) -> Name {
     match (object, job_of(world, object)) {
         (_, Some(job)) => format_smolstr!("{:?}", job.status.phase),
         _ if work_of(world, object).kind().is_spark() => spark::phase(work_of(world, object)),
+        (Object::BatchJob(job), _) => batch_job::phase(job),
+        (Object::Workload(workload), _) => kueue::phase(workload),
         (Object::Run(run), _) if !run.status.phase.is_empty() => run.status.phase.clone(),
         (Object::JobFlow(flow), _) => Name::new_static(flow.status.phase()),
         (Object::Pod(pod), _) => format_smolstr!("{:?}", pod.status.phase),
@@ -218,7 +223,7 @@ pub(super) fn of_step(world: &World, step: &Step) -> Standing {
         finished: status.finished,
     };
     match status.job.and_then(|uid| world.object(uid)).filter(|_| own.state == State::Queued) {
-        Some(Object::Job(job)) if job.state() == State::Queued => own.waiting_as(of_job(world, job)),
+        Some(work @ Object::Job(job)) if job.state() == State::Queued => own.waiting_as(standing(world, work)),
         Some(app) if app.kind().is_spark() => match standing(world, app) {
             part @ Standing { state: State::Queued | State::Waiting, .. } => own.waiting_as(part),
             _ => own,

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{GraphStep, Standing, graph, nodes::Requests, note::note, spark, standing, standing::phase, workload_of};
+use super::{
+    GraphStep, Standing, batch_job, graph, kueue, nodes::Requests, note::note, spark, standing, standing::phase,
+    workload_of,
+};
 use crate::model::{
     Job, JobTemplate, Kind, Labels, Meta, Name, Object, Owner, Pod, PodGroup, Reason, Resources, Span, State, Step,
     Time, Uid, World,
@@ -156,7 +159,7 @@ fn makes_runs(object: &Object) -> bool {
     object.kind() == Kind::Djob || super::is_schedule(object)
 }
 
-/// The steps of a flow, the runs of a schedule, or the pods of a step, job or group.
+/// The steps of a flow, the runs of a schedule, or the pods of a step, job or group, after its Workload.
 /// A step that has no record yet has [`Uid::NONE`].
 pub fn members(world: &World, uid: Uid) -> Vec<Row> {
     let found: Vec<&Object> = match world.object(uid) {
@@ -166,7 +169,10 @@ pub fn members(world: &World, uid: Uid) -> Vec<Row> {
             return steps.map(|step| step_row(world, flow, step)).collect();
         }
         Some(object) if object.kind() != Kind::Pod => {
-            pods_of(world, object).iter().filter_map(|pod| world.object(pod.uid())).collect()
+            let workload =
+                kueue::workload_of(world, work_of(world, object)).map(|one| one.uid()).filter(|other| *other != uid);
+            let pods = pods_of(world, object).into_iter().map(Pod::uid);
+            workload.into_iter().chain(pods).filter_map(|uid| world.object(uid)).collect()
         }
         _ => Vec::new(),
     };
@@ -243,6 +249,10 @@ fn measure(world: &World, object: &Object, row: &mut Row) {
     let work = work_of(world, object);
     if work.kind().is_spark() {
         (row.parts, row.requests) = (spark::parts(world, work), spark::requests(world, work));
+    } else if let Object::BatchJob(job) = object {
+        (row.parts, row.requests) = (batch_job::parts(job), batch_job::requests(job));
+    } else if let Object::Workload(workload) = object {
+        row.requests = workload.requests();
     } else if let Some(job) = job_of(world, object) {
         row.parts.total = job.spec.replicas();
         // Pods that were deleted once they had succeeded still count.
@@ -322,7 +332,9 @@ pub(super) fn queue_of_pod<'a>(world: &'a World, pod: &'a Pod) -> &'a str {
 pub fn queue_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
     let object = work_of(world, object);
     match object {
+        _ if kueue::queue_of(object).is_some() => kueue::queue_of(object),
         _ if object.kind().is_spark() => spark::queue(world, object),
+        Object::BatchJob(job) => Some(batch_job::queue(job)),
         Object::Pod(pod) => Some(queue_of_pod(world, pod)),
         Object::PodGroup(group) => Some(group.queue()),
         Object::CronJob(cron) => Some(or_default(&cron.spec.job_template.spec.queue)),
@@ -338,7 +350,9 @@ pub fn queue_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
 fn priority_of<'a>(world: &'a World, object: &'a Object) -> Option<&'a str> {
     let object = work_of(world, object);
     match object {
+        _ if kueue::priority_of(object).is_some() => kueue::priority_of(object),
         _ if object.kind().is_spark() => spark::priority(object),
+        Object::BatchJob(job) => job.spec.template.spec.priority_class_name.as_deref(),
         Object::Pod(pod) => pod.spec.shared.priority_class_name.as_deref(),
         Object::PodGroup(group) => Some(&group.spec.priority_class_name),
         Object::CronJob(cron) => Some(&cron.spec.job_template.spec.priority_class_name),

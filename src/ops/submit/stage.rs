@@ -176,6 +176,7 @@ fn needs(object: &Object) -> Vec<Key> {
         }
         _ => {}
     }
+    named.extend(report::kueue::queue_of(object).map(|queue| (Kind::LocalQueue, queue.into())));
     let is_given =
         |(kind, name): &(Kind, Name)| !name.is_empty() && (*kind, name.as_str()) != (Kind::Queue, or_default(""));
     named.into_iter().filter(is_given).map(|(kind, name)| key(kind, &object.meta().namespace, &name)).collect()

@@ -3,11 +3,11 @@
 //! Only those that apply are listed, and none after one that the scheduler never got past.
 
 use super::{Check, Why};
-use crate::engine::{controllers::admission, scheduler, what_if::Outlook};
+use crate::engine::{scheduler, what_if::Outlook};
 use crate::model::job::{AFTER, uids_in};
 use crate::model::kueue::Stage;
 use crate::model::resources::{CPU, GPU};
-use crate::model::{Node, Object, Queue, Reason, Resources, State, Typed, World, k8s};
+use crate::model::{LocalQueue, Node, Object, PodGroup, Queue, Reason, Resources, State, Typed, Workload, World, k8s};
 use crate::ops::Target;
 use crate::report::{self, NodeRow, Standing, text};
 
@@ -45,7 +45,7 @@ pub(super) fn eligibility(world: &World, target: &Target, why: &mut Why) {
 
 /// Kueue's part. Returns whether the work is past it.
 pub(super) fn admitted(world: &World, subject: &Object, standing: &Standing, why: &mut Why) -> bool {
-    let Some(workload) = world.get(subject.uid()).or_else(|| admission::workload_of(world, subject.uid())) else {
+    let Some(workload) = report::kueue::workload_of(world, subject) else {
         return true;
     };
     let queue = format!("localqueue/{}", workload.spec.queue_name);
@@ -56,6 +56,7 @@ pub(super) fn admitted(world: &World, subject: &Object, standing: &Standing, why
             let label = if standing.reason == Some(Reason::QueueClosed) { "Queue" } else { "Quota" };
             let said = workload.wait().map_or("not looked at yet".into(), |wait| wait.message);
             why.gate(label, Check::Blocks, format!("{queue}: {said}"));
+            rivals(world, workload, why);
         }
         (_, Some(reserved)) => why.gate("Quota", Check::Passes, format!("{reserved}, through {queue}")),
         _ => {}
@@ -67,6 +68,26 @@ pub(super) fn admitted(world: &World, subject: &Object, standing: &Standing, why
     workload.is_admitted()
 }
 
+/// Who has the quota of its cluster queue, and where it stands among those that wait for it.
+fn rivals(world: &World, workload: &Workload, why: &mut Why) {
+    let queue_of =
+        |one: &Workload| Some(&world.find::<LocalQueue>(&one.meta.namespace, &one.spec.queue_name)?.spec.cluster_queue);
+    let Some(queue) = queue_of(workload) else { return };
+    let rank = |one: &Workload| (std::cmp::Reverse(one.priority()), one.in_line_since(), one.uid());
+    let waiting =
+        world.all::<Workload>().filter(|other| other.stage() == Stage::Pending && queue_of(other) == Some(queue));
+    let position = 1 + waiting.filter(|other| rank(other) < rank(workload)).count();
+    why.position = Some(position);
+    why.gate("Order", check(why.reason == Some(Reason::Behind)), format!("#{position} in clusterqueue/{queue}"));
+    if matches!(why.reason, Some(Reason::Quota | Reason::NoRoom | Reason::Behind)) {
+        let holds = |other: &&Workload| {
+            other.outcome().is_none() && other.reservation().is_some_and(|held| held.cluster_queue == *queue)
+        };
+        let owners = world.all::<Workload>().filter(holds).map(|other| other.meta.owner_uid().unwrap_or(other.uid()));
+        why.holders = owners.filter_map(|uid| Some((uid, world.object(uid)?.reference()))).collect();
+    }
+}
+
 /// The scheduler's part.
 pub(super) fn scheduling(world: &World, subject: &Object, outlook: &Outlook, why: &mut Why) {
     let verdict = &outlook.verdict;
@@ -75,7 +96,11 @@ pub(super) fn scheduling(world: &World, subject: &Object, outlook: &Outlook, why
     let usable = Vec::from_iter(nodes.iter().filter(|node| node.ready && !node.cordoned));
     let requests = report::row(world, subject).requests;
     let mut is_over_limit = false;
-    if let Some(queue) = report::queue_of(world, subject).and_then(|name| world.find::<Queue>("", name)) {
+    // With Kueue's label, the work's own queue is not the one that the scheduler goes by.
+    let group = world.owned::<PodGroup>(subject.uid()).next().map(PodGroup::queue);
+    if let Some(queue) =
+        group.or_else(|| report::queue_of(world, subject)).and_then(|name| world.find::<Queue>("", name))
+    {
         let name = &queue.meta.name;
         if verdict.reason == Reason::QueueClosed {
             return why.gate("Queue", Check::Blocks, format!("{name} is closed"));

@@ -3,7 +3,7 @@
 use super::{Basis, Why, checks, remedies};
 use crate::engine::what_if::{self, Outlook};
 use crate::model::{
-    Job, Object, Pod, Reason, Resources, Span, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
+    Job, Kind, Object, Pod, Reason, Resources, Span, State, Time, Uid, World, job::TIMEOUT, meta::USUAL_DURATION,
     pod::PREEMPTABLE,
 };
 use crate::ops::{Snapshot, Target, forecast};
@@ -65,10 +65,13 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
         && let Some(outlook) = &outlook
     {
         checks::scheduling(world, subject, outlook, why);
-        let (tree, holders) = (report::queue_tree(world), outlook.holders.iter().filter_map(|uid| world.object(*uid)));
-        why.add_some("Holder", holders.map(|holder| holding(settled_at, &tree, holder)));
         why.holders = outlook.holders.iter().filter_map(|uid| Some((*uid, world.object(*uid)?.reference()))).collect();
         (why.shortfall, why.position) = (outlook.verdict.shortfall.clone(), outlook.position);
+    }
+    if !why.holders.is_empty() {
+        let (tree, holders) = (report::queue_tree(world), why.holders.clone());
+        let holders = holders.iter().filter_map(|(uid, _)| world.object(*uid));
+        why.add_some("Holder", holders.map(|holder| holding(settled_at, &tree, holder)));
     }
     (why.eta, why.by) = outlook.as_ref().map(|outlook| (outlook.eta, outlook.by)).unwrap_or_default();
     if let Object::Job(job) = subject
@@ -122,7 +125,9 @@ fn holding(at: Snapshot<'_>, queues: &QueueRow, holder: &Object) -> String {
     let mut held = Resources::default();
     forecast::live_pods(at.world, holder.uid()).for_each(|pod| held.add(&Resources::of_pod(&pod.spec.shared), 1));
     if row.nodes.is_empty() {
-        return format!("{}{owner}: ahead of it, waiting for {}", row.reference, text::resources(&row.requests));
+        let is_admitted = report::kueue::workload_of(at.world, holder).is_some_and(|own| own.reservation().is_some());
+        let how = if is_admitted { "has the quota for" } else { "ahead of it, waiting for" };
+        return format!("{}{owner}: {how} {}", row.reference, text::resources(&row.requests));
     }
     let nodes = text::some_of(&Vec::from_iter(&row.nodes), 3);
     let age = forecast::at_stake(at, holder.uid()).map(|age| format!(", running for {}", text::short_duration(age)));
@@ -131,7 +136,9 @@ fn holding(at: Snapshot<'_>, queues: &QueueRow, holder: &Object) -> String {
     let borrows = |queue: &QueueRow| {
         let is_over =
             |resource: &str| queue.deserved.0.get(resource).is_some_and(|share| queue.used.get(resource) > *share);
-        Some(&queue.name) == row.queue.as_ref() && held.iter().any(|(resource, _)| is_over(resource))
+        queue.kind == Kind::Queue
+            && Some(&queue.name) == row.queue.as_ref()
+            && held.iter().any(|(resource, _)| is_over(resource))
     };
     if queues.flatten().into_iter().any(|(_, queue)| borrows(queue)) {
         line += ", borrowed";
