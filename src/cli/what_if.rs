@@ -25,5 +25,5 @@ pub fn run(globals: &Globals, Args { words }: Args) -> Result {
     if globals.is_json() {
         return Ok(out::json(&answer)?);
     }
-    Ok(out::lines(out::block(&format!("What if ({}; nothing was changed)", answer.basis), &answer.lines))?)
+    Ok(out::lines(out::block(&format!("What if ({}; nothing was changed)", answer.basis.as_str()), &answer.lines))?)
 }

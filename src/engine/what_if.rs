@@ -9,6 +9,7 @@ use super::{Effect, Engine, SchedulerConfig, Store, Touch};
 use crate::model::{
     Event, Job, Kind, Object, Pod, PodGroup, Span, Time, Uid, World,
     job::TIMEOUT,
+    kueue::Stage,
     meta::USUAL_DURATION,
     pod::{PodPhase, PodStatus, StopCause},
     queue::Verdict,
@@ -26,9 +27,9 @@ pub struct Outcome {
     pub world: World,
     /// The objects that the change itself created, in order.
     pub created: Vec<Uid>,
-    /// The jobs, applications, bare pods and bare PodGroups that had pods bound.
+    /// The jobs, applications, bare pods and bare PodGroups that had pods bound, and bare Workloads that were admitted.
     pub started: Vec<Uid>,
-    /// Those that had pods evicted.
+    /// Those that had pods evicted, or lost their admission.
     pub evicted: Vec<Uid>,
 }
 
@@ -127,6 +128,14 @@ impl Store for Ledger {
     }
 
     fn touched(&mut self, world: &World, object: &Object, touch: Touch) {
+        // Kueue takes quota back through a Workload, whose job then stops its own pods.
+        if let (Object::Workload(workload), Touch::Status) = (object, touch) {
+            match workload.stage() {
+                Stage::Evicted => drop(self.evicted.insert(workload.meta.owner_uid().unwrap_or(workload.uid()))),
+                Stage::Admitted if workload.is_bare() => drop(self.started.insert(workload.uid())),
+                _ => {}
+            }
+        }
         let Object::Pod(pod) = object else { return };
         if touch != Touch::Remove && is_due(pod) {
             self.due.insert(pod.uid());

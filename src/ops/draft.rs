@@ -1,12 +1,14 @@
 //! Manifests made from what exists, to be changed and submitted: a clone, an edit, or a job from a template.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
-use super::{Line, OpsError, Result, Submission};
+use super::{Line, Ops, OpsError, Result, Submission};
 use crate::model::flow::{CREATED_BY_FLOW, CREATED_BY_TEMPLATE, STEP};
 use crate::model::job::{AFTER, REPLACES};
 use crate::model::meta::OWNER;
-use crate::model::{JobTemplate, Kind, Object, World, dag::Dag, pod::GROUP_NAME};
+use crate::model::{Kind, Object, World, dag::Dag, pod::GROUP_NAME};
 use crate::report::{self, text};
 
 /// Labels and annotations that tell of one run, and not of what is to be run.
@@ -41,21 +43,57 @@ pub struct Blank {
     places: Vec<String>,
 }
 
-impl Draft {
-    /// The object as it was submitted, under its own name.
-    pub fn of(world: &World, object: &Object) -> Result<Self> {
-        let (reference, meta) = (object.reference(), object.meta());
-        match (object.kind(), &meta.owner) {
-            (Kind::Secret, _) => return Err(OpsError::Refused("the values of a Secret are never shown".into())),
+/// What a draft is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aim {
+    /// To take the object's place, under its name.
+    Edit,
+    /// To run beside it, under a new name. A JobTemplate gives a job.
+    Copy,
+}
+
+impl Ops {
+    /// A cluster is asked for the object, since the world holds only the fields that batchdeck uses.
+    pub fn draft(&self, world: &World, object: &Object, aim: Aim) -> Result<Draft> {
+        let (kind, meta) = (object.kind(), object.meta());
+        let refuse = |why: &str| Err(OpsError::Refused(format!("{} {why}", object.reference())));
+        match (kind, &meta.owner) {
+            (Kind::Secret, _) => return refuse("has values that are never shown"),
             (Kind::Step | Kind::Pod | Kind::PodGroup | Kind::Workload, Some(owner)) => {
-                return Err(OpsError::Refused(format!(
-                    "{reference} is made by {}/{}: use that",
-                    owner.kind, owner.name
-                )));
+                return refuse(&format!("is made by {}/{}: use that", owner.kind, owner.name));
+            }
+            _ if aim == Aim::Copy && kind.is_configuration() && kind != Kind::JobTemplate => {
+                return refuse("is no workload, and cannot be cloned");
             }
             _ => {}
         }
-        let whole = report::export(world, object);
+        let whole = match self.place.cluster() {
+            Some(cluster) => cluster.manifest(object)?,
+            None => report::export(world, object),
+        };
+        let draft = Draft::cut_from(&whole, object);
+        let prefix = if meta.generate_name.is_empty() {
+            format!("{}-", meta.base_name())
+        } else {
+            meta.generate_name.to_string()
+        };
+        Ok(match (aim, kind) {
+            (Aim::Edit, _) => draft,
+            (Aim::Copy, Kind::JobTemplate) => draft.renamed(prefix, Kind::Job).instantiated(),
+            (Aim::Copy, _) => draft.renamed(prefix, kind),
+        })
+    }
+}
+
+impl Draft {
+    /// An object that has not been submitted yet.
+    pub fn of(object: &Object) -> Self {
+        Self::cut_from(&report::export(&World::default(), object), object)
+    }
+
+    /// Keeps what a user would have written.
+    fn cut_from(whole: &Value, object: &Object) -> Self {
+        let meta = object.meta();
         let mut manifest = json!({"apiVersion": whole["apiVersion"], "kind": whole["kind"], "metadata": {}});
         for (key, value) in whole.as_object().into_iter().flatten() {
             // A node's size is in its status.
@@ -81,48 +119,28 @@ impl Draft {
             Kind::SparkApp | Kind::ApacheSparkApp => forget(&mut manifest, "/spec", &["suspend"]),
             _ => {}
         }
-        Ok(Self { manifest, blanks: Vec::new() })
+        Self { manifest, blanks: Vec::new() }
     }
 
-    /// A copy of a workload under a new name.
-    pub fn clone_of(world: &World, object: &Object) -> Result<Self> {
-        if object.kind().is_configuration() {
-            return Err(OpsError::Refused(format!("{} is no workload, and cannot be cloned", object.reference())));
-        }
-        let meta = object.meta();
-        let prefix = if meta.generate_name.is_empty() {
-            format!("{}-", meta.base_name())
-        } else {
-            meta.generate_name.to_string()
+    /// Makes a job of a template. Its parameters are the variables that the template gives a value.
+    fn instantiated(mut self) -> Self {
+        self.manifest["apiVersion"] = Kind::Job.api_version().into();
+        self.manifest["kind"] = Kind::Job.manifest_kind().into();
+        let items = |list: String| {
+            let count = self.manifest.pointer(&list).and_then(Value::as_array).map_or(0, Vec::len);
+            (0..count).map(move |index| format!("{list}/{index}"))
         };
-        Ok(Self::of(world, object)?.renamed(prefix, object.kind()))
-    }
-
-    /// A job from a template. Its parameters are the variables that the template gives a value.
-    pub fn from_template(template: &JobTemplate) -> Self {
-        let (kind, meta) = (Kind::Job, &template.meta);
-        let mut manifest = json!({
-            "apiVersion": kind.api_version(), "kind": kind.manifest_kind(),
-            "metadata": {"namespace": meta.namespace, "labels": *meta.labels, "annotations": *meta.annotations},
-            "spec": template.spec,
-        });
-        for map in ["/metadata/labels", "/metadata/annotations"] {
-            forget(&mut manifest, map, &OF_ONE_RUN);
-        }
-        let mut draft = Self { manifest, blanks: Vec::new() }.renamed(format!("{}-", meta.name), kind);
-        let first = draft.blanks.len();
-        for (task, spec) in template.spec.tasks.iter().enumerate() {
-            for (container, spec) in spec.template.spec.containers.iter().enumerate() {
-                for (at, variable) in spec.env.iter().flatten().enumerate().filter(|(_, it)| it.value_from.is_none()) {
-                    let place = format!("/spec/tasks/{task}/template/spec/containers/{container}/env/{at}/value");
-                    match draft.blanks[first..].iter_mut().find(|blank| blank.label == variable.name) {
-                        Some(blank) => blank.places.push(place),
-                        None => draft.offer(&variable.name, "as in the template".into(), place),
-                    }
-                }
+        let containers = items("/spec/tasks".into()).flat_map(|task| items(format!("{task}/template/spec/containers")));
+        let mut variables = BTreeMap::<String, Vec<String>>::new();
+        for place in containers.flat_map(|container| items(format!("{container}/env"))) {
+            let literal = self.manifest.pointer(&place).filter(|variable| variable.get("valueFrom").is_none());
+            if let Some(name) = literal.and_then(|variable| variable["name"].as_str()) {
+                variables.entry(name.into()).or_default().push(format!("{place}/value"));
             }
         }
-        draft
+        let blank = |(label, places)| Blank { label, unset: "as in the template".into(), places };
+        self.blanks.extend(variables.into_iter().map(blank));
+        self
     }
 
     fn renamed(mut self, prefix: String, kind: Kind) -> Self {
@@ -175,7 +193,7 @@ pub fn parameters(submission: &Submission) -> Vec<(String, String)> {
         Object::Flow(flow) => Some(&flow.spec.params),
         _ => None,
     });
-    let all: std::collections::BTreeMap<_, _> = flows.flatten().collect();
+    let all: BTreeMap<_, _> = flows.flatten().collect();
     all.into_iter().map(|(name, value)| (name.to_string(), value.clone())).collect()
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::what_if::Shift;
-use super::{Line, Ops, Snapshot};
+use super::{Line, Snapshot};
 use crate::engine::Effect;
 use crate::engine::what_if::{self, Outcome};
 use crate::model::{Kind, Object, Pod, Span, Uid, World};
@@ -16,12 +16,6 @@ const MOST_PODS_TO_LOOK_AHEAD: usize = 10_000;
 
 pub(super) fn run(at: Snapshot<'_>, change: Vec<Effect>) -> Outcome {
     what_if::run(at.world, at.config, at.now, change)
-}
-
-/// Why batchdeck's engine may not be the one that decides here.
-pub(super) fn caveat(ops: &Ops, world: &World) -> Option<String> {
-    let _ = (ops, world);
-    None
 }
 
 /// Whether the workload, or a job of it, had pods placed.

@@ -25,8 +25,8 @@ fn a_picked_file_is_submitted_and_a_broken_one_names_its_line() {
     sandbox.write("flows/good.yaml", &flow("good", &[("only", "", "touch ran")]));
     let mut console = Terminal::open(&sandbox, &[]);
     console.press("s").press(CTRL_O).sees("> flows/").press(ENTER).sees("> bad.yaml").press(ENTER);
-    console.sees("Cannot submit").sees("bad.yaml:6").press("y").press(ESC).sees("> bad.yaml");
-    console.press(DOWN).press(ENTER).sees("y submit").press("y").sees_line(&["> good", "Succeeded"]);
+    console.sees("bad.yaml:6").press(ENTER).sees("Nothing was submitted").press(ESC).sees("> bad.yaml");
+    console.press(DOWN).press(ENTER).press(ENTER).sees("y submit").press("y").sees_line(&["> good", "Succeeded"]);
     assert!(sandbox.work().join("ran").exists());
     assert!(sandbox.status("bad").is_null());
 }
@@ -63,7 +63,7 @@ fn a_dialog_never_hits_a_namesake() {
     sandbox.ok(&["delete", "twin"]);
     wait_until("the first twin to go", || sandbox.status("twin").is_null());
     job(&sandbox, "twin", "sleep 601", "Running");
-    console.sees("deleted or replaced").press("y").press(ESC).loses("deleted or replaced").press("q");
+    console.sees("twin was replaced").press("y").press(ESC).loses("twin was replaced").press("q");
     assert_eq!(console.exit_code(), 0);
     assert_eq!(sandbox.status("twin")["state"], "Running");
 }
@@ -84,7 +84,7 @@ fn retry_runs_the_failed_steps_or_a_chosen_step_and_what_follows() {
     console.press("r").sees("y retry").press("y").sees_line(&["nightly", "✓ Succeeded"]);
     assert_eq!(runs(), [1, 1, 2]);
 
-    console.press("4g").press(RIGHT).press("r").sees("[clean and what follows]").sees("y retry").press("y");
+    console.press("4g").press(RIGHT).press("r").sees("[chosen + downstream]").sees("y retry").press("y");
     wait_until("the last step to run again", || runs()[2] == 3);
     assert_eq!(runs(), [1, 2, 3]);
 }

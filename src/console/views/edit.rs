@@ -1,9 +1,143 @@
-//! Edit.
+//! Changing what exists: its queue, priority or weight, a clone of it, or its whole manifest.
 
+use std::time::Instant;
+
+use crossterm::event::Event;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::field::{Item, Pick};
+use super::submit::Submit;
+use super::{Dialog, Scroll, View, confirm};
 use crate::console::config::action::Action;
-use crate::console::context::{Context, Reply};
+use crate::console::config::keymap::Scope;
+use crate::console::context::{Context, Hint, Reply};
 use crate::console::overview::Chosen;
+use crate::model::{Kind, Object, World};
+use crate::ops::{self, draft::Aim};
+use crate::report::{self, text};
 
-pub fn open(_: Action, _: &Chosen, _: &str, _: &Context) -> Reply {
-    Reply::Ignored
+/// Asks for the value of one setting, and then leads to its confirmation.
+struct Setting {
+    /// As on the command line.
+    field: &'static str,
+    label: &'static str,
+    title: String,
+    chosen: Chosen,
+    pick: Pick<()>,
+}
+
+/// `argument` is the value, if the palette gave one.
+pub fn open(action: Action, chosen: &Chosen, argument: &str, cx: &Context) -> Reply {
+    if let Err(refusal) = cx.permit(action.name()) {
+        return Reply::Refuse(refusal);
+    }
+    let world = &cx.board.world;
+    let Some(object) = chosen.targets.first().and_then(|target| world.object(target.uid)) else {
+        return Reply::Refuse("Select something first.".into());
+    };
+    let (field, label, items) = match (action, object) {
+        (Action::Edit | Action::Clone, _) if chosen.targets.len() > 1 => {
+            return Reply::Refuse(format!("That works on one object, and {} are marked.", chosen.targets.len()));
+        }
+        (Action::Edit, _) => return Reply::open(Submit::for_object(object, Aim::Edit, cx)),
+        (Action::Clone, _) => return Reply::open(Submit::for_object(object, Aim::Copy, cx)),
+        (Action::Weight, Object::Queue(queue)) => ("weight", "Weight", numbers(queue.weight().into(), 1)),
+        (Action::Weight, _) => return Reply::Refuse("Only a queue has a weight.".into()),
+        (Action::Priority, Object::Queue(queue)) => ("priority", "Priority", numbers(queue.spec.priority.into(), 0)),
+        _ if object.kind().is_configuration() => return Reply::Refuse("That key is for work.".into()),
+        (Action::Priority, _) => ("priority", "Priority", classes(world, object)),
+        _ => ("queue", "Queue", queues(world, object)),
+    };
+    let what = match chosen.targets.len() {
+        1 => object.reference(),
+        count => text::count(count, "object"),
+    };
+    let chosen = chosen.clone();
+    let setting = Setting { field, label, title: format!("{label} of {what}"), chosen, pick: Pick::new(items) };
+    if argument.trim().is_empty() { Reply::open(setting) } else { setting.ask(argument, cx) }
+}
+
+fn refuse(error: ops::OpsError) -> Reply {
+    Reply::Refuse(error.to_string())
+}
+
+fn item(name: impl ToString, note: impl Into<String>) -> Item<()> {
+    Item { name: name.to_string(), note: note.into(), value: () }
+}
+
+/// A few likely values around the present one.
+fn numbers(present: i64, least: i64) -> Vec<Item<()>> {
+    let mut near = vec![present * 2, present + 1, present, present - 1, present / 2];
+    near.sort_by_key(|number| -number);
+    near.dedup();
+    let note = |number| if number == present { "as it is" } else { "" };
+    near.into_iter().filter(|number| *number >= least).map(|number| item(number, note(number))).collect()
+}
+
+/// The priority classes that it could take, the highest first.
+fn classes(world: &World, object: &Object) -> Vec<Item<()>> {
+    let own = report::row(world, object).priority;
+    let classes = ops::what_if::priorities(world, object).into_iter();
+    let mark = |name| if own.as_ref() == Some(name) { ", as it is" } else { "" };
+    classes.map(|(name, value)| item(name, format!("{value}{}", mark(name)))).collect()
+}
+
+fn queues(world: &World, object: &Object) -> Vec<Item<()>> {
+    let tree = report::queue_tree(world);
+    let (rows, resource) = (tree.flatten(), report::scarcest(&tree));
+    let note = |name: &str| match rows.iter().find(|(_, row)| row.name == name) {
+        Some((_, row)) => {
+            let used = crate::console::text::share(&resource, row.used.get(&resource), row.deserved.get(&resource));
+            format!("{used} {}, {} waiting", text::resource_name(&resource), row.pending)
+        }
+        None => Kind::LocalQueue.to_string(),
+    };
+    ops::what_if::other_queues(world, object).into_iter().map(|name| item(name, note(name))).collect()
+}
+
+impl Setting {
+    fn ask(&self, value: &str, cx: &Context) -> Reply {
+        let setting = ops::parse_setting(&format!("{}={}", self.field, value.trim()));
+        setting.map_or_else(refuse, |setting| confirm::open(ops::Action::Set(vec![setting]), &self.chosen, cx))
+    }
+}
+
+impl View for Setting {
+    fn scope(&self) -> Scope {
+        Scope::Form
+    }
+
+    fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {
+        match action {
+            Action::Open | Action::Send => {
+                self.ask(self.pick.chosen().map_or(self.pick.typed.text(), |item| &item.name), cx)
+            }
+            _ if self.pick.act(action) => Reply::Handled,
+            _ => Reply::Ignored,
+        }
+    }
+
+    fn type_in(&mut self, event: &Event) {
+        // A typed 1 is not the start of 16.
+        if self.pick.type_in(event) && self.pick.typed.text().parse::<u32>().is_ok() {
+            self.pick.index = None;
+        }
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let mut lines = vec![self.pick.typed.line(
+            self.label,
+            "type one, or choose below",
+            true,
+            Dialog::text_width(area),
+            &cx.theme,
+        )];
+        let rows = self.pick.items.len().min(area.height.saturating_sub(3).into()).clamp(1, 10);
+        lines.extend(self.pick.lines(rows, "", &cx.theme));
+        let hints: [Hint<'_>; 3] =
+            [(&[Action::Open], "preview"), (&[Action::Up, Action::Down], "choose"), (&[Action::Back], "close")];
+        let dialog = Dialog { title: self.title.clone(), lines: &lines, scope: Scope::Form, hints: &hints };
+        dialog.draw(area, buf, cx, &mut Scroll::default());
+    }
 }

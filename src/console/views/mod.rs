@@ -2,8 +2,10 @@
 
 pub mod confirm;
 pub mod edit;
+pub mod field;
 pub mod help;
 pub mod history;
+mod latest;
 mod log_window;
 pub mod logs;
 pub mod menu;

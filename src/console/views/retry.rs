@@ -1,8 +1,353 @@
-//! Retry.
+//! The retry dialog: which steps run again, and with what resources.
+//!
+//! The ticks are not the user's wish but the plan's answer to it, so what is ticked is what runs.
 
-use crate::console::context::{Context, Reply};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use crossterm::event::Event;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::confirm::{self, Consent, Pinned, Proposal};
+use super::field::{Fields, tabs};
+use super::latest::Latest;
+use super::{Dialog, Scroll, View};
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::Role;
+use crate::console::context::{Context, Hint, Reply};
 use crate::console::overview::Chosen;
+use crate::console::text::cut_middle;
+use crate::console::widgets::{labelled, moved, paragraphs};
+use crate::model::resources::{CPU, GPU, MEMORY};
+use crate::model::{Job, Name, Object, Quantity, Resources, State, Uid, World};
+use crate::ops::{self, Rerun};
+use crate::report::{self, GraphStep, text};
+
+const SCOPES: [&str; 4] = ["failed", "chosen + downstream", "chosen only", "all"];
+const FAILED: usize = 0;
+const DOWNSTREAM: usize = 1;
+const ONLY: usize = 2;
+const EDITABLE: [(&str, &str); 3] = [("Memory", MEMORY), ("CPU", CPU), ("GPU", GPU)];
+
+/// A step, an item of one, or several items that are alike. A job of no flow is one part with no name.
+struct Part {
+    label: String,
+    units: Vec<Name>,
+    /// The step as it is written.
+    step: Name,
+    state: State,
+    attempt: u32,
+    /// The steps that it depends on, as they are written.
+    after: BTreeSet<Name>,
+    /// What each of its pods asks for.
+    requests: Resources,
+}
+
+/// A plan, with the units that it runs again.
+type Answer = Result<(Proposal, BTreeSet<Name>), String>;
+
+struct Retry {
+    target: Pinned,
+    /// As they were when the dialog opened, so that no row moves. Failures come first.
+    parts: Vec<Part>,
+    is_flow: bool,
+    cursor: usize,
+    scope: usize,
+    picked: BTreeSet<Name>,
+    resources: BTreeMap<Name, Resources>,
+    editing: Option<Fields>,
+    answer: Latest<Answer>,
+    consent: Consent,
+}
 
 pub fn open(chosen: &Chosen, cx: &Context) -> Reply {
-    super::confirm::open(crate::ops::Action::Retry { step: None }, chosen, cx)
+    let (world, plain) = (&cx.board.world, || confirm::open(ops::Action::Retry { step: None }, chosen, cx));
+    let [target] = &chosen.targets[..] else { return plain() };
+    let (parts, is_flow) = match world.object(target.uid) {
+        Some(flow) if flow.flow_status().is_some() && !report::is_schedule(flow) => (parts_of(world, flow), true),
+        Some(Object::Job(job)) if job.meta.owner.is_none() && job.outcome().is_some() => (vec![whole(job)], false),
+        _ => (Vec::new(), false),
+    };
+    if parts.is_empty() {
+        return plain();
+    }
+    if let Err(refusal) = cx.permit("retry") {
+        return Reply::Refuse(refusal);
+    }
+    let step = target.step.as_ref().map(|step| &step.name);
+    let selected =
+        parts.iter().position(|part| step.is_some_and(|step| part.units.contains(step) || part.step == *step));
+    let has_failed = |part: &Part| matches!(part.state, State::Failed | State::Cancelled);
+    let on_success = selected.is_some_and(|at| parts[at].state == State::Succeeded);
+    let scope = if is_flow && (on_success || !parts.iter().any(has_failed)) { DOWNSTREAM } else { FAILED };
+    let picked = match selected {
+        Some(at) if scope == DOWNSTREAM || has_failed(&parts[at]) => parts[at].units.iter().cloned().collect(),
+        _ => parts.iter().filter(|part| has_failed(part)).flat_map(|part| part.units.clone()).collect(),
+    };
+    let mut retry = Retry {
+        target: Pinned::new(target.uid.into(), world),
+        parts,
+        is_flow,
+        cursor: selected.unwrap_or(0),
+        scope,
+        picked,
+        resources: BTreeMap::new(),
+        editing: None,
+        answer: Latest::default(),
+        consent: Consent::default(),
+    };
+    retry.plan();
+    Reply::open(retry)
+}
+
+fn requests_of(job: &Job) -> Resources {
+    job.spec.tasks.first().map(|task| Resources::of_pod(&task.template.spec)).unwrap_or_default()
+}
+
+fn whole(job: &Job) -> Part {
+    Part {
+        label: job.meta.name.to_string(),
+        units: vec![Name::default()],
+        step: Name::default(),
+        state: job.state(),
+        attempt: job.status.attempt,
+        after: BTreeSet::new(),
+        requests: requests_of(job),
+    }
+}
+
+fn parts_of(world: &World, flow: &Object) -> Vec<Part> {
+    let steps = report::graph(world, flow.uid()).map(|graph| graph.steps).unwrap_or_default();
+    let requests = |step: &GraphStep| match (step.job.and_then(|job: Uid| world.get::<Job>(job)), flow) {
+        (Some(job), _) => requests_of(job),
+        (None, Object::Flow(flow)) => {
+            let written = flow.spec.steps.iter().find(|written| written.name == step.group);
+            let requests = written.into_iter().flat_map(|written| written.resources.iter());
+            requests.map(|(name, amount)| (if name == "gpu" { GPU } else { name.as_str() }, amount)).collect()
+        }
+        _ => Resources::default(),
+    };
+    let mut parts: Vec<Part> = Vec::new();
+    for items in steps.chunk_by(|a, b| a.group == b.group) {
+        let first = parts.len();
+        for item in items {
+            let state = item.standing.state;
+            match parts[first..].iter_mut().find(|part| part.state == state && state != State::Failed) {
+                Some(part) => {
+                    part.units.push(item.name.clone());
+                    part.label = format!("{} ×{}", item.group, part.units.len());
+                }
+                None => parts.push(Part {
+                    label: item.name.to_string(),
+                    units: vec![item.name.clone()],
+                    step: item.group.clone(),
+                    state,
+                    attempt: item.standing.attempt,
+                    after: item.after.iter().map(|&before| steps[before].group.clone()).collect(),
+                    requests: requests(item),
+                }),
+            }
+        }
+    }
+    let order = [State::Failed, State::Cancelled, State::Skipped];
+    parts.sort_by_key(|part| order.iter().take_while(|state| **state != part.state).count());
+    parts
+}
+
+impl Retry {
+    /// None while no step is picked.
+    fn action(&self) -> Option<ops::Action> {
+        let steps: Vec<Name> = match self.scope {
+            FAILED if self.resources.is_empty() => return Some(ops::Action::Retry { step: None }),
+            FAILED => Vec::new(),
+            DOWNSTREAM | ONLY if self.picked.is_empty() => return None,
+            DOWNSTREAM | ONLY => self.picked.iter().cloned().collect(),
+            _ => {
+                let sources = self.parts.iter().filter(|part| part.after.is_empty() && part.state != State::Waiting);
+                BTreeSet::from_iter(sources.map(|part| part.step.clone())).into_iter().collect()
+            }
+        };
+        Some(ops::Action::Rerun(Rerun { steps, downstream: self.scope != ONLY, resources: self.resources.clone() }))
+    }
+
+    /// The user's own change is no surprise, and so gets no warning.
+    fn plan(&mut self) {
+        self.consent = Consent::default();
+        let (target, action) = (self.target.clone(), self.action());
+        self.answer.ask(move |ops, board| {
+            target.check(&board.world)?;
+            let action = action.as_ref().ok_or("Pick the steps to run again.")?;
+            let plan =
+                ops.plan(board.snapshot(ops), action, target.target.clone()).map_err(|error| error.to_string())?;
+            let reruns = plan.reruns().iter().cloned().collect();
+            let lines = plan.lines.iter().filter(|line| line.label != "Target").cloned().collect();
+            Ok((Proposal::new(plan.title.clone(), lines, confirm::apply(plan)), reruns))
+        });
+    }
+
+    fn toggle(&mut self) {
+        if !matches!(self.scope, DOWNSTREAM | ONLY) {
+            self.scope = DOWNSTREAM;
+        }
+        let units = &self.parts[self.cursor].units;
+        if units.iter().all(|unit| self.picked.contains(unit)) {
+            self.picked.retain(|unit| !units.contains(unit));
+        } else {
+            self.picked.extend(units.iter().cloned());
+        }
+    }
+
+    fn editor(&self) -> Fields {
+        let (part, mut fields) = (&self.parts[self.cursor], Fields::default());
+        for (label, resource) in EDITABLE {
+            let changed = self.resources.get(&part.step).and_then(|changed| changed.0.get(resource));
+            let unset = format!("{}, as before", text::amount(resource, part.requests.get(resource)));
+            fields.push(label, &unset, changed.map(Quantity::to_string).unwrap_or_default());
+        }
+        fields
+    }
+
+    fn note(&self, part: &Part, runs: bool, reruns: &BTreeSet<Name>) -> String {
+        let is_rerun = |step: &&Name| self.parts.iter().any(|it| it.step == **step && reruns.contains(&it.units[0]));
+        let mut note = match (runs, part.state) {
+            (true, _) if let Some(before) = part.after.iter().find(is_rerun) => format!("runs after {before}"),
+            (true, _) => format!("try {}", part.attempt + 1),
+            (false, State::Succeeded) => "kept".into(),
+            (false, state) if state.is_finished() => format!("stays {}", state.to_string().to_lowercase()),
+            (false, _) => "goes on".into(),
+        };
+        for (resource, amount) in self.resources.get(&part.step).into_iter().flat_map(Resources::iter) {
+            let [old, new] = [part.requests.get(resource), amount].map(|amount| text::amount(resource, amount));
+            note += &format!("; {} {old} → {new}", text::resource_name(resource));
+        }
+        note
+    }
+
+    fn rows(&self, most: usize, cx: &Context) -> Vec<Line<'static>> {
+        let (theme, none) = (&cx.theme, BTreeSet::new());
+        let plan = self.answer.value.iter().flatten().next().map(|(_, reruns)| reruns);
+        let reruns = plan.unwrap_or(&none);
+        let column = self.parts.iter().map(|part| part.label.chars().count()).max().unwrap_or(0).min(28);
+        let top = (self.cursor + 1).saturating_sub(most);
+        let row = |(index, part): (usize, &Part)| {
+            let runs = !self.is_flow || part.units.iter().any(|unit| reruns.contains(unit));
+            let is_picked = matches!(self.scope, DOWNSTREAM | ONLY) && self.picked.contains(&part.units[0]);
+            let marker = if index == self.cursor { theme.glyph(Role::Selection) } else { " " };
+            let tick = if runs || is_picked { "[x]" } else { "[ ]" };
+            let label = format!("{:column$}", cut_middle(&text::plain(&part.label), column));
+            let note = if plan.is_some() { self.note(part, runs, reruns) } else { String::new() };
+            Line::from(vec![
+                Span::raw(format!("{marker} ")),
+                theme.span(if index == self.cursor { Role::Selection } else { Role::Text }, tick),
+                Span::raw(" "),
+                theme.badge(part.state, label),
+                theme.span(if runs { Role::Text } else { Role::Dim }, format!("  {}", text::plain(&note))),
+            ])
+        };
+        let mut rows: Vec<_> = self.parts.iter().enumerate().skip(top).take(most).map(row).collect();
+        if let (below @ 1.., Some(last)) = (self.parts.len().saturating_sub(top + most), rows.last_mut()) {
+            last.push_span(theme.span(Role::Dim, format!("   ↓ {below} more")));
+        }
+        rows
+    }
+}
+
+/// The amounts that were typed.
+fn amounts(fields: &Fields) -> Result<Resources, String> {
+    let typed = fields.values().zip(EDITABLE).filter(|((_, text), _)| !text.trim().is_empty());
+    let amount = |((label, text), (_, resource)): ((&str, &str), (&str, &'static str))| {
+        Ok((resource, text.trim().parse::<Quantity>().map_err(|error| format!("{label}: {error}"))?))
+    };
+    typed.map(amount).collect()
+}
+
+impl View for Retry {
+    fn scope(&self) -> Scope {
+        if self.editing.is_some() { Scope::Form } else { Scope::Dialog }
+    }
+
+    fn act(&mut self, action: Action, pressed: Instant, cx: &Context) -> Reply {
+        if let Some(fields) = &mut self.editing {
+            match (action, amounts(fields)) {
+                (Action::Open | Action::Send, Ok(changed)) => {
+                    self.resources.insert(self.parts[self.cursor].step.clone(), changed);
+                    self.resources.retain(|_, changed| !changed.is_empty());
+                }
+                (Action::Back, _) => {}
+                _ => return if fields.act(action) { Reply::Handled } else { Reply::Ignored },
+            }
+            self.editing = None;
+            self.plan();
+            return Reply::Handled;
+        }
+        match action {
+            Action::Confirm => return self.consent.give(pressed, cx.permit("retry")),
+            Action::Edit => self.editing = Some(self.editor()),
+            Action::Scope if self.is_flow => self.scope = (self.scope + 1) % SCOPES.len(),
+            Action::Mark if self.is_flow => self.toggle(),
+            _ => {
+                let Some(cursor) = moved(action, self.cursor, self.parts.len() - 1, 8) else { return Reply::Ignored };
+                self.cursor = cursor;
+                return Reply::Handled;
+            }
+        }
+        self.plan();
+        Reply::Handled
+    }
+
+    fn type_in(&mut self, event: &Event) {
+        if let Some(fields) = &mut self.editing {
+            fields.type_in(event);
+        }
+    }
+
+    fn poll(&mut self, cx: &Context) {
+        self.answer.poll(cx);
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let (theme, width) = (&cx.theme, Dialog::text_width(area));
+        let fresh = self.answer.fresh().and_then(|answer| answer.as_ref().ok());
+        self.consent.show(fresh.filter(|_| self.editing.is_none()).map(|(proposal, _)| proposal));
+        let mut hints: Vec<Hint<'_>> = Vec::new();
+        let mut below = vec![Line::default()];
+        match (&self.editing, &self.answer.value) {
+            (Some(fields), _) => {
+                below.extend(fields.lines(EDITABLE.len(), width, theme));
+                below.extend(paragraphs(&amounts(fields).err().unwrap_or_default(), theme.style(Role::Danger), width));
+                hints.extend::<[Hint<'_>; 2]>([(&[Action::Open], "set"), (&[Action::Up, Action::Down], "field")]);
+            }
+            (None, None) => below.push(theme.span(Role::Dim, "Working out what this would do…").into()),
+            (None, Some(Err(error))) => below.extend(paragraphs(error, theme.style(Role::Danger), width)),
+            (None, Some(Ok((proposal, _)))) => {
+                below.extend(self.consent.change(width, cx));
+                below.extend(labelled(
+                    proposal.lines.iter().map(|line| (line.label, line.text.as_str())),
+                    width,
+                    theme,
+                ));
+                if self.scope == ONLY {
+                    let warning = "The results of later steps will be out of date.";
+                    below.extend(paragraphs(warning, theme.style(Role::Queued), width));
+                }
+            }
+        }
+        if self.editing.is_none() {
+            hints.extend(self.consent.is_open().then_some::<Hint<'_>>((&[Action::Confirm], "retry")));
+            if self.is_flow {
+                hints.extend::<[Hint<'_>; 2]>([(&[Action::Mark], "pick"), (&[Action::Scope], "scope")]);
+            }
+            hints.push((&[Action::Edit], "edit resources"));
+        }
+        hints.push((&[Action::Back], if self.editing.is_some() { "back" } else { "close" }));
+        let mut lines = Vec::from_iter(self.is_flow.then(|| tabs("Scope", SCOPES.into_iter(), self.scope, theme)));
+        lines.extend(self.rows(usize::from(area.height).saturating_sub(12).clamp(1, 14), cx));
+        lines.append(&mut below);
+        let what = if self.is_flow { "steps of " } else { "" };
+        let title = confirm::question(&format!("Retry {what}{}", self.target.reference), cx);
+        Dialog { title, lines: &lines, scope: self.scope(), hints: &hints }.draw(area, buf, cx, &mut Scroll::default());
+    }
 }

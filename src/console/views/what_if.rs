@@ -1,8 +1,165 @@
-//! What-if.
+//! What-if: changes tried together on a copy of the live world, and then applied if they please.
+//!
+//! The answer is for the changes that were kept and for the one under the cursor, so moving
+//! through the list tries each in turn. It writes nothing, and works when read-only.
 
-use crate::console::context::{Context, Reply};
+use std::time::Instant;
+
+use crossterm::event::{Event, KeyCode};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::field::{Field, Item, LABEL, Pick};
+use super::latest::Latest;
+use super::{Dialog, Scroll, View, confirm};
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::Role;
+use crate::console::context::{Context, Hint, Reply};
 use crate::console::overview::Chosen;
+use crate::console::widgets::{labelled, paragraphs};
+use crate::model::Uid;
+use crate::ops::what_if::{self, Change};
+use crate::ops::{self, Namespaces};
 
-pub fn open(_: &Chosen, _: &str, _: &Context) -> Reply {
-    Reply::Ignored
+const ROWS: usize = 6;
+
+struct WhatIf {
+    kept: Vec<Change>,
+    pick: Pick<Change>,
+    trial: Latest<ops::Result<what_if::WhatIf>>,
+    /// Why the typed text is no change.
+    fault: Option<String>,
+    /// Whether the changes are others than those that `trial` is for.
+    edited: bool,
+    scroll: Scroll,
+}
+
+/// `argument` is a change to start with, if the palette gave one.
+pub fn open(chosen: &Chosen, argument: &str, cx: &Context) -> Reply {
+    let world = &cx.board.world;
+    let selected = chosen.targets.iter().map(|target| target.uid);
+    let others = cx.board.rows.iter().filter(|row| !row.state.is_finished()).map(|row| row.uid);
+    let subjects: Vec<Uid> = selected.chain(others).take(100).collect();
+    let item = |change: Change| Item { name: change.written(world), note: String::new(), value: change };
+    let mut view = WhatIf {
+        kept: Vec::new(),
+        pick: Pick::new(what_if::suggestions(world, &subjects).into_iter().map(item).collect()),
+        trial: Latest::default(),
+        fault: None,
+        edited: true,
+        scroll: Scroll::default(),
+    };
+    if !argument.trim().is_empty() {
+        (view.pick.typed, view.pick.index) = (Field::new(argument.trim().into()), None);
+        view.keep(cx);
+    }
+    Reply::open(view)
+}
+
+impl WhatIf {
+    /// The change under the cursor, or else what is typed.
+    fn candidate(&self, cx: &Context) -> ops::Result<Vec<Change>> {
+        match (self.pick.chosen(), self.pick.typed.text().trim()) {
+            (Some(item), _) => Ok(vec![item.value.clone()]),
+            (None, "") => Ok(Vec::new()),
+            (None, typed) => what_if::parse(&cx.board.world, typed, &Namespaces::All),
+        }
+    }
+
+    fn keep(&mut self, cx: &Context) {
+        if let Ok(mut changes) = self.candidate(cx) {
+            self.kept.append(&mut changes);
+            (self.pick.typed, self.pick.index, self.edited) = (Field::default(), None, true);
+        }
+    }
+
+    fn apply(&self, cx: &Context) -> Reply {
+        let candidate = match self.candidate(cx) {
+            Ok(changes) => changes,
+            Err(error) => return Reply::Refuse(error.to_string()),
+        };
+        let real = |change: &Change| match change {
+            Change::Act(action, target) => Some((action.clone(), target.clone())),
+            Change::AddNodes { .. } | Change::RemoveNode(_) => None,
+        };
+        match self.kept.iter().chain(&candidate).map(real).collect() {
+            Some(actions) => confirm::about(actions, cx),
+            None => Reply::Refuse("A node more or fewer can only be tried here. Take it out to apply the rest.".into()),
+        }
+    }
+}
+
+impl View for WhatIf {
+    fn scope(&self) -> Scope {
+        Scope::Form
+    }
+
+    fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {
+        match action {
+            Action::Open => self.keep(cx),
+            Action::Send => return self.apply(cx),
+            Action::Up | Action::Down => self.edited |= self.pick.act(action),
+            _ => return self.scroll.act(action),
+        }
+        Reply::Handled
+    }
+
+    fn type_in(&mut self, event: &Event) {
+        let erases = event.as_key_event().is_some_and(|key| key.code == KeyCode::Backspace);
+        if erases && self.pick.typed.text().is_empty() {
+            if self.pick.index.take().is_none() {
+                self.kept.pop();
+            }
+            self.edited = true;
+        } else if self.pick.type_in(event) {
+            self.pick.index.take_if(|_| self.pick.typed.text().is_empty());
+            self.edited = true;
+        }
+    }
+
+    fn poll(&mut self, cx: &Context) {
+        if std::mem::take(&mut self.edited) {
+            let candidate = self.candidate(cx).map_err(|error| error.to_string());
+            self.fault = candidate.as_ref().err().cloned();
+            let changes = [self.kept.clone(), candidate.unwrap_or_default()].concat();
+            match changes.is_empty() {
+                true => self.trial = Latest::default(),
+                false => self.trial.ask(move |ops, board| ops.what_if(board.snapshot(ops), &changes)),
+            }
+        }
+        self.trial.poll(cx);
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let (theme, width) = (&cx.theme, Dialog::text_width(area));
+        let placeholder = "choose below, or type: set vcjob/a priority=high, add-node gpu-01 2";
+        let mut lines = vec![self.pick.typed.line("Try", placeholder, true, width, theme)];
+        let rows = usize::from(area.height / 4).clamp(1, ROWS);
+        lines.extend(self.pick.lines(rows, self.fault.as_deref().unwrap_or_default(), theme));
+        lines.push(Line::default());
+        let mut corner = Line::default();
+        match &self.trial.value {
+            None if self.trial.is_asked() => lines.push(theme.span(Role::Dim, "Trying it on a copy…").into()),
+            None => lines.push(theme.span(Role::Dim, "A change is tried on a copy. Nothing real is touched.").into()),
+            Some(Err(error)) => lines.extend(paragraphs(&error.to_string(), theme.style(Role::Danger), width)),
+            Some(Ok(answer)) => {
+                let changes = answer.changes.iter().enumerate();
+                let changes = changes.map(|(at, change)| (if at == 0 { "If" } else { "and" }, change.as_str()));
+                let effects = answer.lines.iter().map(|line| (line.label, line.text.as_str()));
+                let pairs: Vec<_> =
+                    changes.chain(effects).map(|(label, text)| (format!("{label:0$}", LABEL - 2), text)).collect();
+                lines.extend(labelled(pairs.iter().map(|(label, text)| (label.as_str(), *text)), width, theme));
+                corner = theme.span(Role::Dim, answer.basis.as_str()).into();
+            }
+        }
+        let mut hints: Vec<Hint<'_>> =
+            vec![(&[Action::Up, Action::Down], "try"), (&[Action::Open], "keep, and add another")];
+        hints.extend(cx.permit("apply").is_ok().then_some::<Hint<'_>>((&[Action::Send], "apply")));
+        hints.push((&[Action::Back], "close"));
+        let dialog =
+            Dialog { title: confirm::question("What if", cx), lines: &lines, scope: Scope::Form, hints: &hints };
+        dialog.draw_cornered(corner, area, buf, cx, &mut self.scroll);
+    }
 }

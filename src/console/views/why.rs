@@ -6,18 +6,17 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::confirm::{Choice, Confirm};
 use super::logs::Logs;
-use super::{Dialog, Scroll, View};
+use super::{Dialog, Scroll, View, confirm};
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::config::theme::Role;
-use crate::console::context::{Context, Hint, Reply};
+use crate::console::context::{Context, Hint, Reply, Spot};
 use crate::console::task::Live;
 use crate::console::text::wrap;
-use crate::console::widgets::labelled;
+use crate::console::widgets::{labelled, paragraphs};
 use crate::model::Uid;
-use crate::ops::{self, Remedy};
+use crate::ops::{self, Basis, Check, Finding, Remedy};
 use crate::report::text::plain;
 
 pub struct Why {
@@ -34,8 +33,12 @@ impl Why {
         Why { target, answer, chosen: None, scroll: Scroll::default() }
     }
 
+    fn why(&self) -> Option<&ops::Why> {
+        self.answer.value.iter().flatten().next()
+    }
+
     fn remedies(&self) -> &[Remedy] {
-        self.answer.value.iter().flatten().next().map_or(&[], |why| &why.remedies)
+        self.why().map_or(&[], |why| &why.remedies)
     }
 
     fn position(&self) -> usize {
@@ -44,6 +47,61 @@ impl Why {
         };
         self.remedies().iter().position(is_chosen).unwrap_or(0)
     }
+
+    /// The holder that the chosen remedy concerns, or else the first.
+    fn holder(&self) -> Option<Uid> {
+        let holders = || self.why().into_iter().flat_map(|why| &why.holders).map(|(uid, _)| *uid);
+        let concerned = self.remedies().get(self.position()).map_or(&[][..], |remedy| &remedy.targets);
+        holders().find(|uid| concerned.contains(uid)).or(holders().next())
+    }
+
+    fn lines(&self, why: &ops::Why, width: u16, cx: &Context) -> Vec<Line<'static>> {
+        let theme = &cx.theme;
+        let mut lines = wrap(&theme.badge(why.state, plain(&why.message)).into(), width.into(), true);
+        let findings = findings(why, cx);
+        if !findings.is_empty() {
+            lines.push(Line::default());
+        }
+        lines.extend(labelled(findings.iter().map(|(label, text)| (label.as_str(), text.as_str())), width, theme));
+        if !why.remedies.is_empty() {
+            lines.extend([Line::default(), theme.span(Role::Header, "Remedies, each tried on a copy").into()]);
+        }
+        for (index, remedy) in why.remedies.iter().enumerate() {
+            let chosen = index == self.position();
+            let marker = if chosen { theme.glyph(Role::Selection) } else { " " };
+            let rows = labelled([(marker, remedy.text.as_str())], width, theme);
+            lines
+                .extend(rows.into_iter().map(|row| if chosen { row.style(theme.style(Role::Selection)) } else { row }));
+        }
+        lines
+    }
+}
+
+/// Each with its label, a gate's with its mark. The start is given by the clock.
+fn findings(why: &ops::Why, cx: &Context) -> Vec<(String, String)> {
+    let pair = |finding: &Finding| {
+        let mark = finding.check.map_or("", |check| if check == Check::Blocks { "✗ " } else { "✓ " });
+        let mut text = match (finding.label, why.eta.filter(|_| why.position.is_some())) {
+            ("Start", Some(eta)) => {
+                let by = why.by.map(|by| format!("; by {} if it runs to its limits", cx.board.minute(by)));
+                format!("~{} if running work ends as estimated{}", cx.board.minute(eta), by.unwrap_or_default())
+            }
+            _ => finding.text.clone(),
+        };
+        if finding.basis != why.basis {
+            text += &format!(" ({})", finding.basis.as_str());
+        }
+        (format!("{mark}{}", finding.label), text)
+    };
+    why.findings.iter().map(pair).collect()
+}
+
+/// The whole answer as plain text.
+fn transcript(why: &ops::Why, cx: &Context) -> String {
+    let mut lines = vec![format!("{} is {}: {}", why.reference, why.state, why.message)];
+    lines.extend(findings(why, cx).into_iter().map(|(label, text)| format!("{label:9} {text}")));
+    lines.extend(why.remedies.iter().map(|remedy| format!("{:9} {}", "Remedy", remedy.text)));
+    Vec::from_iter(lines.iter().map(|line| plain(line))).join("\n")
 }
 
 impl View for Why {
@@ -54,16 +112,20 @@ impl View for Why {
     fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {
         let (remedies, position) = (self.remedies(), self.position());
         match action {
-            Action::Open if !remedies.is_empty() => {
-                let Remedy { action, targets, .. } = remedies[position].clone();
-                Confirm::ask(vec![Choice::action("", action, targets)], cx)
+            Action::Open if let Some(Remedy { action, targets, .. }) = remedies.get(position) => {
+                confirm::about(targets.iter().map(|&uid| (action.clone(), uid.into())).collect(), cx)
             }
+            Action::Owner if let Some(holder) = self.holder() => Reply::Show(Spot::Object(holder), None),
+            Action::Copy if let Some(why) = self.why() => Reply::Copy(transcript(why, cx)),
             Action::Logs => Reply::open(Logs::new(self.target, cx)),
             Action::Why => Reply::Close,
-            Action::Up | Action::Down => {
-                let next = if action == Action::Up { position.saturating_sub(1) } else { position + 1 };
-                self.chosen = remedies.get(next).or(remedies.last()).cloned();
-                self.scroll.act(action)
+            Action::Down if position + 1 < remedies.len() => {
+                self.chosen = Some(remedies[position + 1].clone());
+                self.scroll.act(Action::Last)
+            }
+            Action::Up if position > 0 => {
+                self.chosen = Some(remedies[position - 1].clone());
+                Reply::Handled
             }
             _ => self.scroll.act(action),
         }
@@ -75,37 +137,28 @@ impl View for Why {
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let (theme, width) = (&cx.theme, Dialog::text_width(area));
-        let mut hints: Vec<Hint<'_>> = vec![(&[Action::Logs], "logs"), (&[Action::Back], "close")];
         let (title, lines) = match &self.answer.value {
             None => ("Why".to_owned(), vec![theme.span(Role::Dim, "Working it out…").into()]),
-            Some(Err(error)) => ("Why".to_owned(), wrap(&Line::raw(plain(&error.to_string())), width.into(), true)),
-            Some(Ok(why)) => {
-                let mut lines = wrap(&theme.badge(why.state, plain(&why.message)).into(), width.into(), true);
-                if !why.lines.is_empty() {
-                    lines.push(Line::default());
-                }
-                lines.extend(labelled(why.lines.iter().map(|line| (line.label, line.text.as_str())), width, theme));
-                if !why.remedies.is_empty() {
-                    lines.extend([Line::default(), theme.span(Role::Header, "Remedies").into()]);
-                    hints.insert(0, (&[Action::Open], "preview remedy"));
-                }
-                if why.remedies.len() > 1 {
-                    hints.insert(1, (&[Action::Up, Action::Down], "choose"));
-                }
-                for (index, remedy) in why.remedies.iter().enumerate() {
-                    let chosen = index == self.position();
-                    let rows = labelled(
-                        [(if chosen { theme.glyph(Role::Selection) } else { " " }, remedy.text.as_str())],
-                        width,
-                        theme,
-                    );
-                    lines.extend(
-                        rows.into_iter().map(|row| if chosen { row.style(theme.style(Role::Selection)) } else { row }),
-                    );
-                }
-                (format!("Why is {} {}?", why.reference, why.state.to_string().to_lowercase()), lines)
-            }
+            Some(Err(error)) => ("Why".to_owned(), paragraphs(&error.to_string(), theme.base(), width)),
+            Some(Ok(why)) => (
+                format!("Why is {} {}?", why.reference, why.state.to_string().to_lowercase()),
+                self.lines(why, width, cx),
+            ),
         };
-        Dialog { title, lines: &lines, scope: Scope::Dialog, hints: &hints }.draw(area, buf, cx, &mut self.scroll);
+        let bases = [Basis::Computed, Basis::Reported, Basis::Inferred].into_iter().filter(|basis| {
+            self.why().is_some_and(|why| why.basis == *basis || why.findings.iter().any(|it| it.basis == *basis))
+        });
+        let corner = theme.span(Role::Dim, Vec::from_iter(bases.map(Basis::as_str)).join(", ")).into();
+        let offers: [(bool, Hint<'_>); 6] = [
+            (!self.remedies().is_empty(), (&[Action::Open], "preview remedy")),
+            (self.remedies().len() > 1, (&[Action::Up, Action::Down], "choose")),
+            (self.holder().is_some(), (&[Action::Owner], "holder")),
+            (true, (&[Action::Logs], "logs")),
+            (true, (&[Action::Copy], "copy")),
+            (true, (&[Action::Back], "close")),
+        ];
+        let hints: Vec<Hint<'_>> = offers.into_iter().filter_map(|(applies, hint)| applies.then_some(hint)).collect();
+        let dialog = Dialog { title, lines: &lines, scope: Scope::Dialog, hints: &hints };
+        dialog.draw_cornered(corner, area, buf, cx, &mut self.scroll);
     }
 }

@@ -14,7 +14,9 @@ use smol_str::format_smolstr;
 pub use guesses::{other_queues, priorities, suggestions};
 
 use super::action::decide;
-use super::{Action, Line, Namespaces, Ops, OpsError, Reference, Result, Snapshot, Target, forecast, parse_setting};
+use super::{
+    Action, Basis, Line, Namespaces, Ops, OpsError, Reference, Result, Snapshot, Target, forecast, parse_setting,
+};
 use crate::engine::Effect;
 use crate::engine::what_if::{Outcome, Rehearsal};
 use crate::model::diagnostic::suggest;
@@ -52,8 +54,7 @@ pub enum Change {
 pub struct WhatIf {
     /// Each change, as it is written.
     pub changes: Vec<String>,
-    /// `computed`, or `inferred` where another scheduler decides.
-    pub basis: &'static str,
+    pub basis: Basis,
     /// The references of the work that would start, be evicted, and be stopped.
     pub starts: Vec<String>,
     pub evicted: Vec<String>,
@@ -196,11 +197,17 @@ impl Ops {
         let (after, before) = (copy.finish(), forecast::run(at, Vec::new()));
         let mut answer = compare(at, &before, &after);
         answer.changes = changes.iter().map(|change| change.written(at.world)).collect();
-        if let Some(caveat) = forecast::caveat(self, at.world) {
-            answer.basis = "inferred";
-            answer.lines.push(Line::new("Inferred", caveat));
+        if let Some(caveat) = self.caveat(at.world) {
+            answer.basis = Basis::Inferred;
+            answer.lines.push(caveat);
         }
         Ok(answer)
+    }
+
+    /// What to add to a forecast where batchdeck's engine is not the one that decides.
+    pub fn caveat(&self, world: &World) -> Option<Line> {
+        let text = "by batchdeck's engine; another scheduler decides here, and may choose otherwise";
+        (self.basis(world) == Basis::Inferred).then(|| Line::new("Inferred", text))
     }
 }
 
@@ -241,7 +248,7 @@ pub(super) fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> Wh
     let references = |uids: &[Uid]| uids.iter().filter_map(reference).collect();
     WhatIf {
         changes: Vec::new(),
-        basis: "computed",
+        basis: Basis::Computed,
         starts: references(&starts),
         evicted: references(&evicted),
         stops: references(&stops),
@@ -277,7 +284,7 @@ fn shares(before: &World, after: &World) -> Vec<String> {
     let resource = &report::scarcest(&old);
     let pairs = old.flatten().into_iter().zip(new.flatten()).map(|((_, old), (_, new))| (old, new));
     let changed =
-        pairs.filter(|(old, new)| old.name == new.name && old.deserved.get(resource) != new.deserved.get(resource));
+        pairs.filter(|(old, new)| old.uid == new.uid && old.deserved.get(resource) != new.deserved.get(resource));
     changed
         .map(|(old, new)| {
             let [from, to] = [old, new].map(|queue| text::amount(resource, queue.deserved.get(resource)));

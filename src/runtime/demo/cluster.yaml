@@ -44,6 +44,18 @@ items:
   - {<<: *class, metadata: {name: normal}, value: 100, globalDefault: true}
   - {<<: *class, metadata: {name: urgent}, value: 1000}
 
+  # One team gets its quota from Kueue.
+  - {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: cpu}, spec: {nodeLabels: {pool: cpu}}}
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: ClusterQueue
+    metadata: {name: media}
+    spec:
+      namespaceSelector: {}
+      resourceGroups:
+        - coveredResources: [cpu, memory]
+          flavors: [{name: cpu, resources: [{name: cpu, nominalQuota: 8}, {name: memory, nominalQuota: 32Gi}]}]
+  - {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: media}, spec: {clusterQueue: media}}
+
   # The opening scene: a large gang waits for a job that borrows, and a step of a flow has failed.
   - &job
     apiVersion: batch.volcano.sh/v1alpha1
@@ -335,6 +347,42 @@ items:
           annotations: {batchdeck.io/duration: 20s, batchdeck.io/exit-code: "1,0"}
         - {name: merge, after: [parse, links], replicas: 4, run: ./merge.sh, annotations: {batchdeck.io/duration: 85s}}
         - {name: swap, after: [merge], run: ./swap.sh, annotations: {batchdeck.io/duration: 10s}}
+  - apiVersion: sparkoperator.k8s.io/v1beta2
+    kind: SparkApplication
+    metadata:
+      generateName: spark-index-
+      annotations:
+        batchdeck.io/owner: data
+        batchdeck.io/submit-at: 172m
+        batchdeck.io/duration: 25m
+        batchdeck.io/every: 35m
+    spec:
+      type: Python
+      sparkVersion: "4.0.0"
+      mainApplicationFile: index.py
+      batchScheduler: volcano
+      batchSchedulerOptions: {queue: etl}
+      nodeSelector: {pool: cpu}
+      driver: {memory: 2g}
+      executor: {instances: 4, cores: 2, memory: 4g}
+  - apiVersion: batch/v1
+    kind: Job
+    metadata:
+      generateName: transcode-
+      labels: {kueue.x-k8s.io/queue-name: media}
+      annotations:
+        batchdeck.io/owner: mia
+        batchdeck.io/submit-at: 181m
+        batchdeck.io/duration: 7m
+        batchdeck.io/every: 7m
+    spec:
+      parallelism: 3
+      completions: 3
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - {name: main, command: [./transcode.sh, uploads], resources: {requests: {cpu: 2, memory: 8Gi}}}
 
   # Large work, for when the opening scene is over.
   - <<: *job

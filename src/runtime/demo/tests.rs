@@ -83,6 +83,15 @@ fn the_failed_step_has_logs_and_succeeds_when_retried() {
 }
 
 #[test]
+fn it_runs_a_spark_application_and_work_that_kueue_admits() {
+    let rows = report::rows(&Fixture::new(false).after(0));
+    for (kind, pods) in [(Kind::SparkApp, 5), (Kind::BatchJob, 3)] {
+        let row = rows.iter().find(|row| row.kind == kind).expect("a workload of each kind");
+        assert_eq!((row.state, row.parts.done), (State::Running, pods), "{kind}");
+    }
+}
+
+#[test]
 fn submitted_work_runs_and_its_log_only_grows() {
     let text = "{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {name: mine}, spec: {steps: [{name: a, run: make}]}}";
     let flow =

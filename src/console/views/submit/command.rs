@@ -6,85 +6,123 @@ use std::str::FromStr;
 use crossterm::event::Event;
 use ratatui::text::Line;
 
-use super::field::Field;
-use super::options;
+use super::picker::expand;
+use super::trial::Trial;
 use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
-use crate::console::context::{Context, Reply};
-use crate::console::task::Live;
+use crate::console::context::Context;
+use crate::console::views::field::Field;
+use crate::console::widgets::paragraphs;
+use crate::ops::{self, OpsError, RunRequest, Submission, draft::Draft};
 
-use crate::console::views::confirm::{Choice, Confirm};
-use crate::console::widgets::{labelled, paragraphs};
-use crate::ops::{self, Preview, RunRequest, Submission};
+#[derive(Clone, Copy)]
+enum Key {
+    Command,
+    Name,
+    Queue,
+    Cpu,
+    Memory,
+    Gpu,
+    Members,
+    Priority,
+    Retries,
+    Limit,
+    After,
+    Image,
+    Folder,
+    Env,
+}
 
-/// Each field's label, and what it means when left empty.
-const FIELDS: [(&str, &str); 9] = [
-    ("Command", "a shell command, run in this folder"),
+/// By [`Key`]: each field's label, and what it means when left empty. The first and the last are as wide as the form.
+const FIELDS: [(&str, &str); 14] = [
+    ("Command", "a shell command"),
     ("Name", "made up for you"),
     ("Queue", "default"),
-    ("CPU", "1"),
+    ("CPU", "1 for each member"),
     ("Memory", "no request"),
     ("GPU", "0"),
     ("Members", "1"),
+    ("Priority", "none"),
     ("Retries", "0"),
     ("Limit", "no time limit"),
+    ("After", "nothing"),
+    ("Image", "none"),
+    ("Folder", "this one"),
+    ("Env", "NAME=value ..."),
 ];
 
 #[derive(Default)]
 pub struct Form {
     fields: [Field; FIELDS.len()],
     focus: usize,
-    trial: Option<Live<ops::Result<Preview>>>,
     edited: bool,
+    pub trial: Trial,
 }
 
+/// The field that is wrong, and how.
+type Fault = (Key, String);
+
 impl Form {
-    fn value<T: FromStr<Err: Display>>(&self, index: usize) -> Result<Option<T>, String> {
-        let text = self.fields[index].text().trim();
-        (!text.is_empty()).then(|| text.parse().map_err(|error| format!("{}: {error}", FIELDS[index].0))).transpose()
+    fn text(&self, key: Key) -> &str {
+        self.fields[key as usize].text().trim()
     }
 
-    fn count(&self, index: usize) -> Result<Option<u32>, String> {
-        self.value(index).map_err(|_| format!("{}: write a whole number, such as 2", FIELDS[index].0))
+    fn value<T: FromStr<Err: Display>>(&self, key: Key) -> Result<Option<T>, Fault> {
+        let text = self.text(key);
+        (!text.is_empty()).then(|| text.parse().map_err(|error: T::Err| (key, error.to_string()))).transpose()
+    }
+
+    fn count(&self, key: Key) -> Result<Option<u32>, Fault> {
+        self.value(key).map_err(|_| (key, "write a whole number, such as 2".into()))
+    }
+
+    fn variables(&self) -> Result<Vec<(String, String)>, Fault> {
+        let pair = |word: String| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let pairs = shlex::split(self.text(Key::Env)).and_then(|words| words.into_iter().map(pair).collect());
+        pairs.ok_or((Key::Env, "write NAME=value for each, with quotes around a value that has spaces".into()))
     }
 
     /// `None` until there is a command.
-    fn request(&self) -> Result<Option<RunRequest>, String> {
+    fn request(&self) -> Result<Option<RunRequest>, Fault> {
+        let after = self.text(Key::After).split([' ', ',']).filter(|reference| !reference.is_empty());
         let request = RunRequest {
-            name: self.value(1)?,
-            queue: self.value(2)?,
-            cpu: self.value(3)?,
-            memory: self.value(4)?,
-            gpu: self.value(5)?,
-            replicas: self.count(6)?,
-            retries: self.count(7)?.unwrap_or(0),
-            timeout: self.value(8)?,
+            name: self.value(Key::Name)?,
+            queue: self.value(Key::Queue)?,
+            cpu: self.value(Key::Cpu)?,
+            memory: self.value(Key::Memory)?,
+            gpu: self.value(Key::Gpu)?,
+            replicas: self.count(Key::Members)?,
+            priority: self.value(Key::Priority)?,
+            retries: self.count(Key::Retries)?.unwrap_or(0),
+            timeout: self.value(Key::Limit)?,
+            after: after.map(String::from).collect(),
+            image: self.value(Key::Image)?,
+            folder: self.value::<String>(Key::Folder)?.map(|folder| expand(&folder).to_string_lossy().into_owned()),
+            env: self.variables()?,
             ..RunRequest::default()
         };
-        Ok(self.value(0)?.map(|script| RunRequest { command: vec!["sh".into(), "-c".into(), script], ..request }))
+        let script = self.value(Key::Command)?;
+        Ok(script.map(|script| RunRequest { command: vec!["sh".into(), "-c".into(), script], ..request }))
     }
 
-    pub fn act(&mut self, action: Action, cx: &Context) -> Reply {
-        match action {
-            Action::Down => self.focus = (self.focus + 1) % FIELDS.len(),
-            Action::Up => self.focus = (self.focus + FIELDS.len() - 1) % FIELDS.len(),
-            Action::Open => match self.request() {
-                Ok(Some(request)) => {
-                    let source = ops::Line { label: "Runs", text: self.fields[0].text().trim().to_owned() };
-                    let options = options(cx);
-                    return Confirm::ask(
-                        vec![Choice::submission("this command".into(), source, move || {
-                            Submission::from_command(&request, options.clone())
-                        })],
-                        cx,
-                    );
-                }
-                Ok(None) => self.focus = 0,
-                Err(_) => {}
-            },
-            _ => return Reply::Ignored,
+    /// The job that the form stands for, as a manifest.
+    pub fn manifest(&self, cx: &Context) -> ops::Result<String> {
+        let request = self.request().map_err(|(_, fault)| OpsError::Usage(fault))?.unwrap_or_default();
+        if !request.after.is_empty() {
+            return Err(OpsError::Usage("a manifest has no field for After: clear it first".into()));
         }
-        Reply::Handled
+        let submission = Submission::from_command(&request, cx.submit_options())?;
+        submission.documents.iter().map(|it| Draft::of(&it.object).text(&[])).collect()
+    }
+
+    /// Whether `action` moved the focus.
+    pub fn act(&mut self, action: Action) -> bool {
+        self.focus = match action {
+            Action::Down => (self.focus + 1) % FIELDS.len(),
+            Action::Up => (self.focus + FIELDS.len() - 1) % FIELDS.len(),
+            _ => return false,
+        };
+        true
     }
 
     pub fn type_in(&mut self, event: &Event) {
@@ -92,37 +130,49 @@ impl Form {
     }
 
     pub fn poll(&mut self, cx: &Context) {
-        if std::mem::take(&mut self.edited) {
-            // The last answer stays up until the next arrives, so the form does not flicker.
-            let last = self.trial.take().and_then(|trial| trial.value);
-            self.trial = self.request().ok().flatten().map(|request| {
-                let options = options(cx);
-                let mut trial =
-                    Live::new(move |ops, _| ops.preview(&Submission::from_command(&request, options.clone())?));
-                trial.value = last;
-                trial
-            });
+        match self.request() {
+            Ok(Some(request)) if std::mem::take(&mut self.edited) => {
+                let (options, place) = (cx.submit_options(), cx.ops.place().clone());
+                let source = ops::Line { label: "Runs", text: self.text(Key::Command).to_owned() };
+                self.trial.start("this command".into(), source, move || {
+                    let is_here = request.image.is_none() && place.cluster().is_none();
+                    match request.folder.as_ref().filter(|folder| is_here && !std::path::Path::new(folder).is_dir()) {
+                        Some(folder) => Err(OpsError::Usage(format!("Folder: {folder} is not a folder"))),
+                        None => Submission::from_command(&request, options.clone()),
+                    }
+                });
+            }
+            Ok(Some(_)) => {}
+            Ok(None) | Err(_) => self.trial = Trial::default(),
         }
-        if let Some(trial) = &mut self.trial {
-            trial.poll(cx);
-        }
+        self.trial.poll(cx);
     }
 
     pub fn lines(&self, width: u16, cx: &Context) -> Vec<Line<'static>> {
-        let theme = &cx.theme;
-        let fields = self.fields.iter().zip(FIELDS).enumerate();
-        let mut lines: Vec<_> = fields
-            .map(|(index, (field, (label, unset)))| field.line(label, unset, index == self.focus, width, theme))
-            .collect();
-        lines.push(Line::default());
-        let error = |text: &str| paragraphs(text, theme.style(Role::Danger), width);
-        lines.extend(match (self.request(), self.trial.as_ref().and_then(|trial| trial.value.as_ref())) {
-            (Err(cause), _) => error(&cause),
-            (_, Some(Err(cause))) => error(&cause.to_string()),
-            (_, Some(Ok(preview))) => {
-                labelled(preview.lines.iter().map(|line| (line.label, line.text.as_str())), width, theme)
+        let (theme, fault) = (&cx.theme, self.request().err());
+        let is_here = cx.ops.place().cluster().is_none() && self.text(Key::Image).is_empty();
+        let inherited =
+            format!("{} variables from this shell, values hidden; add NAME=value", std::env::vars_os().count());
+        let field = |index: usize, width: u16| {
+            let (label, unset) = FIELDS[index];
+            let unset = if index == Key::Env as usize && is_here { &inherited } else { unset };
+            let mut line = self.fields[index].line(label, unset, index == self.focus, width, theme);
+            if fault.as_ref().is_some_and(|(key, _)| *key as usize == index) {
+                line.spans[0].style = theme.style(Role::Danger);
             }
-            (_, None) => vec![theme.span(Role::Dim, "Type a command to see whether it would start now.").into()],
+            line
+        };
+        let last = FIELDS.len() - 1;
+        let mut lines = vec![field(0, width)];
+        lines.extend((1..last).step_by(2).map(|left| {
+            [left, left + 1].into_iter().flat_map(|index| field(index, width / 2).spans).collect::<Line<'_>>()
+        }));
+        lines.extend([field(last, width), Line::default()]);
+        lines.extend(match fault {
+            Some((key, fault)) => {
+                paragraphs(&format!("{}: {fault}", FIELDS[key as usize].0), theme.style(Role::Danger), width)
+            }
+            None => self.trial.lines("Type a command to see whether it would start now.", width, cx),
         });
         lines
     }

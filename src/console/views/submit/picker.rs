@@ -6,16 +6,12 @@ use std::path::{Path, PathBuf};
 use crossterm::event::Event;
 use ratatui::text::Line;
 
-use super::field::{Field, LABEL};
-use super::options;
 use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
-use crate::console::context::{Context, Reply};
+use crate::console::context::Context;
 use crate::console::task::Task;
-use crate::console::views::confirm::{Choice, Confirm};
+use crate::console::views::field::{Field, LABEL, option};
 use crate::console::widgets::moved;
-use crate::ops::{self, Submission};
-use crate::report::text::plain;
 
 #[derive(Default)]
 pub struct Picker {
@@ -28,7 +24,8 @@ pub struct Picker {
     chosen: usize,
 }
 
-fn expand(typed: &str) -> PathBuf {
+/// A typed path, with `~/` for the home folder.
+pub fn expand(typed: &str) -> PathBuf {
     match (typed.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ if typed.is_empty() => ".".into(),
@@ -74,34 +71,27 @@ impl Picker {
         self.folder = None;
     }
 
-    pub fn act(&mut self, action: Action, cx: &Context) -> Reply {
-        let matches = self.matches();
-        if let Some(chosen) = moved(action, self.chosen, matches.len().saturating_sub(1), 10) {
-            self.chosen = chosen;
-            return Reply::Handled;
-        }
+    /// Whether `action` was a movement.
+    pub fn act(&mut self, action: Action) -> bool {
+        moved(action, self.chosen, self.matches().len().saturating_sub(1), 10).map(|to| self.chosen = to).is_some()
+    }
+
+    /// Enters the chosen folder, or returns the name and the path of the chosen file.
+    pub fn open(&mut self) -> Option<(String, PathBuf)> {
         let (folder, part) = self.split();
-        let name = matches.get(self.chosen).copied().unwrap_or(part);
-        if action != Action::Open || name.is_empty() {
-            return Reply::Ignored;
+        let name = Some(self.matches().get(self.chosen).copied().unwrap_or(part)).filter(|name| !name.is_empty())?;
+        let parent =
+            Path::new(folder).file_name().and_then(|last| folder.strip_suffix('/')?.strip_suffix(last.to_str()?));
+        let path = match parent {
+            Some(parent) if name == "../" && folder != "~/" => parent.to_owned(),
+            _ => format!("{folder}{name}"),
+        };
+        if !name.ends_with('/') {
+            // A bare `-` would mean standard input, which is the keyboard.
+            return Some((name.to_owned(), expand(if path == "-" { "./-" } else { &path })));
         }
-        let path =
-            match Path::new(folder).file_name().and_then(|last| folder.strip_suffix('/')?.strip_suffix(last.to_str()?))
-            {
-                Some(parent) if name == "../" && folder != "~/" => parent.to_owned(),
-                _ => format!("{folder}{name}"),
-            };
-        if name.ends_with('/') {
-            (self.path, self.chosen) = (Field::new(path), 0);
-            return Reply::Handled;
-        }
-        let (files, options) = ([expand(&path)], options(cx));
-        Confirm::ask(
-            vec![Choice::submission(name.to_owned(), ops::Line { label: "Reads", text: path }, move || {
-                Submission::from_files(&files, options.clone())
-            })],
-            cx,
-        )
+        (self.path, self.chosen) = (Field::new(path), 0);
+        None
     }
 
     pub fn type_in(&mut self, event: &Event) {
@@ -135,11 +125,7 @@ impl Picker {
             _ => {}
         }
         for (index, name) in matches.iter().enumerate().skip((self.chosen + 1).saturating_sub(rows)).take(rows) {
-            let (marker, role) = match index == self.chosen {
-                true => (theme.glyph(Role::Selection), Role::Selection),
-                false => (" ", if name.ends_with('/') { Role::Dim } else { Role::Text }),
-            };
-            lines.push(Line::from(vec![format!("{marker:>0$} ", LABEL - 1).into(), theme.span(role, plain(name))]));
+            lines.push(option(name, "", index == self.chosen, theme));
         }
         lines.resize(rows + 2, Line::default());
         lines

@@ -1,0 +1,195 @@
+//! Rewind: steps back through the recorded changes, and gives the panes the board of a past moment.
+//!
+//! The record is the place's own where it keeps one, and otherwise the [`Tape`] that the console
+//! fills from its feed. It is copied when rewinding begins, so no moment slips away while it is viewed.
+
+mod reel;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ratatui::text::Line;
+
+use super::board::Board;
+use super::config::action::Action;
+use super::config::theme::Role;
+use super::context::{Context, Hint, Reply};
+use super::task::{Task, discard};
+use super::text::cut;
+use crate::backend::{Recording, Scope};
+use crate::model::{Change, Time, Uid, World};
+use crate::report::text::{plain, short_duration};
+use reel::Moment;
+
+/// How many finished workloads are read with the place's record.
+const RECENT: usize = 100;
+
+/// The changes that the console has seen since it opened, as far as a recording's bound allows.
+#[derive(Clone, Default)]
+pub struct Tape(Arc<Mutex<Option<Recording>>>);
+
+impl Tape {
+    fn lock(&self) -> MutexGuard<'_, Option<Recording>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The feed has begun with this world. What it missed since an earlier one counts as one moment.
+    pub fn start(&self, world: &World, at: Time) {
+        match &mut *self.lock() {
+            Some(recording) => recording.catch_up(at, world),
+            none => *none = Some(Recording { base: world.clone(), since: at, changes: Vec::new() }),
+        }
+    }
+
+    pub fn record(&self, at: Time, changes: &[Change]) {
+        if let Some(recording) = &mut *self.lock() {
+            changes.iter().for_each(|change| recording.push(at, change.clone()));
+        }
+    }
+}
+
+struct Reel {
+    recording: Recording,
+    moments: Vec<Moment>,
+}
+
+#[derive(Default)]
+pub struct Rewind {
+    loading: Task<Result<Reel, String>>,
+    /// The keys that came while the record was being read, each with the selection at the time.
+    early: Vec<(Action, Option<Uid>)>,
+    /// The record, and the moment that is wanted.
+    reel: Option<(Arc<Reel>, usize)>,
+    building: Task<(usize, Arc<Board>)>,
+    /// The moment on the screen.
+    shown: Option<(usize, Arc<Board>)>,
+}
+
+impl Rewind {
+    fn is_on(&self) -> bool {
+        self.reel.is_some() || !self.loading.is_idle()
+    }
+
+    pub fn act(&mut self, action: Action, selected: Option<Uid>, cx: &Context) -> Reply {
+        match (action, self.is_on()) {
+            (Action::Rewind | Action::Back, true) => self.go_live(),
+            (Action::Later | Action::MuchLater, false) => Reply::Refuse("This is the present.".into()),
+            (Action::Rewind | Action::Earlier | Action::MuchEarlier | Action::ToFailure, false) => {
+                let tape = cx.tape.clone();
+                self.early.push((action, selected));
+                self.loading = Task::spawn(cx, move |ops, _| {
+                    let kept = ops.place().recording(&Scope::unfinished().recent(RECENT));
+                    let recording = kept.map_err(|error| error.to_string())?.or_else(|| tape.lock().clone());
+                    let recording = recording.ok_or("Nothing has been recorded yet.")?;
+                    Ok(Reel { moments: reel::moments(&recording), recording })
+                });
+                Reply::Handled
+            }
+            (Action::Earlier | Action::Later | Action::MuchEarlier | Action::MuchLater | Action::ToFailure, true) => {
+                self.step(action, selected, cx)
+            }
+            _ => Reply::Ignored,
+        }
+    }
+
+    fn go_live(&mut self) -> Reply {
+        let Rewind { reel, shown, .. } = std::mem::take(self);
+        discard((reel, shown));
+        Reply::Handled
+    }
+
+    fn step(&mut self, action: Action, selected: Option<Uid>, cx: &Context) -> Reply {
+        let Some((reel, position)) = &mut self.reel else {
+            self.early.push((action, selected));
+            return Reply::Handled;
+        };
+        let (count, stride) = (reel.moments.len(), (reel.moments.len() / 20).max(10));
+        *position = match action {
+            Action::Earlier if *position == 0 => return Reply::Refuse("Nothing earlier was recorded.".into()),
+            Action::Rewind | Action::Earlier => position.saturating_sub(1),
+            Action::MuchEarlier => position.saturating_sub(stride),
+            Action::Later => *position + 1,
+            Action::MuchLater => *position + stride,
+            _ => {
+                // Each press goes to the failure before, and from the first round to the last.
+                let fails = |at: &usize| selected.is_some_and(|uid| reel.moments[*at].failures.contains(&uid));
+                let Some(found) = (0..*position).rev().chain((*position..count).rev()).find(fails) else {
+                    let since = cx.board.clock(reel.recording.since);
+                    if *position == count {
+                        self.go_live();
+                    }
+                    return Reply::Refuse(format!("The selection has not failed since the record began, at {since}."));
+                };
+                found
+            }
+        };
+        if *position >= count { self.go_live() } else { Reply::Handled }
+    }
+
+    pub fn poll(&mut self, cx: &Context) {
+        match self.loading.take() {
+            Some(Ok(reel)) => {
+                // One past the last moment is the present, from which the first key steps.
+                let present = reel.moments.len();
+                self.reel = Some((Arc::new(reel), present));
+                for (action, selected) in std::mem::take(&mut self.early) {
+                    if self.reel.is_some()
+                        && let refusal @ Reply::Refuse(_) = self.step(action, selected, cx)
+                    {
+                        cx.post(refusal);
+                    }
+                }
+            }
+            Some(Err(error)) => {
+                self.go_live();
+                cx.post(Reply::Refuse(error));
+            }
+            None => {}
+        }
+        if let Some(built) = self.building.take() {
+            discard(self.shown.replace(built));
+        }
+        if let Some((reel, position)) = &self.reel
+            && self.building.is_idle()
+            && self.shown.as_ref().is_none_or(|(shown, _)| shown != position)
+        {
+            let (reel, position, live) = (reel.clone(), *position, cx.boards.borrow().clone());
+            self.building = Task::spawn(cx, move |_, _| {
+                let Moment { at, changes, .. } = reel.moments[position];
+                (position, Arc::new(live.at(&reel.recording.world_after(changes), at)))
+            });
+        }
+    }
+
+    /// The board to show in place of the live one.
+    pub fn board(&self) -> Option<Arc<Board>> {
+        self.shown.as_ref().map(|(_, board)| board.clone())
+    }
+
+    pub fn banner(&self, width: u16, cx: &Context) -> Option<Line<'static>> {
+        let (Some((reel, _)), Some((position, _))) = (&self.reel, &self.shown) else {
+            return self.is_on().then(|| cx.theme.span(Role::Dim, "Reading the record…").into());
+        };
+        let (moment, live) = (&reel.moments[*position], cx.boards.borrow().clone());
+        let age = short_duration(live.now - moment.at);
+        let place = format!("{} of {}", position + 1, reel.moments.len());
+        let mut line = Line::from(vec![
+            cx.theme.span(Role::Rewound, format!("[REWOUND to {}]", live.clock(moment.at))),
+            cx.theme.span(Role::Dim, format!(" {age} ago, {place}  ")),
+        ]);
+        let role = if moment.failures.is_empty() { Role::Text } else { Role::Failed };
+        line.push_span(
+            cx.theme.span(role, cut(&plain(&moment.news), usize::from(width).saturating_sub(line.width() + 1))),
+        );
+        Some(line)
+    }
+
+    pub fn hints(&self) -> Vec<Hint<'static>> {
+        let hints: [Hint<'static>; 4] = [
+            (&[Action::Earlier, Action::Later], "step"),
+            (&[Action::MuchEarlier, Action::MuchLater], "leap"),
+            (&[Action::ToFailure], "to its failure"),
+            (&[Action::Rewind], "live"),
+        ];
+        if self.is_on() { hints.into() } else { Vec::new() }
+    }
+}

@@ -1,0 +1,178 @@
+//! The dialog before a write: it shows the plan, and takes a `y` that was pressed after it was shown.
+//!
+//! The plan names its targets by uid, and is kept up to date while the dialog is open.
+
+mod choice;
+mod consent;
+
+use std::time::Instant;
+
+use crossterm::event::Event;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::field::{Field, tabs};
+use super::{Dialog, Scroll, View};
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::Role;
+use crate::console::context::{Context, Hint, Reply};
+use crate::console::overview::Chosen;
+use crate::console::widgets::{labelled, paragraphs};
+use crate::model::State;
+use crate::ops::{self, Target};
+use crate::report::{self, text::plain};
+pub use choice::{Choice, Pinned, apply, submit};
+pub use consent::{Consent, Proposal};
+
+/// What the place calls itself when pods are processes here.
+const THIS_MACHINE: &str = "this machine";
+/// Deleting more objects than this needs their number typed.
+const MOST_UNGUARDED: usize = 10;
+
+/// The chosen rows as targets. A chosen step stands for its flow.
+pub fn targets(chosen: &Chosen) -> Vec<Target> {
+    let mut seen = std::collections::BTreeSet::new();
+    chosen.targets.iter().filter(|target| seen.insert(target.uid)).map(|target| target.uid.into()).collect()
+}
+
+/// Asks about one action on all that is chosen. To cancel what is already stopping is to kill it.
+pub fn open(action: ops::Action, chosen: &Chosen, cx: &Context) -> Reply {
+    let (targets, world) = (targets(chosen), &cx.board.world);
+    let state = |target: &Target| Some(report::standing(world, world.object(target.uid)?).state);
+    let runs = |target: &Target| state(target) == Some(State::Running);
+    let kills = action == ops::Action::Cancel && targets.iter().all(|target| state(target) == Some(State::Stopping));
+    let offers = match action {
+        _ if kills => vec![("kill it now", ops::Action::Kill), ("cancel, and let it stop", action)],
+        ops::Action::Suspend if cx.board.place == THIS_MACHINE && targets.iter().all(runs) => {
+            vec![("stop and release", action), ("freeze", ops::Action::Freeze)]
+        }
+        _ => vec![("", action)],
+    };
+    let each = |action: ops::Action| Vec::from_iter(targets.iter().map(|target| (action.clone(), target.clone())));
+    ask_about(offers.into_iter().map(|(label, action)| (label, each(action))).collect(), chosen.hidden, cx)
+}
+
+/// Asks about these actions together.
+pub fn about(actions: Vec<(ops::Action, Target)>, cx: &Context) -> Reply {
+    ask_about(vec![("", actions)], 0, cx)
+}
+
+fn ask_about(offers: Vec<(&str, Vec<(ops::Action, Target)>)>, hidden: usize, cx: &Context) -> Reply {
+    let Some((_, first)) = offers.first().filter(|(_, actions)| !actions.is_empty()) else { return Reply::Ignored };
+    let deleted: Vec<_> = first.iter().filter(|(action, _)| *action == ops::Action::Delete).collect();
+    let password = match deleted[..] {
+        [] => None,
+        [(_, only)] if cx.guarded => cx.board.world.object(only.uid).map(|object| object.meta().name.to_string()),
+        _ => (cx.guarded || deleted.len() > MOST_UNGUARDED).then(|| deleted.len().to_string()),
+    };
+    let choices = offers.into_iter().map(|(label, actions)| Choice::actions(label, actions, hidden, cx));
+    Confirm::guarded(choices.collect(), password, cx)
+}
+
+/// A dialog's question, which names the context unless that is this machine.
+pub fn question(title: &str, cx: &Context) -> String {
+    let context = cx.board.place.split(" (").next().unwrap_or_default();
+    if context == THIS_MACHINE { format!("{title}?") } else { format!("{title} in {context}?") }
+}
+
+pub struct Confirm {
+    choices: Vec<Choice>,
+    chosen: usize,
+    consent: Consent,
+    /// What must be typed before the confirming key works, and what has been.
+    guard: Option<(String, Field)>,
+    scroll: Scroll,
+}
+
+impl Confirm {
+    /// Opens on the first of `choices`, or says at once why actions are off.
+    pub fn ask(choices: Vec<Choice>, cx: &Context) -> Reply {
+        Confirm::guarded(choices, None, cx)
+    }
+
+    fn guarded(choices: Vec<Choice>, password: Option<String>, cx: &Context) -> Reply {
+        let guard = password.map(|password| (password, Field::default()));
+        match choices.first().map(|choice| choice.permit(cx)) {
+            Some(Ok(())) => Reply::open(Confirm {
+                choices,
+                chosen: 0,
+                consent: Consent::default(),
+                guard,
+                scroll: Scroll::default(),
+            }),
+            Some(Err(refusal)) => Reply::Refuse(refusal),
+            None => Reply::Ignored,
+        }
+    }
+
+    fn is_locked(&self) -> bool {
+        self.guard.as_ref().is_some_and(|(password, typed)| typed.text() != password)
+    }
+}
+
+impl View for Confirm {
+    fn scope(&self) -> Scope {
+        if self.is_locked() { Scope::Form } else { Scope::Dialog }
+    }
+
+    fn act(&mut self, action: Action, pressed: Instant, cx: &Context) -> Reply {
+        match action {
+            Action::Confirm if !self.is_locked() => self.consent.give(pressed, self.choices[self.chosen].permit(cx)),
+            Action::Scope if self.choices.len() > 1 => {
+                (self.chosen, self.consent) = ((self.chosen + 1) % self.choices.len(), Consent::default());
+                Reply::Handled
+            }
+            _ => self.scroll.act(action),
+        }
+    }
+
+    fn type_in(&mut self, event: &Event) {
+        if let (true, Some((_, typed))) = (self.is_locked(), &mut self.guard) {
+            typed.type_in(event);
+        }
+    }
+
+    fn poll(&mut self, cx: &Context) {
+        self.choices[self.chosen].proposal.poll(cx);
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let (theme, width, is_locked) = (&cx.theme, Dialog::text_width(area), self.is_locked());
+        let Choice { verb, proposal, is_remote, .. } = &self.choices[self.chosen];
+        let mut hints: Vec<Hint<'_>> = Vec::new();
+        let mut lines = Vec::new();
+        if self.choices.len() > 1 {
+            let labels = self.choices.iter().map(|choice| choice.label.as_str());
+            lines.extend([tabs("", labels, self.chosen, theme), Line::default()]);
+            hints.push((&[Action::Scope], "other choice"));
+        }
+        self.consent.show(proposal.value.iter().flatten().next());
+        let title = match &proposal.value {
+            None => {
+                lines.push(theme.span(Role::Dim, "Working out what this would do…").into());
+                String::new()
+            }
+            Some(Err(error)) => {
+                lines.extend(paragraphs(error, theme.base(), width));
+                format!("Cannot {verb}")
+            }
+            Some(Ok(proposal)) => {
+                // What asks for the user's attention comes first, where a long plan cannot push it out of view.
+                if let Some((password, typed)) = &self.guard {
+                    let order = format!("Type {} to allow this.", plain(password));
+                    lines.extend(paragraphs(&order, theme.style(Role::Danger), width));
+                    lines.extend([typed.line("Typed", "", is_locked, width, theme), Line::default()]);
+                }
+                lines.extend(self.consent.change(width, cx));
+                let pairs = proposal.lines.iter().map(|line| (line.label, line.text.as_str()));
+                lines.extend(labelled(pairs, width, theme));
+                hints.insert(0, (&[Action::Confirm], verb));
+                if *is_remote { format!("{}?", proposal.title) } else { question(&proposal.title, cx) }
+            }
+        };
+        hints.push((&[Action::Back], if self.consent.is_open() { "leave it" } else { "close" }));
+        Dialog { title, lines: &lines, scope: self.scope(), hints: &hints }.draw(area, buf, cx, &mut self.scroll);
+    }
+}

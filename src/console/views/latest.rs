@@ -1,0 +1,50 @@
+//! The answer to a question that the user keeps changing, as by typing.
+//!
+//! One question is worked on at a time and only the latest waits its turn, so fast typing on a
+//! large cluster piles up no work. The last answer stays up meanwhile, so nothing flickers.
+
+use crate::console::board::Board;
+use crate::console::context::Context;
+use crate::console::task::Live;
+use crate::ops::Ops;
+
+pub struct Latest<T> {
+    /// The last answer, which may be to an earlier question.
+    pub value: Option<T>,
+    current: Option<Live<T>>,
+    is_answered: bool,
+    next: Option<Live<T>>,
+}
+
+impl<T> Default for Latest<T> {
+    fn default() -> Self {
+        Latest { value: None, current: None, is_answered: false, next: None }
+    }
+}
+
+impl<T: Send + 'static> Latest<T> {
+    pub fn ask(&mut self, recipe: impl Fn(&Ops, &Board) -> T + Send + Sync + 'static) {
+        self.next = Some(Live::new(recipe));
+    }
+
+    pub fn is_asked(&self) -> bool {
+        self.current.is_some() || self.next.is_some()
+    }
+
+    /// The answer to the latest question, once there is one.
+    pub fn fresh(&self) -> Option<&T> {
+        self.value.as_ref().filter(|_| self.is_answered && self.next.is_none())
+    }
+
+    pub fn poll(&mut self, cx: &Context) {
+        if let Some(current) = self.current.as_mut().filter(|_| !self.is_answered || self.next.is_none())
+            && current.poll(cx)
+        {
+            (self.value, self.is_answered) = (current.value.take(), true);
+        }
+        if let Some(mut next) = self.next.take_if(|_| self.is_answered || self.current.is_none()) {
+            next.poll(cx);
+            (self.current, self.is_answered) = (Some(next), false);
+        }
+    }
+}

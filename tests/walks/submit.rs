@@ -1,0 +1,78 @@
+//! Each way to submit: a file with parameters, a template, the editor, and work that would evict.
+
+use crate::support::Sandbox;
+use crate::terminal::*;
+use crate::{CONFIGURATION, CTRL_E, CTRL_S, flow, program, sleeper};
+
+#[test]
+fn a_file_shows_its_graph_and_takes_parameters() {
+    let sandbox = Sandbox::with_cpus(2);
+    let steps = ["name: fetch, run: 'true'", "name: keep, after: [fetch], each: [x, y], run: echo \"$DAY\" >day"];
+    sandbox.write("daily.yaml", &(flow("daily", &steps) + "  params: {DAY: monday}\n"));
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.press("s").press(CTRL_O).sees("> daily.yaml").press(ENTER).sees("fetch → keep ×2");
+    console.sees_line(&["DAY", "monday"]).press("fri $day").press(CTRL_S).sees_line(&["> daily", "Succeeded"]);
+    assert_eq!(sandbox.read("day"), "fri $day\n");
+}
+
+#[test]
+fn a_template_becomes_a_job_with_its_variables_as_parameters() {
+    let sandbox = Sandbox::with_cpus(2);
+    sandbox.submit(
+        "{apiVersion: flow.volcano.sh/v1alpha1, kind: JobTemplate, metadata: {name: greet}, spec: {tasks: [{name: a, \
+         replicas: 1, template: {spec: {restartPolicy: Never, containers: [{name: a, env: [{name: WHO, value: hunter2}], \
+         command: [sh, -c, 'printenv WHO >who']}]}}}]}}",
+    );
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("Press s").press("s").press(&CTRL_O.repeat(2)).sees("> greet").press(ENTER).sees("vcjob/greet-*****");
+    console.press(&TAB.repeat(3)).press("$(HOME)").press(CTRL_S).sees_line(&["> greet-", "Succeeded"]);
+    assert_eq!(sandbox.read("who"), "$(HOME)\n");
+    assert!(!String::from_utf8_lossy(&console.output()).contains("hunter2"));
+
+    console.press("s").press(&CTRL_O.repeat(2)).press("new gang").press(ENTER).sees("vcjob/gang-*****").press(ESC);
+    console.press(crate::CTRL_U).press("new flow").press(ENTER).sees("fetch → clean ×2 → publish").press(CTRL_S);
+    console.sees_line(&["> flow-", "Succeeded"]);
+}
+
+#[test]
+fn an_edit_is_resubmitted_and_a_mistake_in_it_loses_nothing() {
+    let mut sandbox = Sandbox::with_cpus(2);
+    let script = "if grep -q replicaz \"$1\"; then sed -i s/replicaz/replicas/ \"$1\"; \
+                  else sed -i 's/echo old/echo new/; s/replicas/replicaz/' \"$1\"; fi";
+    let editor = program(&sandbox, "editor", script);
+    sandbox.set_env("VISUAL", &editor);
+    sandbox.set_env("EDITOR", editor);
+    sandbox.ok(&["run", "--name", "job", "--", "sh", "-c", "echo old >said; sleep 600"]);
+    assert_eq!(sandbox.wait_for_file("said"), "old");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("> job").press("e").sees("did you mean `replicas`").press(CTRL_S).sees("Nothing was submitted");
+    console.press(ESC).loses("Submit to").press("s").sees("did you mean `replicas`").press(CTRL_E);
+    console.sees_line(&["Cancels", "vcjob/job@1"]).press(CTRL_S).sees("Submit vcjob/job?");
+    assert_eq!(sandbox.read("said"), "old\n");
+    console.press("y").sees_line(&["job@1", "Cancelled"]);
+    crate::support::wait_until("the new command", || sandbox.read("said") == "new\n");
+}
+
+#[test]
+fn work_that_would_evict_says_whom_and_asks_first() {
+    let sandbox = Sandbox::new();
+    let policy =
+        "actions: enqueue, allocate, preempt\ntiers:\n- plugins: [{name: priority}]\n- plugins: [{name: predicates}]\n";
+    std::fs::write(sandbox.config().join("scheduler.yaml"), policy).unwrap();
+    sandbox.submit("{apiVersion: v1, kind: Node, metadata: {name: test}, status: {allocatable: {cpu: 1}}}");
+    sandbox.submit(CONFIGURATION);
+    sleeper(&sandbox, "meek", &["--priority", "low"], "Running");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("> meek").press("s").press("sleep 600").press(TAB).press("bold").sees_line(&["Evicts", "nothing"]);
+    console.press(&TAB.repeat(6)).press("high").sees_line(&["Evicts", "vcjob/meek"]).press(CTRL_S).sees("y submit");
+    assert!(sandbox.status("bold").is_null());
+    console.press("y").sees_line(&["> bold", "Running"]);
+}
+
+#[test]
+fn a_submit_key_that_was_typed_ahead_only_asks() {
+    let sandbox = Sandbox::with_cpus(2);
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("Press s").press(&format!("strue{TAB}early{CTRL_S}")).sees("y submit");
+    assert!(sandbox.status("early").is_null());
+}

@@ -1,0 +1,53 @@
+//! What-if: what it foretells is what then happens, and until then nothing does.
+
+use crate::support::Sandbox;
+use crate::terminal::*;
+use crate::{CONFIGURATION, CTRL_S, sleeper};
+
+fn crowded() -> Sandbox {
+    let sandbox = Sandbox::with_cpus(1);
+    sandbox.submit(CONFIGURATION);
+    sleeper(&sandbox, "hog", &[], "Running");
+    sleeper(&sandbox, "early", &[], "Queued");
+    sleeper(&sandbox, "late", &[], "Queued");
+    sandbox
+}
+
+#[test]
+fn several_changes_are_tried_together_and_then_applied() {
+    let sandbox = crowded();
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("late").press("W").sees("What if?").press("cancel hog").sees_line(&["Starts", "vcjob/early on test"]);
+    console.sees_line(&["Stops", "vcjob/hog"]).press(ENTER).press("set late priority=high");
+    console.sees_line(&["Starts", "vcjob/late on test"]);
+    assert_eq!(sandbox.status("hog")["state"], "Running");
+    console.press(CTRL_S).sees("Apply 2 changes?").sees_line(&["Starts", "vcjob/late"]).press("y");
+    sandbox.wait_for_state("late", "Running");
+    assert_eq!(["hog", "early"].map(|name| sandbox.status(name)["state"].clone()), ["Cancelled", "Queued"]);
+}
+
+#[test]
+fn nodes_come_and_go_on_the_copy_even_when_read_only() {
+    let sandbox = crowded();
+    let mut console = Terminal::open(&sandbox, &["--read-only"]);
+    console.sees("late").press(":whatif add-node test 2").press(ENTER).sees("vcjob/early on test+1");
+    console.sees("vcjob/late on test+2").press("\x7f").loses("test+1");
+    console.press("remove-node test").sees_line(&["Evicts", "vcjob/hog"]).press(CTRL_S).sees("can only be tried");
+    console.press(crate::CTRL_U).press("cancel hgo").sees("no workload is named `hgo`");
+    console.press("\x7f\x7fog").sees_line(&["Stops", "vcjob/hog"]).press(CTRL_S).sees("read-only");
+    assert_eq!(sandbox.status("hog")["state"], "Running");
+    assert_eq!(sandbox.json(&["get", "nodes"])["items"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_weight_moves_shares_and_expected_starts() {
+    let sandbox = Sandbox::with_cpus(4);
+    sandbox.submit(CONFIGURATION);
+    for (name, queue, state) in [("a", "default", "Running"), ("b", "team", "Running"), ("c", "team", "Queued")] {
+        sleeper(&sandbox, name, &["--cpu", "2", "--queue", queue, "--timeout", "1h"], state);
+    }
+    sleeper(&sandbox, "d", &["--cpu", "2", "--timeout", "1h"], "Queued");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("Queued").press("W").press("set team weight=3").sees("team from 2 to 3 CPU");
+    console.press(crate::CTRL_U).press("set c priority=high; remove-node test").sees("at an unknown time, not in ~");
+}
