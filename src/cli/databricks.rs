@@ -12,7 +12,7 @@ use super::{Globals, logs, out};
 use crate::backend::Scope;
 use crate::databricks::{RunId, Task};
 use crate::ops::databricks::{Databricks, LONGEST_PAUSE, now, run_of, task_of, whereabouts};
-use crate::ops::{Line, Ops, Target};
+use crate::ops::{Line, Ops, OpsError, Target};
 use crate::report::{databricks as report, text};
 
 pub fn status(ops: &Ops, globals: &Globals, id: RunId) -> Result {
@@ -49,8 +49,8 @@ pub fn logs_of(ops: &Ops, globals: &Globals, target: &Target, args: &logs::Args)
 
 /// Prints the output of the run's tasks. When following, a task is printed once it has ended.
 pub fn logs(workspace: &Databricks, globals: &Globals, id: RunId, args: &logs::Args) -> Result {
-    if args.attempt.is_some() {
-        return Err(Failure::usage("--attempt is not for a Databricks run, which shows each task's latest attempt"));
+    if args.container.is_some() {
+        return Err(Failure::usage("--container is for a cluster; --pod names a task of a Databricks run"));
     }
     let (mut out, mut printed) = (out::stdout(), BTreeMap::new());
     loop {
@@ -59,8 +59,17 @@ pub fn logs(workspace: &Databricks, globals: &Globals, id: RunId, args: &logs::A
             Some(key) => std::slice::from_ref(task_of(&run, key)?),
             None => &run.tasks[..],
         };
+        let attempts = Vec::from_iter(tasks.iter().filter_map(|task| match args.attempt {
+            Some(wanted) => task.earlier.iter().chain([task]).find(|one| one.attempt + 1 == i64::from(wanted)),
+            None if args.previous => task.earlier.last(),
+            None => Some(task),
+        }));
+        if attempts.is_empty() && !tasks.is_empty() {
+            let latest = tasks.iter().map(|task| task.attempt + 1).max().unwrap_or(1);
+            return Err(OpsError::NotFound(format!("run/{id} has no such attempt; the latest is {latest}")).into());
+        }
         let is_last = !args.follow || run.has_ended(None);
-        for task in tasks.iter().filter(|task| is_last || task.progress.state.is_finished()) {
+        for task in attempts.into_iter().filter(|task| is_last || task.progress.state.is_finished()) {
             if printed.insert(task.key.clone(), task.run_id) == Some(task.run_id) {
                 continue;
             }

@@ -22,12 +22,18 @@ pub struct Args {
     /// Start with the last N lines of each pod
     #[arg(long, value_name = "N")]
     pub tail: Option<usize>,
-    /// Only this pod, such as train-worker-0 or worker-0; in a Databricks run, this task
+    /// Only this pod, such as train-worker-0 or worker-0; in a Databricks run, this task [default: all, or a Spark driver]
     #[arg(long, value_name = "P")]
     pub pod: Option<String>,
     /// This attempt, from 1 [default: the latest]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub attempt: Option<u32>,
+    /// The run before the latest; on a cluster, a container's run before its last restart
+    #[arg(short, long, conflicts_with = "attempt")]
+    pub previous: bool,
+    /// On a cluster, this container [default: the pod's first]
+    #[arg(short, long, value_name = "NAME")]
+    pub container: Option<String>,
     /// Write the bytes as they are, with no pod names, unless the output is a terminal
     #[arg(long)]
     pub raw: bool,
@@ -38,7 +44,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     if let Some(id) = run_id(&args.reference) {
         return super::databricks::logs(ops.databricks(), globals, id, &args);
     }
-    let (world, target) = ops.find(&args.reference.parse()?, &globals.namespaces())?;
+    let (world, target) = ops.find(&args.reference.parse()?, &ops.namespaces())?;
     let row = target.row(&world)?;
     let is_remote_step = |flow: &Flow| {
         flow.spec
@@ -56,12 +62,18 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         Object::Pod(_) => false,
         _ => true,
     };
-    let choice = LogChoice { pod: args.pod, attempt: args.attempt };
+    let choice = LogChoice {
+        pod: args.pod,
+        attempt: args.attempt,
+        container: args.container,
+        previous: args.previous,
+        driver_only: false,
+    };
     let mut stream = ops.logs(&world, target, choice, args.tail, args.follow)?;
     if stream.pods() == 0 && !args.follow {
         out::note(&format!("{} is {}, and no pod of it has run", row.reference, row.state));
     }
-    let has_many_pods = may_have_many || stream.pods() > 1;
+    let has_many_pods = may_have_many && !stream.is_of_driver() || stream.pods() > 1;
     let is_raw = args.raw && !io::stdout().is_terminal();
     let mut printer = Printer { out: out::stdout(), with_names: has_many_pods, open_line: None };
     while let Some(output) = stream.read()? {
@@ -69,6 +81,15 @@ pub fn run(globals: &Globals, args: Args) -> Result {
             Output::Text { run, bytes } if globals.is_json() => printer.json(&run, &bytes)?,
             Output::Text { bytes, .. } if is_raw => printer.out.write_all(&bytes)?,
             Output::Text { run, bytes } => printer.text(&run, &bytes)?,
+            Output::Note { run, text } if globals.is_json() => {
+                let record = json!({"pod": run.pod_name, "attempt": run.attempt, "note": text});
+                writeln!(printer.out, "{}", out::escape_controls(record.to_string()))?;
+            }
+            Output::Note { run, text } => {
+                printer.end_line()?;
+                printer.out.flush()?;
+                out::note(&format!("{}: {text}", run.pod_name));
+            }
             Output::Idle if reader_has_left() => return Ok(()),
             Output::Idle => printer.out.flush()?,
         }

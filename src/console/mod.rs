@@ -37,6 +37,7 @@ use crate::ops::Ops;
 use crate::settings::Settings;
 use app::{App, Request};
 use errand::Errand;
+pub use graph::{Density, Graph, Shape};
 use input::{Input, Reader};
 use screen::Screen;
 

@@ -1,11 +1,16 @@
 //! Finds the host and the way to sign in, from the environment and `.databrickscfg`.
 
-use std::{collections::BTreeMap, fs, io, net::IpAddr, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    path::{Path, PathBuf},
+};
 
 use ini::{Ini, ParseOption};
 use reqwest::Url;
 
 use super::{Error, Fault, Options, Result};
+use crate::model::manifest;
 
 /// Environment variables whose values must never be stored or shown.
 pub const SECRET_VARIABLES: [&str; 4] =
@@ -132,14 +137,15 @@ impl Config {
 /// Fills in what the environment left unset, and returns the name of the profile, if there is one.
 fn read_profile(path: PathBuf, named: Option<&str>, values: &mut Values) -> Result<Option<String>> {
     let file = path.display();
-    let text = match fs::read_to_string(&path) {
-        Ok(text) => text,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Err(error) => return Err(wrong(format!("cannot read {file}: {error}"))),
-    };
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        return Ok(None);
+    }
+    // Only the cause is passed on: the rest of a diagnostic quotes the line, and with it a secret.
+    let source =
+        manifest::read(&Path::new(".").join(&path)).map_err(|fault| wrong(format!("{file}: {}", fault.message)))?;
     let plain = ParseOption { enabled_quote: false, enabled_escape: false, ..ParseOption::default() };
     // The parser's own message may quote the line, and with it a secret.
-    let ini = Ini::load_from_str_opt(text.trim_start_matches('\u{feff}'), plain)
+    let ini = Ini::load_from_str_opt(&source.text, plain)
         .map_err(|error| wrong(format!("{file}:{}: expected `[profile]` or `key = value`", error.line)))?;
     let chosen = named.or(ini.get_from(Some("__settings__"), "default_profile").filter(|name| !name.is_empty()));
     let name = chosen.unwrap_or("DEFAULT");

@@ -4,6 +4,17 @@ use serde_json::Value;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A message that holds one of these is no verdict, whatever its status. Databricks' own SDKs try again too.
+const PASSING: [&str; 7] = [
+    "UnknownWorkerEnvironmentException",
+    "does not have any associated worker environments",
+    "There is no worker environment with id",
+    "Unknown worker environment",
+    "ClusterNotReadyException",
+    "Unexpected error",
+    "Please try again later or try a faster operation",
+];
+
 /// A plain message that holds no credential and no control character.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -82,12 +93,14 @@ impl Error {
         let missing = (lower.starts_with("run") || lower.starts_with("job "))
             && lower
                 .split([' ', ':'])
-                .filter(|word| !word.is_empty())
+                .filter(|word| !["", "with", "id"].contains(word))
                 .nth(1)
                 .is_some_and(|id| id.parse::<i64>().is_ok())
             && (lower.contains("does not exist") || lower.contains("doesn't exist"));
         let bad_token = lower.contains("token") && (lower.contains("invalid") || lower.contains("expired"));
         let (fault, what) = match (status, code.as_str()) {
+            _ if said.contains("RPC token bucket limit") => (Fault::Throttled, "Databricks is limiting requests"),
+            _ if PASSING.iter().any(|words| said.contains(words)) => (Fault::Unknown, "Databricks is not ready"),
             (400 | 404, "RESOURCE_DOES_NOT_EXIST") => (Fault::Gone, "not found in Databricks"),
             (400, "INVALID_PARAMETER_VALUE") if missing => (Fault::Gone, "not found in Databricks"),
             (401 | 403, _) if status == 401 || bad_token => {
@@ -107,7 +120,7 @@ impl Error {
 /// The code and the message, from JSON, HTML or `CODE: message`.
 pub(super) fn explanation(body: &str) -> (String, String) {
     if let Ok(json) = serde_json::from_str::<Value>(body) {
-        let said = ["message", "error_description", "error"].iter().find_map(|key| json[key].as_str());
+        let said = ["message", "error_description", "error", "detail"].iter().find_map(|key| json[key].as_str());
         return (json["error_code"].as_str().unwrap_or_default().into(), said.unwrap_or_default().into());
     }
     let body = body.trim();

@@ -147,6 +147,8 @@ impl Link {
             Err(Error::answer(status, &body))
         } else if body.trim_start().starts_with('<') {
             Err(Error::sign_in_page(host, ""))
+        } else if body.trim().is_empty() && matches!(payload, Payload::Write(_)) {
+            Ok(Value::Object(Default::default()))
         } else {
             serde_json::from_str(&body).ok().filter(Value::is_object).ok_or_else(|| Error::unreadable("it is not JSON"))
         }

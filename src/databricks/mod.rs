@@ -22,7 +22,7 @@ pub use config::{Connection, SECRET_VARIABLES};
 pub use error::{Error, Fault, Result};
 pub use poller::{Snapshot, Watch};
 pub use runs::{Rerun, new_token};
-pub use types::{Job, JobId, Output, Progress, Repair, Run, RunId, Task};
+pub use types::{Job, JobId, Output, Progress, Repair, Run, RunId, Tally, Task};
 
 use crate::metrics::Metrics;
 

@@ -16,6 +16,8 @@ use crate::model::Time;
 
 /// How many finished runs are kept.
 const RECENT: usize = 200;
+/// Tasks make a page many times larger. With nothing new, only one glance in this many asks for them.
+const GLANCES_TO_A_TALLY: u32 = 6;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
@@ -85,6 +87,7 @@ impl Workspace {
             due: BTreeSet::new(),
             seen: BTreeSet::new(),
             glanced: Instant::now(),
+            glances_to_tally: 0,
             stopped: false,
         };
         thread::spawn(move || poller.poll());
@@ -110,6 +113,7 @@ struct Poller {
     /// Runs that the workspace has shown in this round.
     seen: BTreeSet<RunId>,
     glanced: Instant,
+    glances_to_tally: u32,
     stopped: bool,
 }
 
@@ -154,7 +158,8 @@ impl Poller {
         let mut count = 0;
         self.walk(only("completed_only"), |poller, page| {
             count += page.len();
-            let news = page.iter().any(|run| poller.runs.get(&run.id).is_none_or(|known| **known != *run));
+            let news =
+                page.iter().any(|run| poller.runs.get(&run.id).is_none_or(|known| known.progress != run.progress));
             count < RECENT && (news || !poller.next.complete)
         })?;
         // Runs that left the active list. A page from the latest one's start tells how its neighbours ended too.
@@ -183,7 +188,15 @@ impl Poller {
     /// Reads the latest runs of any state, and makes the selected run due.
     fn glance(&mut self) -> Result<()> {
         self.glanced = Instant::now();
-        self.workspace.clone().run_pages(Vec::new(), |page| {
+        let query = if self.glances_to_tally == 0 { only("expand_tasks") } else { Vec::new() };
+        self.workspace.clone().run_pages(query, |page| {
+            let is_moving = page.iter().any(|run| !run.progress.state.is_finished());
+            let is_news = |run: &Run| self.runs.get(&run.id).is_none_or(|known| known.progress != run.progress);
+            self.glances_to_tally = match self.glances_to_tally {
+                0 => GLANCES_TO_A_TALLY - 1,
+                _ if page.iter().any(is_news) => 0,
+                left => left - u32::from(is_moving),
+            };
             // A finished run that belongs on this page and is not there was deleted.
             let oldest = page.last().map(|run| run.progress.started);
             let deleted = |run: &Run| {
@@ -249,7 +262,7 @@ impl Poller {
     fn read(&mut self, id: RunId) -> Result<()> {
         match self.workspace.run(id) {
             Ok(run) => {
-                let row = Run { tasks: Vec::new(), repairs: Vec::new(), parameters: Default::default(), ..run.clone() };
+                let row = run.row();
                 if self.selected == Some(id) {
                     self.next.selected = Some(Arc::new(run));
                 }
@@ -267,8 +280,15 @@ impl Poller {
     }
 
     fn merge(&mut self, page: Vec<Run>) {
-        for run in page {
+        for mut run in page {
             self.seen.insert(run.id);
+            if let Some(known) = self.runs.get(&run.id).filter(|_| run.tally.is_none()) {
+                if known.progress == run.progress {
+                    run.tally = known.tally.clone();
+                } else {
+                    self.glances_to_tally = 0;
+                }
+            }
             if self.runs.get(&run.id).is_none_or(|known| **known != run) {
                 self.runs.insert(run.id, Arc::new(run));
             }

@@ -1,5 +1,7 @@
 //! The calls on runs.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -27,6 +29,8 @@ pub struct Rerun {
     pub tasks: Vec<String>,
     /// Also what depends on them, even if it succeeded.
     pub dependents: bool,
+    /// New values for some of [`Run::settable`].
+    pub parameters: BTreeMap<String, String>,
 }
 
 impl Workspace {
@@ -137,7 +141,14 @@ impl Workspace {
     fn send_repair(&self, run: &Run, rerun: &Rerun) -> Result<i64> {
         let mut body = Value::Object(run.parameters.clone());
         body["run_id"] = run.id.into();
-        let tasks: std::collections::BTreeSet<_> = rerun.tasks.iter().collect();
+        let field = if run.has_job_parameters { "job_parameters" } else { "notebook_params" };
+        for (name, value) in &rerun.parameters {
+            if !body[field].is_object() {
+                body[field] = json!({});
+            }
+            body[field][name] = value.as_str().into();
+        }
+        let tasks: BTreeSet<_> = rerun.tasks.iter().collect();
         if tasks.is_empty() {
             body["rerun_all_failed_tasks"] = true.into();
         } else {

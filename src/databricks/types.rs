@@ -1,6 +1,6 @@
 //! Runs, tasks and jobs, read leniently: a field that is new, missing or of another type spoils nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -41,6 +41,40 @@ pub struct Run {
     pub repairs: Vec<Repair>,
     /// What it was started with, as fields of run-now. Empty in a list.
     pub parameters: Map<String, Value>,
+    /// The parameters that a repair may change, with the values in force. Empty in a list.
+    pub settable: BTreeMap<String, String>,
+    /// Whether those are its job's own, and not its notebooks'.
+    pub has_job_parameters: bool,
+    /// What is known of its tasks. A list has it only if it was asked to.
+    pub tally: Option<Tally>,
+}
+
+/// A run's tasks in brief.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub succeeded: usize,
+    pub total: usize,
+    /// The keys of the first few that failed.
+    pub failed: Vec<String>,
+    /// The ids of the clusters that they ran on.
+    pub clusters: Vec<String>,
+    /// Whether any has run more than once.
+    pub has_reruns: bool,
+}
+
+impl Tally {
+    pub fn of(tasks: &[Task]) -> Option<Self> {
+        let in_state = |state| tasks.iter().filter(move |task| task.progress.state == state);
+        let clusters = BTreeSet::from_iter(tasks.iter().map(|task| &task.cluster).filter(|id| !id.is_empty()));
+        (!tasks.is_empty()).then(|| Self {
+            succeeded: in_state(State::Succeeded).count(),
+            total: tasks.len(),
+            failed: in_state(State::Failed).take(8).map(|task| task.key.clone()).collect(),
+            clusters: clusters.into_iter().cloned().collect(),
+            has_reruns: tasks.iter().any(|task| task.attempt > 0 || !task.earlier.is_empty()),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -165,25 +199,14 @@ impl Run {
             trigger: text(&run["trigger"]),
             url: text(&run["run_page_url"]),
             progress: Progress::read(run),
+            // A list cuts a long array of tasks short.
+            tally: if run["has_more"] == true { None } else { Tally::of(&Task::latest_of(run)) },
             ..Self::default()
         })
     }
 
     pub(super) fn read(run: &Value) -> Result<Self> {
-        let (mut tasks, mut places) = (Vec::<Task>::new(), BTreeMap::new());
-        for task in items(&run["tasks"]).iter().map(Task::read) {
-            let place = *places.entry(task.key.clone()).or_insert(tasks.len());
-            match tasks.get_mut(place) {
-                None => tasks.push(task),
-                Some(old) if (task.attempt, task.progress.started) >= (old.attempt, old.progress.started) => {
-                    let mut earlier = std::mem::take(&mut old.earlier);
-                    earlier.push(std::mem::replace(old, task));
-                    old.earlier = earlier;
-                }
-                Some(latest) => latest.earlier.push(task),
-            }
-        }
-        tasks.iter_mut().for_each(|task| task.earlier.sort_by_key(|old| (old.attempt, old.progress.started)));
+        let mut tasks = Task::latest_of(run);
         let iterations = items(&run["iterations"]).iter().map(Task::read).enumerate();
         tasks.extend(iterations.map(|(index, task)| Task { key: format!("{}[{index}]", task.key), ..task }));
         let repair = |item: &Value| Some(Repair { id: item["id"].as_i64()?, progress: Progress::read(item) });
@@ -194,7 +217,22 @@ impl Run {
         if !given.is_empty() {
             parameters.insert("job_parameters".into(), given.into());
         }
-        Ok(Self { tasks, repairs: repairs.collect(), parameters, ..Self::summary(run)? })
+        let has_job_parameters = !items(&run["job_parameters"]).is_empty();
+        let settable = if has_job_parameters {
+            named(&run["job_parameters"], "default").chain(named(&run["job_parameters"], "value")).collect()
+        } else {
+            let bases = items(&run["tasks"]).iter().map(|task| &task["notebook_task"]["base_parameters"]);
+            let all = bases.chain([&run["overriding_parameters"]["notebook_params"]]).filter_map(Value::as_object);
+            all.flatten().map(|(name, value)| (name.clone(), text(value))).collect()
+        };
+        let (tally, repairs) = (Tally::of(&tasks), repairs.collect());
+        Ok(Self { tasks, repairs, parameters, settable, has_job_parameters, tally, ..Self::summary(run)? })
+    }
+
+    /// As a list shows it.
+    pub(super) fn row(&self) -> Self {
+        let (tasks, repairs, parameters, settable, has_job_parameters) = Default::default();
+        Self { tasks, repairs, parameters, settable, has_job_parameters, ..self.clone() }
     }
 
     pub fn latest_repair(&self) -> Option<i64> {
@@ -210,6 +248,25 @@ impl Run {
 }
 
 impl Task {
+    /// The latest attempt of each task of a run.
+    fn latest_of(run: &Value) -> Vec<Self> {
+        let (mut tasks, mut places) = (Vec::<Task>::new(), BTreeMap::new());
+        for task in items(&run["tasks"]).iter().map(Task::read) {
+            let place = *places.entry(task.key.clone()).or_insert(tasks.len());
+            match tasks.get_mut(place) {
+                None => tasks.push(task),
+                Some(old) if (task.attempt, task.progress.started) >= (old.attempt, old.progress.started) => {
+                    let mut earlier = std::mem::take(&mut old.earlier);
+                    earlier.push(std::mem::replace(old, task));
+                    old.earlier = earlier;
+                }
+                Some(latest) => latest.earlier.push(task),
+            }
+        }
+        tasks.iter_mut().for_each(|task| task.earlier.sort_by_key(|old| (old.attempt, old.progress.started)));
+        tasks
+    }
+
     fn read(task: &Value) -> Self {
         let kind = task.as_object().and_then(|fields| fields.keys().find(|key| key.ends_with("_task")));
         Self {
@@ -228,8 +285,14 @@ impl Task {
 
 impl Output {
     pub(super) fn read(output: &Value) -> Self {
+        // Tasks that print nothing say where their work is.
+        let sql =
+            ["query_output", "file_output", "alert_output"].map(|kind| &output["sql_output"][kind]["output_link"]);
+        let started = output["run_job_output"]["run_id"].as_i64().map(|id| format!("It started run/{id}."));
+        let link = sql.iter().find_map(|link| Some(format!("Its result is at {}", link.as_str()?)));
+        let result = output["notebook_output"]["result"].as_str().map(String::from).or(started).or(link);
         Self {
-            result: text(&output["notebook_output"]["result"]),
+            result: result.unwrap_or_else(|| text(&output["info"])),
             logs: text(&output["logs"]),
             error: text(&output["error"]),
             error_trace: text(&output["error_trace"]),

@@ -13,7 +13,7 @@ pub mod draft;
 mod error;
 mod forecast;
 mod history;
-mod logs;
+pub mod logs;
 mod open;
 mod preview;
 mod reference;

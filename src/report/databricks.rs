@@ -43,9 +43,13 @@ impl Series {
 
     /// Says how slow a run is, if it has taken twice the usual time of its job's last few.
     pub fn slowness(&self, run: &Run, now: Time) -> Option<String> {
+        // A run that was repaired has spent time waiting for a person.
+        if run.progress.state != State::Running || run.tally.as_ref().is_some_and(|tally| tally.has_reruns) {
+            return None;
+        }
         let good = self.all(run).iter().rev().filter(|other| other.progress.state == State::Succeeded);
         let usual: Span = problems::median(good.take(9).filter_map(|other| other.progress.duration(now)))?;
-        problems::slowness(run.progress.duration(now).filter(|_| run.progress.state == State::Running)?, usual)
+        problems::slowness(run.progress.duration(now)?, usual)
     }
 }
 
@@ -110,10 +114,15 @@ pub fn row(run: &Run) -> Value {
 
 /// Where its tasks ran, once they are known.
 pub fn cluster(run: &Run) -> String {
-    let mut clusters = Vec::from_iter(run.tasks.iter().map(|task| &task.cluster).filter(|cluster| !cluster.is_empty()));
-    clusters.sort();
-    clusters.dedup();
-    text::some_of(&clusters, 1)
+    run.tally.as_ref().map(|tally| text::some_of(&tally.clusters, 1)).unwrap_or_default()
+}
+
+/// The one short line beside its row: the tasks that failed, that it is slow, or else its cause.
+pub fn note(run: &Run, series: &Series, now: Time) -> String {
+    match run.tally.as_ref().map(|tally| &tally.failed).filter(|failed| !failed.is_empty()) {
+        Some(failed) if run.progress.state != State::Cancelled => format!("{} failed", text::some_of(failed, 2)),
+        _ => series.slowness(run, now).unwrap_or_else(|| cause(&run.progress)),
+    }
 }
 
 pub fn facts(run: &Run, now: Time) -> Vec<(&'static str, String)> {
@@ -135,12 +144,6 @@ pub fn facts(run: &Run, now: Time) -> Vec<(&'static str, String)> {
     ];
     facts.retain(|(_, value)| !value.is_empty());
     facts
-}
-
-/// The tasks that have succeeded, out of all. None until the tasks are known.
-pub fn parts(run: &Run) -> Option<Parts> {
-    let done = run.tasks.iter().filter(|task| task.progress.state == State::Succeeded).count();
-    (!run.tasks.is_empty()).then_some(Parts { done: done as u32, total: run.tasks.len() as u32 })
 }
 
 /// The attempts of a task, in the phases of a job.
@@ -185,11 +188,12 @@ pub fn graph(run: &Run) -> Graph {
             ..GraphStep::default()
         }
     };
+    let done = run.tasks.iter().filter(|task| task.progress.state == State::Succeeded).count();
     Graph {
         uid: uid(run),
         reference: reference(run),
         name: name(run).into(),
-        parts: parts(run).unwrap_or_default(),
+        parts: Parts { done: done as u32, total: run.tasks.len() as u32 },
         steps: run.tasks.iter().map(step).collect(),
     }
 }

@@ -65,7 +65,11 @@ pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
     let mut steps = Vec::with_capacity(dag.units.len());
     for (position, step) in dag.steps.iter().enumerate() {
         let written = if let Object::Flow(flow) = flow { flow.spec.steps.get(position) } else { None };
-        let kind = if written.is_some_and(|step| step.databricks.is_some()) { Kind::Run } else { Kind::Job };
+        let kind = match written {
+            Some(step) if step.databricks.is_some() => Kind::Run,
+            Some(step) if step.spark.is_some() => Kind::SparkApp,
+            _ => Kind::Job,
+        };
         let noted = written.and_then(|step| step.annotations.value(USUAL_DURATION)?.parse().ok());
         let after: Arc<[usize]> = step.after.iter().flat_map(|&before| dag.steps[before].units.clone()).collect();
         let awaited: Vec<&Name> =

@@ -346,7 +346,7 @@ pub fn of_runs(snapshot: &Snapshot, world: &World, now: Time) -> Vec<Problem> {
         let (progress, why) = (&run.progress, databricks::cause(&run.progress));
         let (kind, cause, since, fix) = match progress.state {
             State::Failed if now - progress.ended? <= NEWS && !series.was_made_good(run) => {
-                (Trouble::Failed, why, progress.ended, Fix::Retry)
+                (Trouble::Failed, databricks::note(run, &series, now), progress.ended, Fix::Retry)
             }
             State::Running => (Trouble::Slow, series.slowness(run, now)?, progress.started, Fix::Logs),
             State::Queued if now - progress.started? >= LONG_WAIT => {

@@ -32,7 +32,9 @@ fn a_run_fails_is_repaired_twice_and_is_deleted() {
     assert!(stale.has_ended(None) && !stale.has_ended(Some(first)));
     double.world().lagging = false;
     double.world().finish(id, "FAILED");
-    let second = workspace.repair(id, &Rerun { tasks: vec!["load".into(), "load".into()], dependents: true }).unwrap();
+    let second = workspace
+        .repair(id, &Rerun { tasks: vec!["load".into(), "load".into()], dependents: true, ..Rerun::default() })
+        .unwrap();
     double.world().finish(id, "SUCCESS");
     let run = workspace.run(id).unwrap();
     assert!(run.has_ended(Some(second)) && run.progress.state == Succeeded);

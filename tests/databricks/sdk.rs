@@ -44,7 +44,7 @@ fn the_sdk_sends_what_we_send() {
     workspace.job(job).unwrap();
     let run = workspace.run_now(job, &object(json!({"job_parameters": {"day": "monday"}})), "one").unwrap();
     workspace.repair(run, &Rerun::default()).unwrap();
-    workspace.repair(run, &Rerun { tasks: vec!["extract".into()], dependents: true }).unwrap();
+    workspace.repair(run, &Rerun { tasks: vec!["extract".into()], dependents: true, ..Rerun::default() }).unwrap();
     let once = workspace.submit(&one_off(), "two").unwrap();
     workspace.output(workspace.run(once).unwrap().tasks[0].run_id).unwrap();
     assert_eq!(workspace.latest_runs(None, 100).unwrap().len(), 32);

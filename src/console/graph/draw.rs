@@ -6,7 +6,8 @@ use ratatui::style::{Modifier, Style};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::route::{self, Wiring};
+use super::layers::LANE_EVERY;
+use super::route::{self, Path, Wiring};
 use super::{Density, Graph, LONGEST_NAME, Picture, THINNED_GAP};
 use crate::console::config::theme::{Role, Theme};
 use crate::console::text::{cut, cut_middle};
@@ -22,9 +23,35 @@ const LINES: [&str; 16] = [" ", "─", "─", "─", "│", "┘", "└", "┴",
 /// What a node shows today.
 pub struct Face {
     pub state: State,
-    /// A few cells: its time, try or counts.
-    pub detail: String,
-    pub faded: bool,
+    /// Its time, try or counts. The first that fits is shown.
+    pub details: Vec<String>,
+}
+
+impl Face {
+    fn detail(&self, width: usize) -> String {
+        let fitting = self.details.iter().find(|detail| detail.width() <= width).or(self.details.last());
+        fitting.map(|detail| cut(detail, width)).unwrap_or_default()
+    }
+}
+
+/// What a node or a line has to do with the selection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tie {
+    None,
+    /// It is an ancestor or a descendant, or leads to one.
+    Lineage,
+    /// It is the selection, or one of its own edges.
+    Own,
+}
+
+impl Tie {
+    fn edge_style(self, theme: &Theme) -> Style {
+        match self {
+            Tie::None => theme.style(Role::Edge).patch(theme.style(Role::Dim)),
+            Tie::Lineage => theme.style(Role::Edge),
+            Tie::Own => theme.style(Role::Edge).patch(theme.style(Role::Hint)).add_modifier(Modifier::BOLD),
+        }
+    }
 }
 
 /// Where and how to paint.
@@ -32,6 +59,8 @@ pub struct View<'a> {
     pub area: Rect,
     pub scroll: (usize, usize),
     pub selected: Option<usize>,
+    /// Whether all that is neither before nor after the selection is dimmed.
+    pub fades: bool,
     pub theme: &'a Theme,
 }
 
@@ -44,6 +73,7 @@ struct Canvas<'a> {
     view: &'a View<'a>,
     buf: &'a mut Buffer,
     arms: Vec<u8>,
+    ties: Vec<Tie>,
 }
 
 impl Canvas<'_> {
@@ -70,13 +100,13 @@ impl Canvas<'_> {
         }
     }
 
-    fn wire(&mut self, left: usize, wiring: &Wiring) {
+    fn wire(&mut self, left: usize, wiring: &Wiring, tie: Tie) {
         for run in &wiring.runs {
             for x in run.from..=run.to {
                 let arms = if x > run.from || x == 0 { LEFT } else { 0 }
                     | if x < run.to || x + 1 == wiring.width { RIGHT } else { 0 };
                 if let Some(index) = self.index(left + x, run.y) {
-                    self.arms[index] |= arms;
+                    (self.arms[index], self.ties[index]) = (self.arms[index] | arms, tie);
                 }
             }
         }
@@ -87,85 +117,164 @@ impl Canvas<'_> {
                 let Some(index) = self.index(left + track.x, y) else { continue };
                 if self.arms[index] == 0 || track.joins.binary_search(&y).is_ok() {
                     self.arms[index] |= if y > first { UP } else { 0 } | if y < last { DOWN } else { 0 };
+                    self.ties[index] = tie;
                 }
+            }
+        }
+    }
+
+    /// Brings out the cells of one link. Where it passes behind another, that one keeps its look.
+    fn light(&mut self, left: usize, width: usize, path: &Path, tie: Tie) {
+        let (Path { rows, turns }, height) = (path, usize::from(self.view.area.height));
+        let flat = [(0, turns[0]), (turns[0], turns[1]), (turns[1], width - 1)].into_iter().zip(rows);
+        let flat = flat.flat_map(|((from, to), &y)| (from..=to).map(move |x| (x, y, LEFT | RIGHT)));
+        let top = self.view.scroll.1;
+        let upright = turns.iter().zip(rows.windows(2)).flat_map(|(&x, ends)| {
+            (ends[0].min(ends[1]).max(top)..=ends[0].max(ends[1]).min(top + height)).map(move |y| (x, y, UP | DOWN))
+        });
+        for (x, y, arms) in flat.chain(upright) {
+            if let Some(index) = self.index(left + x, y).filter(|&index| self.arms[index] & arms != 0) {
+                self.ties[index] = self.ties[index].max(tie);
             }
         }
     }
 
     fn flush_lines(&mut self) {
         let View { area, theme, .. } = self.view;
-        for (position, &arms) in area.positions().zip(&self.arms).filter(|(_, arms)| **arms != 0) {
-            self.buf[position].set_symbol(LINES[usize::from(arms)]).set_style(theme.style(Role::Edge));
+        for (position, (&arms, tie)) in area.positions().zip(self.arms.iter().zip(&self.ties)) {
+            if arms != 0 {
+                self.buf[position].set_symbol(LINES[usize::from(arms)]).set_style(tie.edge_style(theme));
+            }
         }
     }
 }
 
 impl Graph {
-    pub fn draw(&self, picture: &Picture, view: &View<'_>, buf: &mut Buffer, face: impl Fn(usize) -> Face) {
-        let mut canvas = Canvas { view, buf, arms: vec![0; view.area.area() as usize] };
-        let density = picture.density;
-        let first = picture.columns.partition_point(|column| column.x <= view.scroll.0).saturating_sub(1);
-        let beyond = picture.columns.partition_point(|column| column.x < view.scroll.0 + usize::from(view.area.width));
-        let visible = first..(beyond + 1).min(picture.columns.len());
-        for layer in visible.clone() {
-            let column = &picture.columns[layer];
-            match &column.wiring {
-                Some(wiring) => canvas.wire(column.x + column.width, wiring),
-                None => {
-                    let own = self
-                        .links(layer, density)
-                        .filter(|(ends, _)| view.selected.is_some_and(|node| ends.contains(&node)));
-                    let links: Vec<_> = own.map(|(_, lines)| lines).collect();
-                    canvas.wire(column.x + column.width, &route::star(&links, THINNED_GAP));
+    /// For each slot, its tie as something before the selection, and as something after it.
+    fn ties(&self, view: &View<'_>) -> Vec<[Tie; 2]> {
+        let slots = &self.layers.slots;
+        let Some(selected) = view.selected.filter(|_| view.fades) else { return vec![[Tie::Lineage; 2]; slots.len()] };
+        let mut ties = vec![[Tie::None; 2]; slots.len()];
+        ties[selected] = [Tie::Own; 2];
+        for side in 0..2 {
+            let mut stack = vec![selected];
+            while let Some(id) = stack.pop() {
+                let ends = match self.is_thinned {
+                    true => [&self.nodes[id].parents, &self.nodes[id].children],
+                    false => [&slots[id].left, &slots[id].right],
+                };
+                for &end in ends[side] {
+                    let tie = if slots[end].is_blank { ties[id][side] } else { Tie::Lineage };
+                    if ties[end][side] < tie {
+                        ties[end][side] = tie;
+                        stack.push(end);
+                    }
                 }
             }
         }
+        ties
+    }
+
+    /// The links of a thinned graph's gap: the selection's, with those that span layers in the nearest empty row.
+    /// Also that row's line, if they pass through this layer there.
+    fn own_links(&self, node: usize, layer: usize, density: Density) -> (Vec<(usize, usize)>, Option<usize>) {
+        let (slots, here) = (&self.layers.slots, &self.layers.slots[node]);
+        let line = |id: usize| density.line(slots[id].row);
+        let last_row = self.layers.order.iter().filter_map(|ids| Some(slots[*ids.last()?].row)).max().unwrap_or(0);
+        let lane = density.line((here.row + LANE_EVERY / 2).min(last_row) / LANE_EVERY * LANE_EVERY);
+        if layer < here.layer {
+            let parents = &self.nodes[node].parents;
+            let to = if layer + 1 == here.layer { line(node) } else { lane };
+            let passing = parents.iter().any(|&parent| slots[parent].layer < layer).then_some(lane);
+            let own = parents.iter().filter(|&&parent| slots[parent].layer == layer).map(|&parent| line(parent));
+            (own.chain(passing).map(|from| (from, to)).collect(), passing)
+        } else {
+            let children = &self.nodes[node].children;
+            let from = if layer == here.layer { line(node) } else { lane };
+            let beyond = |layer: usize| children.iter().any(|&child| slots[child].layer > layer).then_some(lane);
+            let own = children.iter().filter(|&&child| slots[child].layer == layer + 1).map(|&child| line(child));
+            (own.chain(beyond(layer + 1)).map(|to| (from, to)).collect(), beyond(layer).filter(|_| layer > here.layer))
+        }
+    }
+
+    pub fn draw(&self, picture: &Picture, view: &View<'_>, buf: &mut Buffer, face: impl Fn(usize) -> Face) {
+        let cells = view.area.area() as usize;
+        let mut canvas = Canvas { view, buf, arms: vec![0; cells], ties: vec![Tie::None; cells] };
+        let (density, theme, ties) = (picture.density, view.theme, self.ties(view));
+        let own_edge = if view.fades { Tie::Own } else { Tie::Lineage };
+        let link_tie = |from: usize, to: usize| ties[to][0].max(ties[from][1]);
+        let first = picture.columns.partition_point(|column| column.x <= view.scroll.0).saturating_sub(1);
+        let beyond = picture.columns.partition_point(|column| column.x < view.scroll.0 + usize::from(view.area.width));
+        let visible = first..(beyond + 1).min(picture.columns.len());
+        let arrow = |layer: usize| if layer > 0 && picture.columns[layer].width > 0 { arrow_width(density) } else { 0 };
+        let pass = |canvas: &mut Canvas<'_>, layer: usize, y: usize, tie: Tie| {
+            let column = &picture.columns[layer];
+            canvas.text(column.x - arrow(layer), y, &"─".repeat(arrow(layer) + column.width), tie.edge_style(theme));
+        };
+        for layer in visible.clone() {
+            let column = &picture.columns[layer];
+            let left = column.x + column.width;
+            if let Some(wiring) = &column.wiring {
+                canvas.wire(left, wiring, Tie::None);
+                for ([from, to], lines) in self.links(layer, density) {
+                    let path = wiring.paths.binary_search_by_key(&lines, |path| (path.rows[0], path.rows[2]));
+                    path.into_iter()
+                        .for_each(|path| canvas.light(left, wiring.width, &wiring.paths[path], link_tie(from, to)));
+                }
+            } else if let Some(node) = view.selected {
+                let (links, passing) = self.own_links(node, layer, density);
+                canvas.wire(left, &route::star(&links, THINNED_GAP), own_edge);
+                passing.into_iter().for_each(|y| pass(&mut canvas, layer, y, own_edge));
+            }
+        }
         canvas.flush_lines();
-        let edge = view.theme.style(Role::Edge);
         let lines = view.scroll.1.saturating_sub(1)..=view.scroll.1 + usize::from(view.area.height);
         for layer in visible {
             let column = &picture.columns[layer];
-            let arrow = if layer > 0 && column.width > 0 { arrow_width(density) } else { 0 };
             for &id in &self.layers.order[layer] {
-                let slot = &self.layers.slots[id];
+                let (slot, tie) = (&self.layers.slots[id], ties[id][0].max(ties[id][1]));
                 let y = density.line(slot.row);
                 if !lines.contains(&y) {
                     continue;
                 }
-                if id >= self.nodes.len() {
-                    canvas.text(column.x - arrow, y, &"─".repeat(arrow + column.width), edge);
+                if slot.is_blank {
+                    pass(&mut canvas, layer, y, tie);
                     continue;
                 }
-                if !slot.left.is_empty() {
-                    canvas.text(column.x - arrow, y, "▸", edge);
-                    if picture.columns[layer - 1].wiring.is_none() {
-                        let count = self.nodes[id].parents.len().to_string();
-                        canvas.text(
-                            (column.x - arrow).saturating_sub(count.len()),
-                            y,
-                            &count,
-                            view.theme.style(Role::Dim),
-                        );
-                    }
+                let (node, is_selected) = (&self.nodes[id], view.selected == Some(id));
+                let is_joined = |ends: &[usize]| {
+                    let holds = |selected| is_selected && !ends.is_empty() || ends.contains(&selected);
+                    view.selected.is_some_and(holds).then_some(own_edge)
+                };
+                let (arriving, leaving) = match self.is_thinned {
+                    true => (is_joined(&node.parents), is_joined(&node.children)),
+                    false => (
+                        slot.left.iter().map(|&from| link_tie(from, id)).max(),
+                        slot.right.iter().map(|&to| link_tie(id, to)).max(),
+                    ),
+                };
+                let tip = column.x - arrow(layer);
+                if let Some(tie) = arriving {
+                    canvas.text(tip, y, "▸", tie.edge_style(theme));
+                } else if layer > 0 && !node.parents.is_empty() {
+                    let count = format!("{}▸", node.parents.len().min(99));
+                    canvas.text(tip + 1 - count.width(), y, &count, theme.style(Role::Dim));
                 }
-                if !slot.right.is_empty()
-                    && density != Density::Boxes
-                    && (column.wiring.is_some() || view.selected == Some(id))
-                {
+                if let Some(tie) = leaving.filter(|_| density != Density::Boxes) {
                     let start = self.label_width(id) + 1;
-                    canvas.text(column.x + start, y, &"─".repeat(column.width - start), edge);
+                    canvas.text(column.x + start, y, &"─".repeat(column.width - start), tie.edge_style(theme));
                 }
-                self.draw_node(&mut canvas, picture, id, &face(id));
+                self.draw_node(&mut canvas, picture, id, &face(id), tie == Tie::None);
             }
         }
     }
 
-    fn draw_node(&self, canvas: &mut Canvas<'_>, picture: &Picture, node: usize, face: &Face) {
+    fn draw_node(&self, canvas: &mut Canvas<'_>, picture: &Picture, node: usize, face: &Face, is_faded: bool) {
         let theme = canvas.view.theme;
         let (x, y, width, _) = self.place(picture, node);
         let selected = canvas.view.selected == Some(node);
         let mut style = theme.style(face.state);
-        if face.faded {
+        if is_faded {
             style = style.add_modifier(Modifier::DIM).remove_modifier(Modifier::BOLD);
         }
         let label = format!("{} {}", theme.glyph(face.state), cut_middle(&self.nodes[node].name, LONGEST_NAME));
@@ -175,7 +284,7 @@ impl Graph {
             canvas.text(x, y, &label, label_style);
             if picture.density == Density::TwoLines {
                 // The gap's first column holds no track, so the detail may run into the spare cell before it.
-                canvas.text(x + 2, y + 1, &cut(&face.detail, width - 1), theme.style(Role::Dim));
+                canvas.text(x + 2, y + 1, &face.detail(width - 1), theme.style(Role::Dim));
             }
             return;
         }
@@ -184,7 +293,8 @@ impl Graph {
         } else {
             ["╭", "╮", "╰", "╯", "─", "│"]
         };
-        let detail = if face.detail.is_empty() { String::new() } else { format!(" {} ", cut(&face.detail, width - 4)) };
+        let detail = Some(face.detail(width - 4)).filter(|detail| !detail.is_empty());
+        let detail = detail.map(|detail| format!(" {detail} ")).unwrap_or_default();
         canvas.text(x, y, &format!("{top_left}{}{top_right}", flat.repeat(width - 2)), style);
         canvas.text(x, y + 1, side, style);
         canvas.text(x + 2, y + 1, &label, label_style);

@@ -1,14 +1,19 @@
-//! Puts nodes in layers from left to right, orders each layer for few crossings, and gives each a row.
+//! Puts nodes in layers from left to right, and orders each layer for few crossings.
 //!
 //! Afterwards every link joins two neighbouring layers. An edge that spans more passes through
 //! blank slots, which the edges of one source share. Steps that all follow the same several
 //! steps hang from one blank hub, so `m + n` links stand for `m × n` edges.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::fold::Node;
 
 const SWEEPS: usize = 8;
+/// With more blank slots than this, the long edges would hide the steps.
+const MOST_SLOTS: usize = 4000;
+/// In a sparse layout every row of which this is a factor stays empty, for the selection's long edges.
+pub const LANE_EVERY: usize = 8;
 
 /// A place in a layer. The first slots are the nodes, in their order; the rest are blank.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +22,7 @@ pub struct Slot {
     pub row: usize,
     pub left: Vec<usize>,
     pub right: Vec<usize>,
+    pub is_blank: bool,
 }
 
 pub struct Layers {
@@ -26,16 +32,36 @@ pub struct Layers {
 }
 
 impl Layers {
-    pub fn new(nodes: &[Node]) -> Layers {
-        let slots = slots(nodes);
+    /// Every edge has its slots. None if there would be too many, or they cross too often to be followed.
+    pub fn whole(nodes: &[Node]) -> Option<Layers> {
+        let mut layers = Layers::of(slots(nodes)?);
+        let crossings = layers.untangle();
+        (crossings <= nodes.len().max(16)).then(|| {
+            layers.place();
+            layers
+        })
+    }
+
+    /// The nodes alone, each near its parents, with no links.
+    pub fn sparse(nodes: &[Node]) -> Layers {
+        let mut layers = Layers::of(depths(nodes).into_iter().map(|layer| Slot { layer, ..Slot::default() }).collect());
+        for layer in 0..layers.order.len() {
+            let mut ids = std::mem::take(&mut layers.order[layer]);
+            ids.sort_by_cached_key(|&id| median(&layers.rows_of(&nodes[id].parents)));
+            for (place, &id) in ids.iter().enumerate() {
+                layers.slots[id].row = place + 1 + place / (LANE_EVERY - 1);
+            }
+            layers.order[layer] = ids;
+        }
+        layers
+    }
+
+    fn of(slots: Vec<Slot>) -> Layers {
         let mut order = vec![Vec::new(); slots.iter().map(|slot| slot.layer + 1).max().unwrap_or(0)];
         for (id, slot) in slots.iter().enumerate() {
             order[slot.layer].push(id);
         }
-        let mut layers = Layers { slots, order };
-        layers.untangle();
-        layers.place();
-        layers
+        Layers { slots, order }
     }
 
     fn number(&mut self, layer: usize) {
@@ -44,19 +70,21 @@ impl Layers {
         }
     }
 
-    fn rows_of(&self, ids: &[usize]) -> Vec<usize> {
-        let mut rows: Vec<_> = ids.iter().map(|&id| self.slots[id].row).collect();
+    fn rows_of(&self, ids: &[usize]) -> SmallVec<[usize; 8]> {
+        let mut rows: SmallVec<_> = ids.iter().map(|&id| self.slots[id].row).collect();
         rows.sort_unstable();
         rows
     }
 
-    /// Median sweeps in both directions, keeping the best order seen, then swaps of neighbours.
-    fn untangle(&mut self) {
+    /// Median sweeps in both directions, each followed by swaps of neighbours. Keeps the best order seen, and
+    /// returns its crossings.
+    fn untangle(&mut self) -> usize {
         let count = self.order.len();
         (0..count).for_each(|layer| self.number(layer));
         let mut best = (self.crossings(), self.order.clone());
         for sweep in 0..SWEEPS {
-            if best.0 == 0 {
+            // Sweeps do not save a graph that is still a thicket after two.
+            if best.0 == 0 || sweep == 2 && best.0 > 4 * self.slots.len().max(64) {
                 break;
             }
             let forward = sweep % 2 == 0;
@@ -65,11 +93,16 @@ impl Layers {
                 let mut ids = std::mem::take(&mut self.order[layer]);
                 ids.sort_by_cached_key(|&id| {
                     let slot = &self.slots[id];
-                    let rows = self.rows_of(if forward { &slot.left } else { &slot.right });
-                    if rows.is_empty() { 2 * slot.row } else { rows[(rows.len() - 1) / 2] + rows[rows.len() / 2] }
+                    median(&self.rows_of(if forward { &slot.left } else { &slot.right })).unwrap_or(2 * slot.row)
                 });
                 self.order[layer] = ids;
                 self.number(layer);
+            }
+            // Swaps that gain nothing by themselves let a long edge work its way across in later sweeps.
+            for round in 0..4 {
+                if !self.swap_neighbours(round == 0 && sweep % 4 >= 2) {
+                    break;
+                }
             }
             let crossings = self.crossings();
             if crossings < best.0 {
@@ -78,15 +111,23 @@ impl Layers {
         }
         self.order = best.1;
         (0..count).for_each(|layer| self.number(layer));
-        for layer in 0..count {
+        best.0
+    }
+
+    /// Says whether it swapped any.
+    fn swap_neighbours(&mut self, even_for_nothing: bool) -> bool {
+        let mut has_swapped = false;
+        for layer in 0..self.order.len() {
             for row in 1..self.order[layer].len() {
                 let (upper, lower) = (self.order[layer][row - 1], self.order[layer][row]);
-                if self.crossings_between(lower, upper) < self.crossings_between(upper, lower) {
+                let now = self.crossings_between(upper, lower);
+                if now > 0 && self.crossings_between(lower, upper) < now + usize::from(even_for_nothing) {
                     self.order[layer].swap(row - 1, row);
-                    (self.slots[lower].row, self.slots[upper].row) = (row - 1, row);
+                    (self.slots[lower].row, self.slots[upper].row, has_swapped) = (row - 1, row, true);
                 }
             }
         }
+        has_swapped
     }
 
     fn crossings_between(&self, upper: usize, lower: usize) -> usize {
@@ -98,7 +139,7 @@ impl Layers {
         side(&upper.left, &lower.left) + side(&upper.right, &lower.right)
     }
 
-    fn crossings(&self) -> usize {
+    pub fn crossings(&self) -> usize {
         let mut crossings = 0;
         for ids in &self.order {
             let mut above: Vec<usize> = Vec::new();
@@ -110,25 +151,11 @@ impl Layers {
         }
         crossings
     }
+}
 
-    /// Each slot takes its median parent's row, or the first free one below it.
-    fn place(&mut self) {
-        for layer in 1..self.order.len() {
-            let mut free = 0;
-            for &id in &self.order[layer] {
-                let rows = self.rows_of(&self.slots[id].left);
-                self.slots[id].row = rows.get(rows.len().saturating_sub(1) / 2).map_or(free, |&row| row.max(free));
-                free = self.slots[id].row + 1;
-            }
-        }
-        // Sources have no parent to follow, so they move down to their first child where there is room.
-        let mut lowest = usize::MAX;
-        for &id in self.order.first().into_iter().flatten().rev() {
-            let child = self.rows_of(&self.slots[id].right).first().copied().unwrap_or(0);
-            self.slots[id].row = child.min(lowest).max(self.slots[id].row);
-            lowest = self.slots[id].row.saturating_sub(1);
-        }
-    }
+/// Twice the median of rows that are in order.
+fn median(rows: &[usize]) -> Option<usize> {
+    Some(rows[rows.len().checked_sub(1)? / 2] + rows[rows.len() / 2])
 }
 
 /// The longest path from a source to each node.
@@ -148,7 +175,7 @@ fn depths(nodes: &[Node]) -> Vec<usize> {
     depths
 }
 
-fn slots(nodes: &[Node]) -> Vec<Slot> {
+fn slots(nodes: &[Node]) -> Option<Vec<Slot>> {
     // Nodes take even layers and hubs odd ones; layers that stay empty are closed up below.
     let mut slots: Vec<_> =
         depths(nodes).into_iter().map(|depth| Slot { layer: 2 * depth, ..Slot::default() }).collect();
@@ -163,7 +190,7 @@ fn slots(nodes: &[Node]) -> Vec<Slot> {
             edges.extend(node.parents.iter().map(|&parent| (parent, id)));
         } else if siblings[0] == id {
             let hub = slots.len();
-            slots.push(Slot { layer: slots[id].layer.saturating_sub(1), ..Slot::default() });
+            slots.push(Slot { layer: slots[id].layer.saturating_sub(1), is_blank: true, ..Slot::default() });
             edges.extend(node.parents.iter().map(|&parent| (parent, hub)));
             edges.extend(siblings.iter().map(|&sibling| (hub, sibling)));
         }
@@ -184,11 +211,14 @@ fn slots(nodes: &[Node]) -> Vec<Slot> {
         let trunk = &mut trunks[from];
         while trunk.len() <= span {
             let blank = slots.len();
-            slots.push(Slot { layer: slots[from].layer + trunk.len(), ..Slot::default() });
+            slots.push(Slot { layer: slots[from].layer + trunk.len(), is_blank: true, ..Slot::default() });
             link(&mut slots, trunk[trunk.len() - 1], blank);
             trunk.push(blank);
         }
         link(&mut slots, trunk[span], to);
+        if slots.len() > nodes.len() + MOST_SLOTS {
+            return None;
+        }
     }
-    slots
+    Some(slots)
 }

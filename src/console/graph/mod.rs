@@ -1,16 +1,18 @@
 //! A flow as a picture: fold, layer, route, and walk the result with the arrow keys.
 //!
 //! Invariant: following the drawn lines from left to right leads from a step to exactly the steps
-//! that run after it. Everything here depends on the [`Shape`] alone.
+//! that run after it. A graph that is too tangled for that is thinned: it shows the selection's
+//! edges alone, and those whole. Everything here depends on the [`Shape`] alone.
 
 mod draw;
 mod fold;
 mod layers;
+mod place;
 mod route;
 #[cfg(test)]
 mod tests;
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use ratatui::layout::{Rect, Size};
 use unicode_width::UnicodeWidthStr;
@@ -22,8 +24,8 @@ use layers::Layers;
 use route::Wiring;
 
 const LONGEST_NAME: usize = 24;
-/// The width of a gap in which only the selection's links are drawn.
-const THINNED_GAP: usize = 6;
+/// The width of each gap of a thinned graph.
+const THINNED_GAP: usize = 5;
 
 /// How much room a step gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub enum Density {
 }
 
 impl Density {
+    pub const ALL: [Density; 3] = [Density::OneLine, Density::TwoLines, Density::Boxes];
+
     fn pitch(self) -> usize {
         self as usize + 1
     }
@@ -49,7 +53,7 @@ struct Column {
     x: usize,
     /// The cells for nodes; 0 when the layer has only blank slots.
     width: usize,
-    /// `None` when the gap is too tangled to draw whole.
+    /// `None` in a thinned graph.
     wiring: Option<Wiring>,
 }
 
@@ -61,7 +65,7 @@ impl Column {
 
 /// The graph at one density.
 pub struct Picture {
-    density: Density,
+    pub density: Density,
     columns: Vec<Column>,
     pub width: usize,
     pub height: usize,
@@ -72,17 +76,30 @@ pub struct Graph {
     pub shape: Shape,
     pub nodes: Vec<Node>,
     layers: Layers,
-    pictures: [OnceCell<Picture>; 3],
+    pub is_thinned: bool,
+    pictures: [OnceLock<Option<Picture>>; 3],
 }
 
 impl Graph {
     pub fn new(shape: Shape) -> Graph {
         let nodes = fold::fold(&shape);
-        Graph { layers: Layers::new(&nodes), nodes, shape, pictures: Default::default() }
+        let whole = Layers::whole(&nodes);
+        let is_thinned = whole.is_none();
+        let layers = whole.unwrap_or_else(|| Layers::sparse(&nodes));
+        let mut graph = Graph { layers, nodes, shape, is_thinned, pictures: Default::default() };
+        if graph.routed(Density::OneLine).is_none() {
+            (graph.layers, graph.is_thinned, graph.pictures) = (Layers::sparse(&graph.nodes), true, Default::default());
+        }
+        graph
     }
 
+    fn routed(&self, density: Density) -> Option<&Picture> {
+        self.pictures[density as usize].get_or_init(|| self.route(density)).as_ref()
+    }
+
+    /// The picture at this density or, in the rare case that only one line a step can be routed, at that.
     pub fn picture(&self, density: Density) -> &Picture {
-        self.pictures[density as usize].get_or_init(|| self.route(density))
+        self.routed(density).or_else(|| self.routed(Density::OneLine)).expect("a graph is thinned until it routes")
     }
 
     /// The roomiest picture that fits. Boxes are not worth scrolling for.
@@ -114,29 +131,29 @@ impl Graph {
             .flat_map(move |&from| slots[from].right.iter().map(move |&to| ([from, to], (line(from), line(to)))))
     }
 
-    fn route(&self, density: Density) -> Picture {
+    fn route(&self, density: Density) -> Option<Picture> {
         let rows = self.layers.slots.iter().map(|slot| slot.row + 1).max().unwrap_or(0);
         let mut picture = Picture { density, columns: Vec::new(), width: 0, height: rows * density.pitch() };
         let mut x = 0;
         for (layer, ids) in self.layers.order.iter().enumerate() {
             let label = ids.iter().filter(|&&id| id < self.nodes.len()).map(|&id| self.label_width(id)).max();
             let width = label.map_or(0, |label| match density {
-                Density::Boxes => label.max(9) + 4,
-                Density::TwoLines => label.max(6) + 1,
+                Density::Boxes => label.max(10) + 4,
+                Density::TwoLines => label.max(7) + 1,
                 Density::OneLine => label + 1,
             });
             if layer > 0 && width > 0 {
                 x += draw::arrow_width(density);
             }
             let links: Vec<_> = self.links(layer, density).map(|(_, lines)| lines).collect();
-            let column = Column { x, width, wiring: route::route(&links) };
+            let column = Column { x, width, wiring: if self.is_thinned { None } else { Some(route::route(&links)?) } };
             let runs = column.wiring.iter().flat_map(|wiring| &wiring.runs);
             picture.height = runs.map(|run| run.y + 1).fold(picture.height, usize::max);
             picture.width = x + width - usize::from(width > 0 && density != Density::Boxes);
             x += width + column.gap();
             picture.columns.push(column);
         }
-        picture
+        Some(picture)
     }
 
     /// The cells of a node: `(x, y, width, height)`.
@@ -145,6 +162,14 @@ impl Graph {
         let column = &picture.columns[slot.layer];
         let pitch = picture.density.pitch();
         (column.x, slot.row * pitch, column.width - usize::from(picture.density != Density::Boxes), pitch)
+    }
+
+    /// The node that is drawn in this cell of a picture.
+    pub fn node_at(&self, picture: &Picture, (x, y): (usize, usize)) -> Option<usize> {
+        (0..self.nodes.len()).find(|&node| {
+            let (left, top, width, height) = self.place(picture, node);
+            (left..left + width).contains(&x) && (top..top + height).contains(&y)
+        })
     }
 
     /// Scrolls as little as shows all of `node`, with a glimpse of what is beside it.
@@ -186,19 +211,5 @@ impl Graph {
     pub fn end(&self, last: bool) -> Option<usize> {
         let layer = if last { self.layers.order.last() } else { self.layers.order.first() };
         layer?.iter().copied().find(|&id| id < self.nodes.len())
-    }
-
-    /// For each node, whether it is `node`, an ancestor or a descendant.
-    pub fn lineage(&self, node: usize) -> Vec<bool> {
-        let mut related = vec![false; self.nodes.len()];
-        for forward in [true, false] {
-            let mut stack = vec![node];
-            while let Some(next) = stack.pop() {
-                let ends = if forward { &self.nodes[next].children } else { &self.nodes[next].parents };
-                stack.extend(ends.iter().filter(|&&end| !std::mem::replace(&mut related[end], true)));
-            }
-        }
-        related[node] = true;
-        related
     }
 }

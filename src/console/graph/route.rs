@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Past this many columns of tracks, a gap is a thicket that nobody can read.
-const MOST_TRACKS: usize = 8;
+const MOST_TRACKS: usize = 6;
 /// Past this many bends, routing is not even tried.
 const MOST_BENDS: usize = 160;
 
@@ -24,10 +24,18 @@ pub struct Track {
     pub joins: Vec<usize>,
 }
 
+/// The way of one link: from its source's row to its lane at the first turn, and on to its target's at the second.
+pub struct Path {
+    pub rows: [usize; 3],
+    pub turns: [usize; 2],
+}
+
 /// The lines of one gap. Column 0 and the column after the last track hold only runs.
 pub struct Wiring {
     pub runs: Vec<Run>,
     pub tracks: Vec<Track>,
+    /// By source row, then target row.
+    pub paths: Vec<Path>,
     pub width: usize,
 }
 
@@ -121,7 +129,7 @@ pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
     // Links that have a natural lane choose first: straight ones, then an end's only link.
     let mut links = links.to_vec();
     links.sort_by_key(|&(from, to)| (from != to, fan_in[&to].min(fan_out[&from]), from, to));
-    let mut taken = BTreeSet::new();
+    let mut taken = BTreeMap::new();
     for (from, to) in links {
         let natural = if fan_in[&to] <= fan_out[&from] { [to, from] } else { [from, to] };
         let (top, bottom) = (from.min(to), from.max(to));
@@ -130,8 +138,8 @@ pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
             .into_iter()
             .chain(top..bottom)
             .chain(outward)
-            .find(|&lane| !taken.contains(&lane) && sources.allows(from, lane) && targets.allows(to, lane))?;
-        taken.insert(lane);
+            .find(|&lane| !taken.contains_key(&lane) && sources.allows(from, lane) && targets.allows(to, lane))?;
+        taken.insert(lane, (from, to));
         sources.take(from, lane);
         targets.take(to, lane);
     }
@@ -146,11 +154,14 @@ pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
     let last = left + right + 1;
     runs.extend(right_runs.into_iter().map(|run| Run { y: run.y, from: last - run.to, to: last }));
     tracks.extend(right_tracks.into_iter().map(|track| Track { x: last - track.x, ..track }));
-    runs.extend(taken.into_iter().map(|y| Run { y, from: starts[&y], to: last - ends[&y] }));
-    Some(Wiring { runs, tracks, width: last + 1 })
+    let path = |(lane, (from, to))| Path { rows: [from, lane, to], turns: [starts[&lane], last - ends[&lane]] };
+    let mut paths: Vec<Path> = taken.into_iter().map(path).collect();
+    paths.sort_unstable_by_key(|path| (path.rows[0], path.rows[2]));
+    runs.extend(paths.iter().map(|path| Run { y: path.rows[1], from: path.turns[0], to: path.turns[1] }));
+    Some(Wiring { runs, tracks, paths, width: last + 1 })
 }
 
-/// The links of one end alone, for a gap that is too tangled to draw whole.
+/// The links of one end alone, for a graph that is too tangled to draw whole.
 pub fn star(links: &[(usize, usize)], width: usize) -> Wiring {
     let fans_out = links.windows(2).all(|pair| pair[0].0 == pair[1].0);
     let mut runs = Vec::new();
@@ -162,5 +173,5 @@ pub fn star(links: &[(usize, usize)], width: usize) -> Wiring {
         joins[side].extend([from, to]);
     }
     let tracks = (1..).zip(joins).map(|(x, joins)| Track { x, joins: joins.into_iter().collect() }).collect();
-    Wiring { runs, tracks, width }
+    Wiring { runs, tracks, paths: Vec::new(), width }
 }

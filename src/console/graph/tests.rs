@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use ratatui::buffer::Buffer;
+use ratatui::style::Modifier;
 
 use super::*;
 use crate::console::config::theme::Theme;
 use crate::model::State;
-
-const DENSITIES: [Density; 3] = [Density::OneLine, Density::TwoLines, Density::Boxes];
 
 fn graph(after: Vec<Vec<usize>>) -> Graph {
     Graph::new(Shape {
@@ -34,8 +33,8 @@ fn paint(
     selected: Option<usize>,
 ) -> Vec<Vec<char>> {
     let mut buf = Buffer::empty(area);
-    let view = View { area, scroll, selected, theme: &Theme::load(None, None).0 };
-    graph.draw(picture, &view, &mut buf, |_| Face { state: State::Waiting, detail: "12m of 1h".into(), faded: false });
+    let view = View { area, scroll, selected, fades: true, theme: &Theme::load(None, None).0 };
+    graph.draw(picture, &view, &mut buf, |_| Face { state: State::Waiting, details: vec!["12m of 1h".into()] });
     area.rows().map(|row| row.positions().flat_map(|at| buf[at].symbol().chars()).collect()).collect()
 }
 
@@ -68,7 +67,7 @@ fn trace(cells: &[Vec<char>], name: &str) -> BTreeSet<String> {
                     .insert(rest.split(['─', '│', '║']).next().unwrap().split("  ").next().unwrap().trim().to_owned());
                 ""
             }
-            ('0'..='9' | '─', 'r') | ('└', 'd') | ('┌' | '┬', 'u') | ('┴', 'd') => "r",
+            ('─', 'r') | ('└', 'd') | ('┌' | '┬', 'u') | ('┴', 'd') => "r",
             ('│' | '─' | '┤', 'd') | ('┐', 'r') => "d",
             ('│' | '─' | '┤', 'u') | ('┘', 'r') => "u",
             ('┬', 'r') | ('├', 'd') => "rd",
@@ -95,10 +94,7 @@ fn drawn_lines_lead_to_exactly_the_real_children() {
     let mut traced = 0;
     for seed in 0..400 {
         let graph = random(seed, 14);
-        for density in DENSITIES {
-            if graph.picture(density).columns.iter().any(|column| column.wiring.is_none()) {
-                continue;
-            }
+        for density in Density::ALL.into_iter().filter(|_| !graph.is_thinned) {
             traced += 1;
             let cells = whole(&graph, density, None);
             assert!(!text(&cells).contains('┼'), "seed {seed}\n{}", text(&cells));
@@ -141,18 +137,47 @@ fn steps_that_all_follow_the_same_steps_share_one_line() {
 }
 
 #[test]
-fn a_tangled_gap_shows_the_selections_edges() {
-    let graph = graph(
-        (0..40)
-            .map(|step| if step < 20 { vec![] } else { (0..5).map(|k| (step * 7 + k * k) % 20).collect() })
-            .collect(),
-    );
-    assert!(graph.picture(Density::OneLine).columns[0].wiring.is_none());
-    for source in 0..20 {
-        let cells = whole(&graph, Density::OneLine, Some(source));
-        let node = &graph.nodes[source];
-        assert_eq!(trace(&cells, &node.name), children(&graph, node), "\n{}", text(&cells));
+fn a_thinned_graph_shows_all_of_the_selections_edges_and_no_others() {
+    let thinned: Vec<_> = (0..40).map(|seed| (seed, random(seed, 70))).filter(|(_, graph)| graph.is_thinned).collect();
+    assert!(thinned.len() >= 6);
+    for ((seed, graph), density) in thinned.iter().take(6).zip(Density::ALL.into_iter().cycle()) {
+        for (selected, chosen) in graph.nodes.iter().enumerate().step_by(4) {
+            let cells = whole(graph, density, Some(selected));
+            for node in &graph.nodes {
+                let expected = match node.children.contains(&selected) {
+                    true => BTreeSet::from([chosen.name.clone()]),
+                    false if node.name == chosen.name => children(graph, node),
+                    false => BTreeSet::new(),
+                };
+                assert_eq!(trace(&cells, &node.name), expected, "seed {seed}, {}\n{}", node.name, text(&cells));
+            }
+        }
     }
+}
+
+#[test]
+fn trees_have_no_crossings_and_a_long_edge_runs_straight() {
+    for seed in 0..50_usize {
+        let tree =
+            graph((0..30).map(|step| Vec::from_iter((step * step + seed).checked_rem(step.min(seed + 3)))).collect());
+        assert!(!tree.is_thinned && tree.layers.crossings() == 0, "seed {seed}");
+    }
+    let ladder = graph(vec![vec![], vec![0], vec![0], vec![1], vec![1], vec![3], vec![5], vec![6, 2]]);
+    let blanks = ladder.layers.slots.iter().filter(|slot| slot.is_blank);
+    assert_eq!(BTreeSet::from_iter(blanks.map(|slot| slot.row)).len(), 1);
+}
+
+#[test]
+fn the_selections_edges_stand_out_and_what_it_has_no_tie_to_dims() {
+    let graph = graph(vec![vec![], vec![0], vec![0], vec![1], vec![2], vec![3]]);
+    let (picture, theme) = (graph.picture(Density::OneLine), Theme::load(None, None).0);
+    let mut buf = Buffer::empty(Rect::new(0, 0, picture.width as u16, 2));
+    let view = View { area: buf.area, scroll: (0, 0), selected: Some(1), fades: true, theme: &theme };
+    graph.draw(picture, &view, &mut buf, |_| Face { state: State::Running, details: Vec::new() });
+    let arrows = buf.content.iter().filter(|cell| cell.symbol() == "▸");
+    let looks = arrows.map(|cell| [Modifier::BOLD, Modifier::DIM].map(|look| cell.modifier.contains(look)));
+    let (own, lineage, other) = ([true, false], [false, false], [false, true]);
+    assert_eq!(Vec::from_iter(looks), [own, own, lineage, other, other]);
 }
 
 #[test]

@@ -4,32 +4,30 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossterm::event::Event;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{Scroll, View};
+use super::View;
+use super::logs::pager::{Member, Pager};
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::config::theme::Role;
 use crate::console::context::{Context, Hint, Reply};
 use crate::console::task::Task;
-use crate::console::text::wrap;
-use crate::console::widgets::{Border, draw_lines, draw_note, padded, paragraphs};
+use crate::console::widgets::Border;
 use crate::databricks::{self, Run, RunId};
 use crate::model::{State, databricks::Destination};
-use crate::ops::{self, databricks::Databricks, databricks::LONGEST_PAUSE};
-use crate::report::text::plain;
-
-/// A longer line is shown as several, so that a frame never has to wrap megabytes.
-const LONGEST_LINE: usize = 500;
+use crate::ops::{self, databricks::Databricks, databricks::LONGEST_PAUSE, logs::Log};
 
 struct Read {
     run: Arc<Run>,
     task: Option<databricks::Task>,
-    lines: Vec<String>,
+    text: String,
 }
 
+#[derive(Default)]
 pub struct Output {
     /// The default is the chosen workspace.
     destination: Destination,
@@ -38,39 +36,30 @@ pub struct Output {
     known: Option<Arc<Run>>,
     /// Until one is chosen, the first task that failed, or else the latest to start.
     key: Option<String>,
+    /// The place of an earlier attempt. None is the latest.
+    attempt: Option<usize>,
     reading: Task<Option<ops::Result<Read>>>,
     read: Option<Read>,
+    /// Whether `read` is of the task and attempt that are chosen.
+    is_fresh: bool,
     error: Option<String>,
-    scroll: Scroll,
+    pager: Pager,
 }
 
-fn read(workspace: &Databricks, id: RunId, known: Option<Arc<Run>>, key: Option<&str>) -> ops::Result<Read> {
-    let run = known.map_or_else(|| workspace.run(id).map(Arc::new), Ok)?;
+fn attempt_of(task: &databricks::Task, attempt: Option<usize>) -> &databricks::Task {
+    attempt.and_then(|attempt| task.earlier.get(attempt)).unwrap_or(task)
+}
+
+fn read(workspace: &Databricks, run: Arc<Run>, key: Option<&str>, attempt: Option<usize>) -> ops::Result<Read> {
     let is_meant = |task: &&databricks::Task| key.map_or(task.progress.state == State::Failed, |key| task.key == key);
     let task = run.tasks.iter().find(is_meant).or(run.tasks.iter().rev().max_by_key(|task| task.progress.started));
-    let text = task.map(|task| workspace.output(task)).transpose()?.unwrap_or_default();
-    let mut lines = Vec::new();
-    for line in text.lines() {
-        // A carriage return rewrites its line.
-        let line = Vec::from_iter(plain(line.rsplit('\r').next().unwrap_or_default()).chars());
-        lines.extend(line.chunks(LONGEST_LINE).map(String::from_iter).chain(line.is_empty().then(String::new)));
-    }
-    Ok(Read { task: task.cloned(), run, lines })
+    let text = task.map(|task| workspace.output(attempt_of(task, attempt))).transpose()?.unwrap_or_default();
+    Ok(Read { task: task.cloned(), run, text })
 }
 
 impl Output {
     pub fn new(id: RunId, key: Option<String>) -> Output {
-        let scroll = Scroll { top: usize::MAX, ..Scroll::default() };
-        Output {
-            destination: Destination::default(),
-            id,
-            known: None,
-            key,
-            reading: Task::default(),
-            read: None,
-            error: None,
-            scroll,
-        }
+        Output { id, key, ..Output::default() }
     }
 
     pub fn in_workspace(self, destination: Destination) -> Output {
@@ -85,77 +74,99 @@ impl Output {
         self.key.as_deref()
     }
 
+    fn latest(&self) -> Option<&databricks::Task> {
+        self.read.as_ref()?.run.tasks.iter().find(|task| Some(task.key.as_str()) == self.task())
+    }
+
+    fn choose(&mut self, key: Option<String>, attempt: Option<usize>) -> Reply {
+        (self.key, self.attempt) = (key, attempt);
+        (self.reading, self.is_fresh, self.error) = Default::default();
+        self.pager.show(Vec::new());
+        Reply::Handled
+    }
+
     pub fn draw_pane(&mut self, area: Rect, buf: &mut Buffer, cx: &Context, focused: bool) {
-        let (theme, width) = (&cx.theme, area.width.saturating_sub(4));
-        let mut shown = paragraphs(self.error.as_deref().unwrap_or_default(), theme.style(Role::Queued), width);
-        let page = usize::from(area.height.saturating_sub(2)).saturating_sub(shown.len());
-        let lines = self.read.as_ref().map_or(&[][..], |read| &read.lines);
-        let rows = |line: &String| wrap(&Line::raw(line.as_str()), width.into(), false);
-        let heights =
-            lines.iter().rev().scan(0, |used, line| Some(*used + rows(line).len()).inspect(|sum| *used = *sum));
-        if self.scroll.top >= self.scroll.last {
-            self.scroll.top = usize::MAX;
+        let (mut hints, mut corner): (Vec<Hint<'_>>, _) = (vec![(&[Action::NextMember], "task")], Line::default());
+        if let Some(task) = self.latest() {
+            if let earlier @ 1.. = task.earlier.len() {
+                hints.push((&[Action::EarlierTry, Action::LaterTry], "try"));
+                corner.push_span(format!("try {} of {}, ", self.attempt.unwrap_or(earlier) + 1, earlier + 1));
+            }
+            let state = attempt_of(task, self.attempt).progress.state;
+            corner.push_span(cx.theme.badge(state, state));
         }
-        let more = self.scroll.fit(lines.len(), heights.take_while(|&used| used <= page).count().max(1));
-        shown.extend(lines.iter().skip(self.scroll.top).flat_map(rows).take(page));
-        let task = self.read.as_ref().and_then(|read| read.task.as_ref());
-        let hints: [Hint<'_>; 3] =
-            [(&[Action::Back], "back"), (&[Action::NextMember], "task"), (&[Action::Up, Action::Down], "scroll")];
-        let border = Border {
-            title: format!("Output: run/{} {}", self.id, self.task().unwrap_or_default()),
-            corner: task.map(|task| theme.badge(task.progress.state, task.progress.state)).into_iter().collect(),
-            footer: cx.hints(Scope::Logs, &hints, if focused { width } else { 0 }),
-            footer_corner: more.into(),
-            focused,
-        };
-        let inner = border.draw(area, buf, theme);
-        if shown.is_empty() {
-            draw_note(if self.read.is_some() { "No output." } else { "Reading…" }, inner, buf, theme);
+        if self.error.is_some() && self.is_fresh {
+            corner = cx.theme.span(Role::Stale, " STALE ").into();
         }
-        draw_lines(&shown, padded(inner), buf);
+        let title = format!("Output: run/{} {}", self.id, self.task().unwrap_or_default());
+        let border = Border { title, corner, focused, ..Border::default() };
+        self.pager.draw(border, &hints, self.error.as_deref().unwrap_or("Reading…"), area, buf, cx);
     }
 }
 
 impl View for Output {
     fn scope(&self) -> Scope {
-        Scope::Logs
+        self.pager.scope()
     }
 
-    fn act(&mut self, action: Action, _: Instant, _: &Context) -> Reply {
+    fn is_page(&self) -> bool {
+        true
+    }
+
+    fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {
         let tasks = self.read.as_ref().map_or(&[][..], |read| &read.run.tasks);
+        let earlier = self.latest().map_or(0, |task| task.earlier.len());
+        let attempt = self.attempt.unwrap_or(earlier);
         match (action, tasks.iter().position(|task| Some(task.key.as_str()) == self.task())) {
             (Action::Logs, _) => Reply::Close,
-            (Action::Follow, _) => self.scroll.act(Action::Last),
             (Action::NextMember | Action::PreviousMember, Some(at)) => {
                 let by = if action == Action::NextMember { 1 } else { tasks.len() - 1 };
-                *self = Output::new(self.id, Some(tasks[(at + by) % tasks.len()].key.clone()))
-                    .in_workspace(self.destination.clone());
-                Reply::Handled
+                self.choose(Some(tasks[(at + by) % tasks.len()].key.clone()), None)
             }
-            _ => self.scroll.act(action),
+            (Action::EarlierTry, _) if attempt == 0 => Reply::Refuse("There is no earlier try.".into()),
+            (Action::EarlierTry, _) => self.choose(self.key.clone(), Some(attempt - 1)),
+            (Action::LaterTry, _) if attempt < earlier => {
+                self.choose(self.key.clone(), Some(attempt + 1).filter(|&later| later < earlier))
+            }
+            _ => {
+                let name = format!("run-{}-{}", self.id, self.task().unwrap_or_default());
+                self.pager.act(action, &name, cx)
+            }
         }
+    }
+
+    fn type_in(&mut self, event: &Event) {
+        self.pager.type_in(event);
     }
 
     fn poll(&mut self, cx: &Context) {
         match self.reading.take().flatten() {
             Some(Ok(read)) => {
+                if !self.is_fresh || self.read.as_ref().is_none_or(|old| old.text != read.text) {
+                    let log = Arc::new(Log::of_text(read.text.as_str()));
+                    self.pager.show(vec![Member { log, label: String::new(), ending: None }]);
+                }
                 self.key = read.task.as_ref().map(|task| task.key.clone());
-                (self.read, self.error) = (Some(read), None);
+                (self.read, self.error, self.is_fresh) = (Some(read), None, true);
             }
             Some(Err(error)) => self.error = Some(error.to_string()),
             None => {}
         }
-        let task = self.read.as_ref().and_then(|read| read.task.as_ref());
-        let is_whole = self.error.is_none() && task.is_some_and(|task| task.progress.state.is_finished());
-        if self.reading.is_idle() && !is_whole {
-            let pause = if self.read.is_none() && self.error.is_none() { Duration::ZERO } else { LONGEST_PAUSE };
-            let (id, known, key) = (self.id, self.known.clone(), self.key.clone());
+        let has_ended = self.latest().is_some_and(|task| attempt_of(task, self.attempt).progress.state.is_finished());
+        if self.reading.is_idle() && !(has_ended && self.is_fresh && self.error.is_none()) {
+            let pause = if self.is_fresh || self.error.is_some() { LONGEST_PAUSE } else { Duration::ZERO };
+            let (id, known, key, attempt) = (self.id, self.known.clone(), self.key.clone(), self.attempt);
             let destination = self.destination.clone();
             self.reading = Task::spawn(cx, move |ops, is_wanted| {
                 thread::sleep(pause);
-                is_wanted().then(|| read(&ops.databricks().reaching(&destination)?, id, known, key.as_deref()))
+                is_wanted().then(|| {
+                    let workspace = ops.databricks().reaching(&destination)?;
+                    let run = known.map_or_else(|| workspace.run(id).map(Arc::new), Ok)?;
+                    read(&workspace, run, key.as_deref(), attempt)
+                })
             });
         }
+        self.pager.poll(cx);
     }
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {

@@ -1,18 +1,382 @@
-//! Problems.
+//! All that needs a person, worst first, and the count of it that the header shows.
+//!
+//! An acknowledged problem leaves the count and sinks to the end. It is back if it happens again.
 
-use crate::console::context::{Context, Reply};
+use std::cell::RefCell;
+use std::fs::{self, OpenOptions};
+use std::hash::BuildHasher;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use unicode_width::UnicodeWidthStr;
+
+use super::View;
+use crate::console::board::Board;
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::{Role, Theme};
+use crate::console::context::{Context, Hint, Reply, Spot};
+use crate::console::link::Gap;
+use crate::console::task::Task;
+use crate::console::widgets::{Border, Column, Cursor, List, draw_lines, draw_note, labelled, padded};
+use crate::databricks::Snapshot;
+use crate::model::{State, Uid};
+use crate::ops::{self, Ops};
+use crate::report::problems::{self, Fix, Problem, Subject, Trouble};
+use crate::report::text::{plain, short_duration};
+
+/// Time alone makes a wait long or a run slow. It is looked for this often.
+const RECHECK_SECONDS: i64 = 30;
+const REST: Duration = Duration::from_millis(400);
+const LAST_LINES: usize = 8;
+/// In the state folder: one line for each acknowledgement, or for one taken back.
+const FILE: &str = "acknowledged";
+const MOST_KEPT: usize = 1000;
+
+/// The same for as long as a problem lasts, and in every console.
+fn identity(problem: &Problem) -> u64 {
+    FxBuildHasher.hash_one((problem.kind, &problem.subject, &problem.reference, problem.since))
+}
 
 #[derive(Default)]
-pub struct Watch;
+struct Desk {
+    /// The acknowledged come last.
+    problems: Vec<Problem>,
+    keys: Vec<Uid>,
+    acknowledged: FxHashSet<u64>,
+    open: usize,
+}
+
+impl Desk {
+    fn order(&mut self) {
+        problems::sort(&mut self.problems);
+        self.problems.sort_by_cached_key(|problem| self.acknowledged.contains(&identity(problem)));
+        self.keys = self.problems.iter().map(|problem| Uid::from_number(identity(problem).into())).collect();
+        self.open = self.problems.partition_point(|problem| !self.acknowledged.contains(&identity(problem)));
+    }
+}
+
+/// Keeps the problems up to date, whether or not they are on the screen.
+#[derive(Default)]
+pub struct Watch {
+    desk: Rc<RefCell<Desk>>,
+    of_place: Vec<Problem>,
+    of_sources: Vec<Problem>,
+    of_runs: Vec<Problem>,
+    finding: Task<Vec<Problem>>,
+    /// What the last search was of, and when it began.
+    asked: Option<((u64, bool, i64), Instant)>,
+    runs: Option<(Arc<Snapshot>, Instant)>,
+    loading: Option<Task<FxHashSet<u64>>>,
+}
 
 impl Watch {
-    pub fn poll(&mut self, _: &Context) {}
+    pub fn poll(&mut self, cx: &Context) {
+        let board = &cx.board;
+        let loading = self.loading.get_or_insert_with(|| {
+            let path = cx.state_dir.join(FILE);
+            Task::spawn(cx, move |_, _| load(&path))
+        });
+        let stored = loading.take();
+        let mut has_changed = stored.is_some();
+        self.desk.borrow_mut().acknowledged.extend(stored.into_iter().flatten());
+        let mut replace = |old: &mut Vec<Problem>, new: Vec<Problem>| {
+            has_changed |= *old != new;
+            *old = new;
+        };
+        self.finding.take().into_iter().for_each(|found| replace(&mut self.of_place, found));
+        let moment = if board.past { board.now.0 } else { board.now.0 / 1_000_000 / RECHECK_SECONDS };
+        let question = (board.revision, board.past, moment);
+        if board.is_loaded() && self.finding.is_idle() && self.asked.is_none_or(|(asked, _)| asked != question) {
+            let rest = self.asked.map_or(Duration::ZERO, |(_, at)| REST.saturating_sub(at.elapsed()));
+            let board = board.clone();
+            self.asked = Some((question, Instant::now() + rest));
+            self.finding = Task::spawn(cx, move |_, _| {
+                thread::sleep(rest);
+                problems::problems(&board.world, &board.rows, board.now)
+            });
+        }
+        replace(&mut self.of_sources, stale_sources(board));
+        let is_recent = |(runs, at): &(Arc<Snapshot>, Instant)| {
+            Arc::ptr_eq(runs, &cx.runs) && at.elapsed().as_secs() < RECHECK_SECONDS as u64
+        };
+        if !self.runs.as_ref().is_some_and(is_recent) {
+            replace(&mut self.of_runs, problems::of_runs(&cx.runs, &board.world, ops::databricks::now()));
+            self.runs = Some((cx.runs.clone(), Instant::now()));
+        }
+        if has_changed {
+            let mut desk = self.desk.borrow_mut();
+            desk.problems = [&self.of_sources[..], &self.of_place, &self.of_runs].concat();
+            desk.order();
+        }
+    }
 
+    /// How many have not been acknowledged.
     pub fn count(&self) -> usize {
-        0
+        self.desk.borrow().open
     }
 
     pub fn open(&self, _: &Context) -> Reply {
-        Reply::Ignored
+        let (cursor, last_words, reading, saving) = Default::default();
+        Reply::open(Problems { desk: self.desk.clone(), cursor, last_words, reading, saving })
+    }
+}
+
+fn stale_sources(board: &Board) -> Vec<Problem> {
+    let link = &board.link;
+    if let Some(why) = &link.why {
+        return vec![Problem::stale(&board.place, why, Some(link.since))];
+    }
+    let stale = link.gaps.iter().filter_map(|(kind, gap)| match gap {
+        Gap::Stale(why) => Some(Problem::stale(&format!("{kind}s of {}", board.place), why, None)),
+        _ => None,
+    });
+    let unreadable = link.unreadable.first().map(|first| {
+        let others = match link.unreadable.len() - 1 {
+            0 => String::new(),
+            more => format!("; {more} more cannot be read either"),
+        };
+        Problem::stale(&board.place, &format!("not shown: {first}{others}"), None)
+    });
+    stale.chain(unreadable).collect()
+}
+
+fn load(path: &Path) -> FxHashSet<u64> {
+    let mut acknowledged = FxHashSet::default();
+    for (sign, digits) in
+        fs::read_to_string(path).unwrap_or_default().lines().filter_map(|line| line.split_at_checked(1))
+    {
+        match u64::from_str_radix(digits, 16) {
+            Ok(identity) if sign == "+" => acknowledged.insert(identity),
+            Ok(identity) => acknowledged.remove(&identity),
+            Err(_) => false,
+        };
+    }
+    acknowledged
+}
+
+/// With no state folder there is nowhere to keep it, and it lasts as long as this console.
+fn store(path: &Path, identity: u64, is_acknowledged: bool) -> io::Result<()> {
+    let old = fs::read_to_string(path).unwrap_or_default();
+    let lines: Vec<&str> = old.lines().collect();
+    let (is_full, sign) = (lines.len() > 2 * MOST_KEPT, if is_acknowledged { '+' } else { '-' });
+    let kept = if is_full { lines[lines.len() - MOST_KEPT..].join("\n") + "\n" } else { String::new() };
+    match OpenOptions::new().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        file => file?.write_all(format!("{kept}{sign}{identity:x}\n").as_bytes()),
+    }
+}
+
+fn spot(problem: &Problem) -> Option<Spot> {
+    match &problem.subject {
+        Subject::Object(uid) => Some(Spot::Object(*uid)),
+        Subject::Step { flow, name, .. } => Some(Spot::Step { flow: *flow, name: name.clone() }),
+        Subject::Run(id) => Some(Spot::Run(*id)),
+        Subject::Source => None,
+    }
+}
+
+fn fix(problem: &Problem) -> Hint<'static> {
+    match problem.fix {
+        Fix::Retry if matches!(problem.subject, Subject::Run(_)) => (&[Action::Retry], "repair"),
+        Fix::Retry => (&[Action::Retry], "retry"),
+        Fix::Edit => (&[Action::Edit], "edit"),
+        Fix::Why => (&[Action::Why], "why"),
+        Fix::Logs => (&[Action::Logs], "logs"),
+        Fix::OpenQueue => (&[Action::Suspend], "open"),
+        Fix::Cordon => (&[Action::Suspend], "cordon"),
+        Fix::Describe => (&[Action::Describe], "describe"),
+        Fix::Refresh => (&[Action::Refresh], "try again"),
+    }
+}
+
+fn badge(kind: Trouble, theme: &Theme) -> Span<'static> {
+    match kind {
+        Trouble::Failed => theme.badge(State::Failed, kind.word()),
+        Trouble::Slow => theme.span(Role::Queued, format!("{} {}", theme.glyph(State::Running), kind.word())),
+        Trouble::Starving | Trouble::LongWait => theme.badge(State::Queued, kind.word()),
+        Trouble::Stale | Trouble::NodeLost | Trouble::NeverFits => {
+            theme.span(Role::Failed, format!("! {}", kind.word()))
+        }
+    }
+}
+
+fn last_words(ops: &Ops, board: &Board, subject: &Subject) -> ops::Result<Vec<String>> {
+    match *subject {
+        Subject::Object(uid) | Subject::Step { record: uid, .. } => ops.last_words(&board.world, uid, LAST_LINES),
+        Subject::Run(id) => ops.databricks().last_words(id, LAST_LINES),
+        Subject::Source => Ok(Vec::new()),
+    }
+}
+
+pub struct Problems {
+    desk: Rc<RefCell<Desk>>,
+    cursor: Cursor,
+    /// The selected failure, and what it printed last once that has been read.
+    last_words: Option<(Uid, Option<String>)>,
+    reading: Task<Option<String>>,
+    saving: Vec<Task<io::Result<()>>>,
+}
+
+impl Problems {
+    fn acknowledge(&mut self, problem: &Problem, cx: &Context) {
+        let (mut desk, identity) = (self.desk.borrow_mut(), identity(problem));
+        let is_acknowledged = !desk.acknowledged.remove(&identity) && desk.acknowledged.insert(identity);
+        desk.order();
+        // The cursor stays in its place, on the next that is open.
+        self.cursor.uid = self.cursor.uid.filter(|_| !is_acknowledged);
+        self.cursor.index = self.cursor.index.min(desk.open.saturating_sub(1));
+        self.cursor.follow(&desk.keys);
+        if cx.ops.read_only().is_none() {
+            let path = cx.state_dir.join(FILE);
+            self.saving.push(Task::spawn(cx, move |_, _| store(&path, identity, is_acknowledged)));
+        }
+    }
+
+    fn draw_details(&self, problem: &Problem, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let inner = padded(Border { title: problem.reference.clone(), ..Border::default() }.draw(area, buf, &cx.theme));
+        let (keys, word) = fix(problem);
+        let remedy = format!("{} {word}, or: {}", cx.key(keys[0]), problem.command);
+        let since = problem.since.map(|at| cx.board.clock(at)).unwrap_or_default();
+        let mut pairs = vec![("Cause", problem.cause.as_str()), ("Since", &since), ("Fix", &remedy)];
+        pairs.retain(|(_, text)| !text.is_empty());
+        let above = labelled([&pairs[..], &[("Output", "")]].concat(), inner.width, &cx.theme).len() - 1;
+        let output = self.last_words.as_ref().and_then(|(_, words)| words.as_deref()).filter(|words| !words.is_empty());
+        let lines = Vec::from_iter(output.into_iter().flat_map(str::lines));
+        let rows = |line: &&str| line.width().div_ceil(usize::from(inner.width).saturating_sub(8).max(1)).max(1);
+        let mut room = usize::from(inner.height).saturating_sub(above);
+        let fitting =
+            lines.iter().rev().take_while(|line| room.checked_sub(rows(line)).map(|left| room = left).is_some());
+        let output = lines[lines.len() - fitting.count().max(1).min(lines.len())..].join("\n");
+        pairs.extend((!output.is_empty()).then_some(("Output", output.as_str())));
+        draw_lines(&labelled(pairs, inner.width, &cx.theme), inner, buf);
+    }
+}
+
+impl View for Problems {
+    fn scope(&self) -> Scope {
+        Scope::List
+    }
+
+    fn act(&mut self, action: Action, _: Instant, cx: &Context) -> Reply {
+        if action == Action::Problems {
+            return Reply::Close;
+        }
+        if self.cursor.act(action, &self.desk.borrow().keys) {
+            return Reply::Handled;
+        }
+        let Some(problem) = self.desk.borrow().problems.get(self.cursor.index).cloned() else { return Reply::Ignored };
+        use Action::{
+            Cancel, Clone, Copy, Delete, Describe, Edit, Events, Logs, Move, Priority, Retry, Suspend, Why, Yaml,
+        };
+        match (action, spot(&problem)) {
+            (Action::Acknowledge, _) => {
+                self.acknowledge(&problem, cx);
+                Reply::Handled
+            }
+            (Action::Open, Some(spot)) => Reply::Show(spot, None),
+            (Action::Open, None) => Reply::Refuse(format!("{} tries again now.", cx.key(Action::Refresh))),
+            (Why | Logs | Describe | Events | Yaml | Copy, Some(spot))
+            | (Retry | Cancel | Suspend | Delete | Edit | Clone | Priority | Move, Some(spot)) => {
+                Reply::Act(spot, action)
+            }
+            _ => Reply::Ignored,
+        }
+    }
+
+    fn poll(&mut self, cx: &Context) {
+        for error in self.saving.iter_mut().filter_map(Task::take).filter_map(Result::err) {
+            cx.post(Reply::Refuse(format!("It stays acknowledged only until you quit: {error}")));
+        }
+        self.saving.retain(|task| !task.is_idle());
+        let desk = self.desk.borrow();
+        self.cursor.follow(&desk.keys);
+        if let (Some(words), Some((_, slot))) = (self.reading.take(), &mut self.last_words) {
+            *slot = words;
+        }
+        if self.last_words.as_ref().map(|(key, _)| *key) != self.cursor.uid {
+            (self.last_words, self.reading) = (self.cursor.uid.map(|key| (key, None)), Task::default());
+            if let Some(problem) =
+                desk.problems.get(self.cursor.index).filter(|problem| problem.kind == Trouble::Failed)
+            {
+                let (subject, board) = (problem.subject.clone(), cx.board.clone());
+                self.reading = Task::spawn(cx, move |ops, is_wanted| {
+                    // Scrolling past a failure costs no request.
+                    thread::sleep(Duration::from_millis(60));
+                    let read = is_wanted().then(|| last_words(ops, &board, &subject))?;
+                    Some(read.map_or_else(|error| format!("(it cannot be read: {error})"), |lines| lines.join("\n")))
+                });
+            }
+        }
+    }
+
+    fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
+        let (desk, theme) = (self.desk.clone(), &cx.theme);
+        let Desk { problems, open, .. } = &*desk.borrow();
+        let selected = problems.get(self.cursor.index);
+        let below =
+            if selected.is_some() && area.height >= 14 { (area.height * 2 / 5).min(LAST_LINES as u16 + 6) } else { 0 };
+        let [above, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(below)]).areas(area);
+        let mut hints: Vec<Hint<'_>> = vec![(&[Action::Back], "back")];
+        if let Some(problem) = selected {
+            let word = if self.cursor.index < *open { "acknowledge" } else { "bring back" };
+            hints.extend(spot(problem).map(|_| -> Hint<'_> { (&[Action::Open], "go to it") }));
+            hints.extend::<[Hint<'_>; 2]>([fix(problem), (&[Action::Acknowledge], word)]);
+            if problem.kind == Trouble::Failed {
+                hints.extend::<[Hint<'_>; 2]>([(&[Action::Logs], "logs"), (&[Action::Why], "why")]);
+            }
+        }
+        let corner = match problems.len() - open {
+            0 if problems.is_empty() => String::new(),
+            0 => format!("{open} open"),
+            done => format!("{open} open, {done} acknowledged"),
+        };
+        let footer = cx.hints(Scope::List, &hints, area.width.saturating_sub(6));
+        let border =
+            Border { title: "Problems".into(), corner: corner.into(), footer, focused: true, ..Border::default() };
+        let inner = border.draw(above, buf, theme);
+        let Some(selected) = selected else { return draw_note("Nothing needs you now.", inner, buf, theme) };
+        let widest = problems.iter().take(200).map(|problem| problem.reference.width()).max().unwrap_or(0);
+        let columns = vec![
+            Some(Column::left("WHAT", widest.min(usize::from(area.width * 3 / 10)))),
+            Some(Column::left("PROBLEM", 12)),
+            Some(Column::right("AGE", 5).optional(1)),
+            Some(Column::left("FIX", 10).optional(2)),
+            Some(Column::left("CAUSE", 24)),
+        ];
+        let list = List {
+            columns,
+            count: problems.len(),
+            cursor: &mut self.cursor,
+            header: true,
+            focused: true,
+            marked: true,
+        };
+        list.draw(inner, buf, theme, |index| {
+            let problem = &problems[index];
+            let now = if matches!(problem.subject, Subject::Run(_)) { ops::databricks::now() } else { cx.board.now };
+            let cells: [Line<'static>; 5] = [
+                plain(&problem.reference).into_owned().into(),
+                badge(problem.kind, theme).into(),
+                problem.since.map(|at| short_duration(now - at)).unwrap_or_default().into(),
+                cx.hints(Scope::List, &[fix(problem)], u16::MAX),
+                format!("{}{}", if index < *open { "" } else { "(seen) " }, problem.cause).into(),
+            ];
+            let shown =
+                |cell: Line<'static>| if index < *open { cell } else { theme.span(Role::Dim, cell.to_string()).into() };
+            cells.into_iter().map(shown).collect()
+        });
+        if below.height > 0 {
+            self.draw_details(selected, below, buf, cx);
+        }
     }
 }

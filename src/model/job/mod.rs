@@ -158,6 +158,11 @@ pub enum Action {
     CloseQueue,
 }
 
+/// The pause before the run that follows `spent` retries.
+pub fn backoff(spent: u32) -> Span {
+    Span::seconds(1 << spent.min(16)).min(Span::seconds(300))
+}
+
 impl JobSpec {
     /// The number of pods.
     pub fn replicas(&self) -> u32 {

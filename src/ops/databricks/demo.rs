@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Map, Value, json};
 
-use super::{RunFeed, Service, now, reruns};
+use super::{RunFeed, Service, act::reruns, now};
 use crate::databricks::{
-    Error, Fault, Job, JobId, Output, Progress, Repair, Rerun, Result, Run, RunId, Snapshot, Task,
+    Error, Fault, Job, JobId, Output, Progress, Repair, Rerun, Result, Run, RunId, Snapshot, Tally, Task,
 };
 use crate::model::{Span, State, Time};
 
@@ -28,6 +28,9 @@ const JOBS: [(&str, &[Recipe]); 3] = [
     ("fraud-model", &[("features", &[], 240), ("fit", &["features"], 3000), ("register", &["fit"], 60)]),
     ("click-ingest", &[("load", &[], 40), ("compact", &["load"], 25)]),
 ];
+
+/// What each job takes, with the defaults.
+const PARAMETERS: [(&str, &str); 2] = [("day", "yesterday"), ("region", "eu")];
 
 /// This task fails the first time in a scheduled run.
 const FLAKY: &str = "convert";
@@ -68,6 +71,7 @@ fn advance(run: &mut Run, now: Time) {
             progress(State::Succeeded, "SUCCESS", start, end)
         };
     }
+    run.tally = Tally::of(&run.tasks);
     if run.tasks.iter().all(|task| task.progress.state.is_finished()) {
         let end = run.tasks.iter().filter_map(|task| task.progress.ended).max();
         let (state, word, message) = match run.tasks.iter().find(|task| task.progress.state != State::Succeeded) {
@@ -81,7 +85,14 @@ fn advance(run: &mut Run, now: Time) {
 impl Demo {
     pub fn new() -> Demo {
         let demo = Demo(Arc::new(Mutex::new((4100, Vec::new()))));
-        let past = [(1, 5400, "ONE_TIME"), (3, 3600, "FILE_ARRIVAL"), (2, 1500, "PERIODIC"), (1, 600, "PERIODIC")];
+        let past = [
+            (2, 9000, "PERIODIC"),
+            (1, 7200, "ONE_TIME"),
+            (1, 5400, "ONE_TIME"),
+            (3, 3600, "FILE_ARRIVAL"),
+            (2, 1500, "PERIODIC"),
+            (1, 600, "PERIODIC"),
+        ];
         for (job, ago, trigger) in past {
             let _ = demo.start(job, Time(now().0 - Span::seconds(ago).0), trigger, Map::new());
         }
@@ -110,6 +121,7 @@ impl Demo {
             progress: progress(State::Waiting, "BLOCKED", None, None),
             ..Task::default()
         };
+        let given = |name: &str| parameters.get("job_parameters")?[name].as_str();
         state.1.push(Run {
             id,
             job_id: Some(job),
@@ -120,7 +132,13 @@ impl Demo {
             progress: progress(State::Running, "RUNNING", Some(at), None),
             tasks: recipes.iter().zip(id + 1..).map(task).collect(),
             repairs: Vec::new(),
-            parameters,
+            settable: PARAMETERS
+                .iter()
+                .map(|&(name, default)| (name.into(), given(name).unwrap_or(default).into()))
+                .collect(),
+            has_job_parameters: true,
+            tally: None,
+            parameters: parameters.clone(),
         });
         Ok(id)
     }
@@ -139,9 +157,14 @@ impl Service for Demo {
         self.with(run, |run| run.clone())
     }
 
+    fn latest_runs(&self, count: usize) -> Result<Vec<Run>> {
+        Ok(self.state().1.iter().rev().take(count).cloned().collect())
+    }
+
     fn output(&self, id: RunId) -> Result<Output> {
         let state = self.state();
-        let task = state.1.iter().flat_map(|run| &run.tasks).find(|task| task.run_id == id).ok_or_else(|| gone(id))?;
+        let attempts = state.1.iter().flat_map(|run| &run.tasks).flat_map(|task| task.earlier.iter().chain([task]));
+        let task = { attempts }.find(|task| task.run_id == id).ok_or_else(|| gone(id))?;
         let mut output = Output { logs: format!("{}: reading its tables", task.key), ..Output::default() };
         match task.progress.state {
             State::Succeeded => output.result = format!("wrote {} rows", id * 37),
@@ -160,7 +183,7 @@ impl Service for Demo {
     }
 
     fn job(&self, id: JobId) -> Result<Job> {
-        let parameters = json!([{"name": "day", "default": "yesterday"}, {"name": "region", "default": "eu"}]);
+        let parameters = PARAMETERS.map(|(name, default)| json!({"name": name, "default": default}));
         Ok(Job { id, name: recipes(id)?.0.into(), settings: json!({"parameters": parameters}), ..Job::default() })
     }
 
@@ -181,8 +204,11 @@ impl Service for Demo {
         self.with(run, |run| {
             let (again, id) = (reruns(run, rerun), latest.unwrap_or(0) + 1);
             for task in run.tasks.iter_mut().filter(|task| again.contains(&task.key)) {
+                task.earlier.push(Task { earlier: Vec::new(), ..task.clone() });
+                task.run_id += 100_000;
                 (task.attempt, task.progress) = (task.attempt + 1, progress(State::Waiting, "BLOCKED", None, None));
             }
+            run.settable.extend(rerun.parameters.clone());
             run.repairs.push(Repair { id, progress: progress(State::Running, "RUNNING", Some(now()), None) });
             run.progress = progress(State::Running, "RUNNING", run.progress.started, None);
             id

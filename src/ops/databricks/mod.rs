@@ -2,30 +2,32 @@
 //!
 //! Everything here may wait for the network, except where it says otherwise.
 
+mod act;
 mod demo;
 mod objects;
 mod service;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use act::RunPlan;
 pub use objects::{run_of, whereabouts};
-use serde_json::{Map, json};
 pub use service::RunFeed;
 use service::Service;
 
-use super::{Action, Line, Ops, OpsError, Result};
-use crate::databricks::{self, Fault, Job, Rerun, Run, RunId, Task, Workspace};
+use super::{Ops, OpsError, Result};
+use crate::databricks::{self, Fault, Job, Run, RunId, Snapshot, Task, Workspace};
 use crate::model::{State, Time, diagnostic::suggest};
-use crate::report::databricks::{name, needs_repair, reference};
-use crate::report::text::some_of;
+use crate::report::databricks::reference;
+use crate::report::text;
 
 /// How long a delete waits for its run to end, and a wait for a silent workspace.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// Pauses between two reads of one run grow up to this.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const SURVEYED: usize = 100;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 /// The chosen workspace.
@@ -93,6 +95,21 @@ impl Databricks {
         }
     }
 
+    /// The last lines of the first task that failed.
+    pub fn last_words(&self, id: RunId, lines: usize) -> Result<Vec<String>> {
+        let run = self.run(id)?;
+        let failed = run.tasks.iter().find(|task| task.progress.state == State::Failed);
+        let output = failed.map(|task| self.output(task)).transpose()?.unwrap_or_default();
+        let last = output.lines().skip(output.lines().count().saturating_sub(lines));
+        Ok(last.map(|line| text::plain(&text::log_line(line)).chars().take(1000).collect()).collect())
+    }
+
+    /// The latest runs, read once.
+    pub fn survey(&self) -> Result<Snapshot> {
+        let runs = self.service.latest_runs(SURVEYED)?.into_iter().map(Arc::new).collect();
+        Ok(Snapshot { runs, complete: true, updated: Some(now()), ..Snapshot::default() })
+    }
+
     pub fn jobs(&self) -> Result<Vec<Job>> {
         Ok(self.service.jobs()?)
     }
@@ -131,50 +148,6 @@ impl Databricks {
             .ok_or_else(|| OpsError::TimedOut(format!("ran out of time while waiting for run/{id}")))
     }
 
-    /// Plans an action. For a retry, `tasks` are run again with what follows them, in place of the failed ones.
-    pub fn plan(&self, action: &Action, id: RunId, tasks: &[String]) -> Result<RunPlan> {
-        let run = self.run(id)?;
-        let (reference, state) = (reference(&run), run.progress.state);
-        let keys = |wanted: &dyn Fn(&Task) -> bool| -> String {
-            some_of(&Vec::from_iter(run.tasks.iter().filter(|task| wanted(task)).map(|task| &task.key)), 12)
-        };
-        let owner = if run.creator.is_empty() { String::new() } else { format!(", owner {}", run.creator) };
-        let mut lines = vec![Line::new("Target", format!("{}, {state}{owner}", name(&run)))];
-        let stops = Line::new("Stops", keys(&|task| !task.progress.state.is_finished()));
-        let rerun = Rerun { tasks: tasks.to_vec(), dependents: true };
-        let refused = |why: &str| Err(OpsError::Refused(format!("{reference} {why}")));
-        let word = match action {
-            Action::Cancel if state.is_finished() => return refused(&format!("has already finished: {state}")),
-            Action::Cancel => {
-                lines.extend([stops, Line::new("Undo", "None. A retry repairs the run.")]);
-                "Cancel"
-            }
-            Action::Delete => {
-                lines.extend([stops, Line::new("Removes", "the run and its output, for everyone")]);
-                lines.push(Line::new("Undo", "None."));
-                "Delete"
-            }
-            Action::Retry { .. } if !state.is_finished() => {
-                return refused(&format!("is {state}; Databricks repairs only a run that has ended"));
-            }
-            Action::Retry { .. } => {
-                tasks.iter().try_for_each(|key| task_of(&run, key).map(drop))?;
-                let again = reruns(&run, &rerun);
-                if again.is_empty() {
-                    return refused("has no failed task; choose the tasks to run again");
-                }
-                lines.push(Line::new("Runs", keys(&|task| again.contains(&task.key))));
-                lines.push(Line::new("Keeps", keys(&|task| !again.contains(&task.key))));
-                lines.push(Line::new("Uses", "the run's parameters, and the job's settings as they are now"));
-                "Repair"
-            }
-            _ => return refused(&format!("is a Databricks run, which has no {}", action.verb())),
-        };
-        lines.retain(|line| !line.text.is_empty());
-        let title = format!("{word} {reference} in {}", self.name()?);
-        Ok(RunPlan { action: action.clone(), id, reference, title, lines, rerun, latest_repair: run.latest_repair() })
-    }
-
     /// Refuses if the settings make this profile read-only.
     fn permit_profile(&self, verb: &'static str, profile: Option<&str>) -> Result<()> {
         match profile.filter(|profile| self.read_only_profiles.contains(*profile)) {
@@ -182,18 +155,6 @@ impl Databricks {
             None => Ok(()),
         }
     }
-}
-
-/// An action on a run: both its preview and what is applied.
-#[derive(Clone, Debug)]
-pub struct RunPlan {
-    pub action: Action,
-    pub id: RunId,
-    pub reference: String,
-    pub title: String,
-    pub lines: Vec<Line>,
-    rerun: Rerun,
-    latest_repair: Option<i64>,
 }
 
 impl Ops {
@@ -205,56 +166,6 @@ impl Ops {
     pub fn permit_databricks(&self, verb: &'static str) -> Result<()> {
         self.permit(verb)?;
         self.databricks.permit_profile(verb, self.databricks.guarded.as_deref())
-    }
-
-    /// Starts a job. The same `token` leads to the same run.
-    pub fn start_job(&self, job: &Job, values: &BTreeMap<String, String>, token: &str) -> Result<RunId> {
-        self.permit_databricks("submit")?;
-        let fields = Map::from_iter((!values.is_empty()).then(|| (job.parameters().0.to_owned(), json!(values))));
-        self.databricks.service.run_now(job.id, &fields, token).map_err(unknown_outcome)
-    }
-
-    /// Returns one line that says what was done.
-    pub fn apply_to_run(&self, plan: &RunPlan) -> Result<String> {
-        self.permit_databricks(plan.action.verb())?;
-        let (RunPlan { id, reference, .. }, databricks) = (plan, &self.databricks);
-        let (id, service) = (*id, &databricks.service);
-        match plan.action {
-            Action::Cancel => {
-                service.cancel(id).map_err(unknown_outcome)?;
-                Ok(format!("{reference} cancelled"))
-            }
-            Action::Delete => {
-                let ended = databricks.run(id).and_then(|run| {
-                    if !run.has_ended(None) {
-                        service.cancel(id)?;
-                        databricks.wait(id, Some(Instant::now() + PATIENCE))?;
-                    }
-                    Ok(())
-                });
-                match ended {
-                    Ok(()) | Err(OpsError::NotFound(_)) => service.delete(id).map_err(unknown_outcome)?,
-                    Err(OpsError::TimedOut(_)) => {
-                        let text = format!("{reference} was cancelled but has not ended; delete it again when it has");
-                        return Err(OpsError::Unanswered(text));
-                    }
-                    Err(error) => return Err(error),
-                }
-                Ok(format!("{reference} deleted"))
-            }
-            _ => {
-                let run = databricks.run(id)?;
-                if run.latest_repair() != plan.latest_repair {
-                    let text = format!("{reference} was repaired since this was planned; nothing was changed");
-                    return Err(OpsError::Refused(text));
-                }
-                let repair = service.repair_after(id, plan.latest_repair, &plan.rerun).map_err(unknown_outcome)?;
-                // For a moment a read still shows the earlier end, which a `wait` would take for this one's.
-                let shows = |run: &Run| !run.has_ended(None) || run.has_ended(Some(repair));
-                let _ = databricks.poll(id, Some(Instant::now() + 2 * LONGEST_PAUSE), shows);
-                Ok(format!("{reference} retried: {}", some_of(&reruns(&run, &plan.rerun), 6)))
-            }
-        }
     }
 }
 
@@ -289,26 +200,6 @@ fn in_order(mut run: Run) -> Run {
         }
     }
     run
-}
-
-/// The keys of the tasks that a repair runs again, in the run's order.
-fn reruns(run: &Run, rerun: &Rerun) -> Vec<String> {
-    let is_chosen =
-        |task: &Task| if rerun.tasks.is_empty() { needs_repair(task) } else { rerun.tasks.contains(&task.key) };
-    let mut again = BTreeSet::new();
-    while let Some(task) = run.tasks.iter().find(|task| {
-        !again.contains(&task.key) && (is_chosen(task) || task.depends_on.iter().any(|key| again.contains(key)))
-    }) {
-        again.insert(&task.key);
-    }
-    run.tasks.iter().map(|task| &task.key).filter(|key| again.contains(key)).cloned().collect()
-}
-
-fn unknown_outcome(error: databricks::Error) -> OpsError {
-    match error.fault {
-        Fault::Unknown => OpsError::Unanswered(format!("{error}. It may have taken effect: look before you try again")),
-        _ => error.into(),
-    }
 }
 
 impl From<databricks::Error> for OpsError {

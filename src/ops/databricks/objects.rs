@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::Databricks;
+use crate::backend::Scope;
 use crate::databricks::{Fault, Options, RunId, Workspace};
-use crate::model::databricks::{Destination, HOST, PROFILE};
-use crate::model::{Object, Run, Step, Uid, World};
-use crate::ops::{OpsError, Result, Submission, Target};
+use crate::engine::Effect;
+use crate::model::databricks::{Destination, HOST, PROFILE, Repair, RunStatus};
+use crate::model::{Event, Kind, Name, Object, Run, State, Step, Uid, World};
+use crate::ops::{Ops, OpsError, Result, Submission, Target};
 
 /// Whether it leads to calls to a workspace.
 fn is_remote(object: &Object) -> bool {
@@ -29,6 +32,42 @@ pub fn run_of<'a>(world: &'a World, target: &Target) -> Option<&'a Run> {
 /// The workspace that holds a Run, and its id there, once it has one.
 pub fn whereabouts(run: &Run) -> Option<(Destination, RunId)> {
     Some((run.status.intent.as_ref().map(|intent| intent.destination.clone()).unwrap_or_default(), run.status.run_id?))
+}
+
+impl Ops {
+    /// Takes up again a finished Run whose run has since been repaired by other means, and says whether it had been.
+    ///
+    /// A step's Run is left to a retry of its flow, which adopts such a repair in place of sending its own.
+    pub fn follow_repair(&self, world: &World, uid: Uid) -> Result<bool> {
+        let is_free = |run: &&Run| {
+            let is_step = run.meta.owner.as_ref().is_some_and(|owner| owner.kind != Kind::Djob);
+            run.status.state.is_finished() && run.meta.deleting.is_none() && !is_step
+        };
+        let may_write = self.read_only().is_none() && self.place.cluster().is_none();
+        let Some(run) = world.get::<Run>(uid).filter(is_free).filter(|_| may_write) else { return Ok(false) };
+        let Some((destination, id)) = whereabouts(run) else { return Ok(false) };
+        let seen = self.databricks.reaching(&destination)?.poll(id, Some(Instant::now()), |_| true)?;
+        let repair =
+            seen.and_then(|seen| seen.latest_repair()).filter(|&repair| Some(repair) != run.status.latest_repair);
+        let Some(repair) = repair else { return Ok(false) };
+        self.place.write(&Scope::configuration().with_uid(uid), None, &mut |world, now| {
+            let Some(run) = world.get::<Run>(uid).filter(|fresh| fresh.status == run.status) else { return Vec::new() };
+            let status = RunStatus {
+                state: State::Queued,
+                message: Name::default(),
+                repair: Some(Repair::Sent(repair)),
+                beyond_repair: false,
+                retries: run.status.retries + 1,
+                exit_code: None,
+                since: now,
+                finished: None,
+                ..run.status.clone()
+            };
+            let event = Event::normal(uid, now, "Repaired", format!("repair {repair} was started elsewhere"));
+            vec![Effect::status(run, status), Effect::Record(event)]
+        })?;
+        Ok(true)
+    }
 }
 
 impl Databricks {

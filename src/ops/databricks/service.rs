@@ -11,6 +11,7 @@ pub trait Service: Send + Sync {
     fn name(&self) -> Result<String>;
     fn watch(&self, changed: Box<dyn Fn() + Send>) -> Box<dyn RunFeed>;
     fn run(&self, run: RunId) -> Result<Run>;
+    fn latest_runs(&self, count: usize) -> Result<Vec<Run>>;
     fn output(&self, task: RunId) -> Result<Output>;
     fn jobs(&self) -> Result<Vec<Job>>;
     fn job(&self, job: JobId) -> Result<Job>;
@@ -40,6 +41,10 @@ impl Service for Workspace {
 
     fn run(&self, run: RunId) -> Result<Run> {
         Workspace::run(self, run)
+    }
+
+    fn latest_runs(&self, count: usize) -> Result<Vec<Run>> {
+        Workspace::latest_runs(self, None, count)
     }
 
     fn output(&self, task: RunId) -> Result<Output> {

@@ -5,13 +5,10 @@ use smol_str::format_smolstr;
 use super::census::counted_phase;
 use crate::engine::{Effect, controllers::admission::volcano};
 use crate::model::{
-    Event, Job, Kind, Name, Pod, PodGroup, Reason, Span, State, Time, World,
-    job::{JobPhase, JobStatus, RETRIES, Restart},
+    Event, Job, Kind, Name, Pod, PodGroup, Reason, State, Time, World,
+    job::{JobPhase, JobStatus, RETRIES, Restart, backoff},
     pod::{PodPhase, StopCause},
 };
-
-const FIRST_BACKOFF: Span = Span::seconds(1);
-const LONGEST_BACKOFF: Span = Span::seconds(300);
 
 /// What a move is put down to.
 #[derive(Clone, Debug, Default)]
@@ -100,7 +97,7 @@ impl<'a> Transition<'a> {
         if self.status.retries_spent >= retries {
             return self.terminate(State::Failed, cause);
         }
-        let delay = Span(FIRST_BACKOFF.0 << self.status.retries_spent.min(16)).min(LONGEST_BACKOFF);
+        let delay = backoff(self.status.retries_spent);
         self.status.retries_spent += 1;
         self.status.retry_count = 0;
         self.status.attempt += 1;

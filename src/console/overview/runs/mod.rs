@@ -2,19 +2,19 @@
 //!
 //! Nothing here waits for the network. With no workspace set up there is no poller and no clock.
 
-use std::collections::BTreeSet;
+mod list;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
-use unicode_width::UnicodeWidthStr;
 
 use super::Seat;
-use super::flow::Flow;
+use super::flow::{Flow, RECENT_RUNS};
 use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::{Context, Hint, Reply};
@@ -24,12 +24,14 @@ use crate::console::views::View;
 use crate::console::views::confirm::{Choice, Confirm};
 use crate::console::views::message::Message;
 use crate::console::views::output::Output;
+use crate::console::views::repair::Repair;
 use crate::console::views::submit::JobForm;
-use crate::console::widgets::{Border, Column, Cursor, List, draw_lines, draw_note, labelled, padded, paragraphs};
-use crate::databricks::{self, Fault, Run, Snapshot};
-use crate::model::{State, Time, Uid};
+use crate::console::widgets::{Border, Cursor, draw_lines, draw_note, labelled, padded};
+use crate::databricks::{self, Fault, Progress, Run, RunId, Snapshot};
+use crate::model::{self, State, Time, Uid};
 use crate::ops::{self, databricks::RunFeed, databricks::now};
-use crate::report::databricks as report;
+use crate::report::databricks::{self as report, Series};
+use crate::report::filter::Filter;
 use crate::report::text::{plain, some_of};
 
 /// How often the durations of active runs move on.
@@ -43,7 +45,17 @@ pub struct Runs {
     /// Why there is no feed.
     advice: String,
     snapshot: Arc<Snapshot>,
+    series: Series,
+    /// The runs that the filter keeps, in the chosen order.
+    rows: Vec<Arc<Run>>,
     uids: Vec<Uid>,
+    filter: Filter,
+    /// A run that was jumped to, and is listed whatever the filter says.
+    exempt: Option<RunId>,
+    /// The title of a column, and whether its order is reversed.
+    sort: (&'static str, bool),
+    /// The runs whose end rings the bell, with their names.
+    bells: BTreeMap<RunId, String>,
     cursor: Cursor,
     /// Until a key has been pressed here, the cursor stays on the first row.
     touched: bool,
@@ -57,6 +69,11 @@ pub struct Runs {
     /// The tasks chosen for a repair.
     marked: BTreeSet<String>,
     tail: Option<Output>,
+    /// The recent runs of the selected job with their tasks, and the reading of one more.
+    recent: BTreeMap<RunId, Run>,
+    recalling: Task<Run>,
+    /// How each run of ours stood when it was last checked for a repair made elsewhere.
+    checked: BTreeMap<RunId, Progress>,
     tick: Task<()>,
     /// Looks for credentials again.
     search: Task<databricks::Result<String>>,
@@ -88,10 +105,25 @@ impl Runs {
         self.sought = Some(run);
     }
 
-    /// Selects a run if it is listed, and says whether it is.
-    pub fn select(&mut self, id: Option<databricks::RunId>) -> bool {
+    /// Selects a run if the workspace lists it, and says whether it does.
+    pub fn select(&mut self, id: Option<RunId>) -> bool {
         self.sought = self.snapshot.runs.iter().find(|run| Some(run.id) == id).map(|run| report::uid(run));
+        self.exempt = id;
+        self.list();
         self.sought.is_some()
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.clone()
+    }
+
+    /// Selects the run or the task at a place on the screen, and says whether there is one.
+    pub fn click(&mut self, at: Position) -> bool {
+        self.cursor.click(at, &self.uids) || self.followed.is_some() && self.tasks.click(at)
+    }
+
+    pub fn title_at(&self, at: Position) -> Option<&'static str> {
+        self.cursor.title_at(at)
     }
 
     /// `in_use` says whether the selected run's tasks are wanted, and `in_graph` whether they have the focus.
@@ -99,16 +131,26 @@ impl Runs {
         if let Some(found) = self.search.take() {
             self.connect(found, cx);
         }
-        let Some(feed) = &mut self.feed else { return };
-        self.snapshot = feed.snapshot();
-        self.uids = self.snapshot.runs.iter().map(|run| report::uid(run)).collect();
+        let Some(snapshot) = self.feed.as_ref().map(|feed| feed.snapshot()) else { return };
+        let has_changed = std::mem::replace(&mut self.snapshot, snapshot).runs != self.snapshot.runs;
+        if has_changed {
+            // The run whose tasks are being walked stays, even once it no longer matches.
+            self.exempt = self.detail.as_ref().filter(|_| in_graph).map(|run| run.id).or(self.exempt);
+            self.series = Series::of(&self.snapshot.runs);
+            self.ring(cx);
+        }
+        if has_changed | (self.tick.take().is_some() && self.filter.is_timed()) {
+            self.list();
+        }
+        self.notice_repairs(cx);
         self.touched |= in_use;
         let sought = self.sought.take_if(|uid| self.uids.contains(uid));
         self.cursor.uid = sought.or(self.cursor.uid.filter(|_| self.touched));
         self.cursor.follow(&self.uids);
         let wanted = self.cursor.uid.filter(|_| in_use);
+        let Some(feed) = &mut self.feed else { return };
         if std::mem::replace(&mut self.followed, wanted) != wanted {
-            feed.select(wanted.and(self.snapshot.runs.get(self.cursor.index)).map(|run| run.id));
+            feed.select(wanted.and(self.rows.get(self.cursor.index)).map(|run| run.id));
             (self.marked, self.tail) = Default::default();
         }
         let detail = feed.snapshot().selected.clone().filter(|run| Some(report::uid(run)) == wanted);
@@ -117,13 +159,67 @@ impl Runs {
                 self.marked.clear();
             }
             self.tasks.show(detail.as_deref().map(report::graph), in_graph && self.detail.is_some());
-            (self.detail, self.tail) = (detail, None);
+            (self.detail, self.tail, self.tasks.given_history) = (detail, None, None);
         }
+        self.recall(cx);
         self.tail.iter_mut().for_each(|tail| tail.poll(cx));
-        self.tick.take();
         let is_moving = self.snapshot.runs.first().is_some_and(|run| !run.progress.state.is_finished());
         if is_moving && self.snapshot.stale.is_none() && self.tick.is_idle() {
             self.tick = Task::spawn(cx, |_, _| thread::sleep(TICK));
+        }
+    }
+
+    fn ring(&mut self, cx: &Context) {
+        self.bells.retain(|&id, name| {
+            let news = match self.snapshot.runs.iter().find(|run| run.id == id).map(|run| run.progress.state) {
+                Some(state) if !state.is_finished() => return true,
+                Some(state) => format!("{name} has ended: {state}"),
+                None => format!("{name} is no longer in the workspace"),
+            };
+            cx.post(Reply::Bell(news));
+            false
+        });
+    }
+
+    /// A finished Run is not polled. This list is, and so shows when one has been repaired by other means.
+    fn notice_repairs(&mut self, cx: &Context) {
+        let ours = cx.board.world.all::<model::Run>().filter(|run| run.status.state.is_finished() && !cx.board.past);
+        for run in ours {
+            let Some(listed) = self.snapshot.runs.iter().find(|listed| Some(listed.id) == run.status.run_id) else {
+                continue;
+            };
+            let differs = listed.progress.state != run.status.state || listed.progress.ended > run.status.finished;
+            if differs && self.checked.insert(listed.id, listed.progress.clone()).as_ref() != Some(&listed.progress) {
+                let (uid, world) = (run.uid(), cx.board.world.clone());
+                // If this fails, the Run stays as it ended, and a retry adopts the repair.
+                drop(Task::spawn(cx, move |ops, _| ops.follow_repair(&world, uid)));
+            }
+        }
+    }
+
+    /// While the history is shown, reads the tasks of the job's recent runs, one run at a time.
+    fn recall(&mut self, cx: &Context) {
+        let Some(selected) = self.detail.as_ref().filter(|_| self.tasks.shows_history()) else { return };
+        let all = self.series.all(selected);
+        let own = all.iter().position(|run| run.id == selected.id).unwrap_or(0);
+        let wanted = &all[all.len().saturating_sub(RECENT_RUNS).min(own)..];
+        let wanted = &wanted[..wanted.len().min(RECENT_RUNS)];
+        let read = self.recalling.take().map(|run| self.recent.insert(run.id, run));
+        if read.is_some() || self.tasks.given_history.is_none() {
+            self.recent.retain(|id, _| wanted.iter().any(|run| run.id == *id));
+            let known = |run: &Arc<Run>| Some(&**selected).filter(|own| own.id == run.id).or(self.recent.get(&run.id));
+            self.tasks.given_history = Some(wanted.iter().filter_map(known).map(report::graph).collect());
+        }
+        let is_due = |run: &&Arc<Run>| self.recent.get(&run.id).is_none_or(|known| known.progress != run.progress);
+        if let Some(row) = wanted.iter().rev().filter(|run| run.id != selected.id).find(is_due).cloned()
+            && self.recalling.is_idle()
+            && self.snapshot.stale.is_none()
+        {
+            // A run that cannot be read keeps its column, with no tasks in it.
+            self.recalling = Task::spawn(cx, move |ops, _| {
+                let tasks = ops.databricks().run(row.id).map(|run| run.tasks).unwrap_or_default();
+                Run { tasks, ..Run::clone(&row) }
+            });
         }
     }
 
@@ -133,12 +229,12 @@ impl Runs {
     }
 
     fn run(&self) -> Option<&Run> {
-        let row = self.snapshot.runs.get(self.cursor.index)?;
+        let row = self.rows.get(self.cursor.index)?;
         Some(self.detail.as_ref().filter(|run| run.id == row.id && run.progress == row.progress).unwrap_or(row))
     }
 
     fn task(&self) -> Option<&databricks::Task> {
-        let (name, run) = (self.tasks.target()?.step?.name, self.detail.as_ref()?);
+        let (name, run) = (self.tasks.step_name()?, self.detail.as_ref()?);
         run.tasks.iter().find(|task| plain(&task.key) == name.as_str())
     }
 
@@ -148,8 +244,8 @@ impl Runs {
             return Reply::Handled;
         }
         if action.changes() {
-            if let Err(refusal) = cx.ops.permit_databricks(action.name()) {
-                return Reply::Refuse(refusal.to_string());
+            if let Err(refusal) = cx.permit_databricks(action.name()) {
+                return Reply::Refuse(refusal);
             }
             if !self.is_connected() {
                 return Reply::Refuse(self.advice.clone());
@@ -166,7 +262,22 @@ impl Runs {
             Action::Cancel => ask(ops::Action::Cancel),
             Action::Delete => ask(ops::Action::Delete),
             Action::Suspend => Reply::Refuse("A Databricks run cannot be suspended.".into()),
-            Action::Retry => Confirm::ask(self.repairs(id, in_graph), cx),
+            Action::Retry => {
+                // On a task that a repair of the failures would keep, that task is what is meant.
+                let kept = self.task().filter(|task| in_graph && self.marked.is_empty() && !report::needs_repair(task));
+                Repair::ask(id, self.marked.iter().chain(kept.map(|task| &task.key)).cloned().collect(), cx)
+            }
+            Action::Bell => {
+                let name = report::name(run);
+                if run.progress.state.is_finished() {
+                    Reply::Refuse(format!("{name} has already ended."))
+                } else if self.bells.remove(&id).is_some() {
+                    Reply::Say(format!("No bell for {name}"))
+                } else {
+                    self.bells.insert(id, name.clone());
+                    Reply::Say(format!("The bell will ring when {name} ends"))
+                }
+            }
             Action::Logs => Reply::open(Output::new(id, task)),
             Action::Copy if run.url.is_empty() => Reply::Refuse("Databricks gave no URL for this run.".into()),
             Action::Copy => Reply::Copy(plain(&run.url).into_owned()),
@@ -184,25 +295,10 @@ impl Runs {
         }
     }
 
-    /// The likelier choice comes first.
-    fn repairs(&self, id: databricks::RunId, in_graph: bool) -> Vec<Choice> {
-        let choice = |label, tasks| Choice::on_run(label, ops::Action::Retry { step: None }, id, tasks);
-        let mut choices = vec![choice("failed tasks".into(), Vec::new())];
-        let task = self.task().filter(|_| in_graph);
-        let (chosen, place) = match task {
-            Some(task) if self.marked.is_empty() => (vec![task.key.clone()], usize::from(report::needs_repair(task))),
-            _ => (Vec::from_iter(self.marked.iter().cloned()), 0),
-        };
-        if !chosen.is_empty() {
-            choices.insert(place, choice(format!("{} and what follows", some_of(&chosen, 2)), chosen));
-        }
-        choices
-    }
-
     pub fn hints(&self, in_graph: bool, cx: &Context) -> Vec<Hint<'static>> {
         let state = self.run().map(|run| run.progress.state);
         let (any, has_ended) = (state.is_some(), state.is_some_and(State::is_finished));
-        let hints: [(bool, Hint<'static>); 9] = [
+        let hints: [(bool, Hint<'static>); 10] = [
             (self.snapshot.stale.is_some() || !self.is_connected(), (&[Action::Refresh], "try again")),
             (any, (&[Action::Logs], "output")),
             (any && !has_ended, (&[Action::Cancel], "cancel")),
@@ -210,10 +306,11 @@ impl Runs {
             (has_ended && in_graph, (&[Action::Mark], "choose")),
             (self.is_connected(), (&[Action::Submit], "submit")),
             (any && !in_graph, (&[Action::Open], "tasks")),
+            (any && !has_ended, (&[Action::Bell], "bell")),
             (any, (&[Action::Delete], "delete")),
             (any, (&[Action::Copy], "copy URL")),
         ];
-        let may_change = cx.ops.permit_databricks("change").is_ok();
+        let may_change = cx.permit_databricks("change").is_ok();
         let shown = hints.into_iter().filter(|(applies, (keys, _))| *applies && (may_change || !keys[0].changes()));
         shown.map(|(_, hint)| hint).collect()
     }
@@ -278,99 +375,9 @@ impl Runs {
         let now = self.now();
         self.tasks.draw_at(now, seat, buf, cx);
     }
-
-    pub fn draw(&mut self, seat: Seat, buf: &mut Buffer, cx: &Context) {
-        let (theme, snapshot, now) = (&cx.theme, self.snapshot.clone(), self.now());
-        if seat.area.height == 1 {
-            let how = "  to connect, set DATABRICKS_HOST and its token, or --profile";
-            let line = Line::from(vec![theme.span(Role::Header, seat.title), theme.span(Role::Dim, how)]);
-            return line.render(padded(seat.area), buf);
-        }
-        let corner = match (&snapshot.stale, snapshot.updated) {
-            (Some(_), Some(at)) => theme.span(Role::Stale, format!(" STALE since {} ", cx.board.clock(at))),
-            (Some(_), None) => theme.span(Role::Stale, " NO DATA "),
-            _ if self.is_connected() && !snapshot.complete => theme.span(Role::Dim, "reading"),
-            _ if cx.ops.permit_databricks("change").is_err() => theme.span(Role::ReadOnly, " READ-ONLY "),
-            _ => Span::default(),
-        };
-        let title = if self.name.is_empty() { seat.title } else { format!("{}: {}", seat.title, self.name) };
-        let title = cut(&title, usize::from(seat.area.width).saturating_sub(corner.width() + 9));
-        let footer = self.cursor.place(self.uids.len()).into();
-        let border = Border { title, corner: corner.into(), footer, focused: seat.focused, ..Border::default() };
-        let mut area = border.draw(seat.area, buf, theme);
-        if let Some(error) = &snapshot.stale {
-            let lines = paragraphs(&error.message, theme.style(Role::Queued), padded(area).width);
-            let most = if self.uids.is_empty() { area.height } else { area.height.div_ceil(2) };
-            let height = lines.len().min(most.into()) as u16;
-            draw_lines(&lines, padded(Rect { height, ..area }), buf);
-            area = Rect { y: area.y + height, height: area.height - height, ..area };
-        } else if !self.is_connected() {
-            return draw_note(&format!("Not connected: {}.", self.advice), area, buf, theme);
-        } else if self.uids.is_empty() && snapshot.complete {
-            return draw_note(&format!("No runs. {} here starts a job.", cx.key(Action::Submit)), area, buf, theme);
-        }
-        let runs = &snapshot.runs;
-        let names = runs.iter().map(|run| run.name.width()).max().unwrap_or(0);
-        let triggers = runs.iter().map(|run| run.trigger.len()).max().unwrap_or(0);
-        let columns = vec![
-            Some(Column::left("JOB", names.clamp(8, usize::from(area.width / 4).max(8)))),
-            Some(Column::left("STATE", 11)),
-            Some(Column::right("TIME", 5).optional(5)),
-            Some(Column::left("TRIGGER", triggers.clamp(8, 14)).optional(4)),
-            Some(Column::left("START", 12).optional(3)),
-            seat.zoomed.then(|| Column::left("RUN", 16).optional(2)),
-            seat.zoomed.then(|| Column::left("OWNER", 20).optional(1)),
-            Some(Column::left("NOTE", usize::from(area.width / 4))),
-        ];
-        let header = area.height > 4 && !runs.is_empty();
-        let list = List {
-            columns,
-            count: runs.len(),
-            cursor: &mut self.cursor,
-            header,
-            focused: seat.focused,
-            marked: self.followed.is_some(),
-        };
-        list.draw(area, buf, theme, |index| {
-            let run = &runs[index];
-            let (progress, state) = (&run.progress, run.progress.state);
-            vec![
-                report::name(run).into(),
-                if snapshot.stale.is_some() {
-                    theme.span(Role::Dim, format!("{} {state}", theme.glyph(state))).into()
-                } else {
-                    theme.badge(state, state).into()
-                },
-                report::duration(progress, now).into(),
-                report::trigger(run).into(),
-                progress.started.map(|at| cx.board.clock(at)).unwrap_or_default().into(),
-                run.id.to_string().into(),
-                run.creator.clone().into(),
-                report::cause(progress).into(),
-            ]
-        });
-    }
 }
 
 fn about(task: &databricks::Task) -> String {
     let cause = report::cause(&task.progress);
     format!("{} {}{}{cause}", task.key, task.progress.state, if cause.is_empty() { "" } else { ": " })
-}
-
-impl Runs {
-    pub fn snapshot(&self) -> Arc<Snapshot> {
-        self.snapshot.clone()
-    }
-
-    pub fn click(&mut self, at: ratatui::layout::Position) -> bool {
-        self.cursor.click(at, &self.uids)
-    }
-
-    pub fn title_at(&self, at: ratatui::layout::Position) -> Option<&'static str> {
-        self.cursor.title_at(at)
-    }
-
-    pub fn set_filter(&mut self, _: crate::report::filter::Filter) {}
-
-    pub fn sort_by(&mut self, _: &'static str, _: bool) {}
 }

@@ -1,0 +1,467 @@
+//! Scrolls through one log or several: follow, search, wrap and save.
+//!
+//! It holds a window of a few screens, and asks for another in the background as the top line nears its edge.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use crossterm::event::Event;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Color;
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+
+use super::rows::Look;
+use crate::backend;
+use crate::console::config::action::Action;
+use crate::console::config::keymap::Scope;
+use crate::console::config::theme::Role;
+use crate::console::context::{Context, Hint, Reply};
+use crate::console::prompt::Prompt;
+use crate::console::task::Task;
+use crate::console::widgets::{Border, draw_lines, draw_note, padded, paragraphs};
+use crate::ops::logs::{Anchor, Arrivals, Book, Extent, Heading, Log, Needle, Spot, Window};
+use crate::report::text::{bytes, count, plain};
+
+/// The pauses between looks at a running pod's log. They grow while it is quiet.
+const GROWTH_CHECK: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
+const PAN: usize = 16;
+
+/// One of the logs on the page.
+#[derive(Clone)]
+pub struct Member {
+    pub log: Arc<Log>,
+    pub label: String,
+    /// How it ended, if it is the failure that matters.
+    pub ending: Option<String>,
+}
+
+/// A line of the window, and a row of that line.
+type Position = (usize, usize);
+/// A window, with the state of each log when it was read.
+type Read = (Window, Vec<(Extent, bool)>);
+
+#[derive(Default)]
+pub struct Pager {
+    members: Vec<Member>,
+    read: Option<Read>,
+    reading: Task<Option<backend::Result<Read>>>,
+    /// The anchor and the reach of the last read.
+    asked: Option<(Anchor, usize)>,
+    error: Option<String>,
+    top: Anchor,
+    row: usize,
+    /// Where the screen last began. It stays there while the window that holds `top` is being read.
+    drawn: Position,
+    paused_at: Option<Arrivals>,
+    room: Rect,
+    /// None wraps.
+    pan: Option<usize>,
+    hides_times: bool,
+    prompt: Option<Prompt>,
+    needle: Option<Needle>,
+    /// The line that the search is on, and whether the screen has yet to move to it.
+    hit: Option<(Spot, bool)>,
+    /// Each gives the line found, and whether it went round the end.
+    searching: Task<backend::Result<Option<(Spot, bool)>>>,
+    saving: Task<io::Result<(PathBuf, u64)>>,
+}
+
+impl Pager {
+    /// Shows these logs. The screen stays on its line if that log is among them.
+    pub fn show(&mut self, members: Vec<Member>) {
+        let is_same = |(old, new): (&Member, &Member)| Arc::ptr_eq(&old.log, &new.log);
+        let before = std::mem::replace(&mut self.members, members);
+        if before.len() == self.members.len() && before.iter().zip(&self.members).all(is_same) {
+            return;
+        }
+        let moved = |member: usize| self.members.iter().position(|new| is_same((&before[member], new)));
+        let kept = |spot: Spot| Some(Spot { member: moved(spot.member)?, ..spot });
+        self.top =
+            if let Anchor::At(spot) = self.top { kept(spot).map_or(Anchor::End, Anchor::At) } else { Anchor::End };
+        self.hit = self.hit.and_then(|(spot, is_new)| Some((kept(spot)?, is_new)));
+        // While a member is added, the lines of the others stay on the screen.
+        self.read.take_if(|(window, _)| {
+            window.lines.retain_mut(|line| moved(line.member).map(|member| line.member = member).is_some());
+            window.lines.is_empty()
+        });
+        (self.asked, self.error, self.paused_at) = Default::default();
+        (self.reading, self.searching) = Default::default();
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.top != Anchor::End
+    }
+
+    pub fn scope(&self) -> Scope {
+        if self.prompt.is_some() { Scope::Form } else { Scope::Logs }
+    }
+
+    fn book(&self) -> Book {
+        Book { logs: self.members.iter().map(|member| member.log.clone()).collect() }
+    }
+
+    fn window(&self) -> Option<&Window> {
+        self.read.as_ref().map(|(window, _)| window)
+    }
+
+    fn has_times(&self) -> bool {
+        self.window().is_some_and(|window| window.lines.iter().any(|line| line.time.is_some()))
+    }
+
+    fn look<'a>(&'a self, cx: &'a Context) -> Look<'a> {
+        let oldest = self.window().and_then(|window| window.lines.iter().find_map(|line| line.time));
+        let times =
+            oldest.filter(|_| !self.hides_times && self.room.width >= 60).map_or(0, |at| cx.board.clock(at).len());
+        Look {
+            members: &self.members,
+            needle: self.needle.as_ref(),
+            width: self.room.width.into(),
+            pan: self.pan,
+            times,
+            cx,
+        }
+    }
+
+    fn index_of(&self, spot: Spot) -> Option<usize> {
+        self.window()?.lines.iter().position(|line| line.member == spot.member && line.span.contains(&spot.offset))
+    }
+
+    /// `rows` further down or, if negative, up, but not out of the window.
+    fn step(&self, (mut index, row): Position, rows: isize, cx: &Context) -> Position {
+        let (lines, look) = (self.window().map_or(&[][..], |window| &window.lines), self.look(cx));
+        let height = |index: usize| look.rows(&lines[index], false).len() as isize;
+        let mut row = row as isize + rows;
+        while row < 0 && index > 0 {
+            index -= 1;
+            row += height(index);
+        }
+        while index < lines.len() && row > 0 && row >= height(index) {
+            row -= height(index);
+            index += 1;
+        }
+        (index, row.max(0) as usize)
+    }
+
+    /// Where the screen begins when it shows the end of the window.
+    fn bottom(&self, cx: &Context) -> Position {
+        self.step((self.window().map_or(0, |window| window.lines.len()), 0), -(self.room.height as isize), cx)
+    }
+
+    fn position(&self, cx: &Context) -> Position {
+        let (Some(window), bottom) = (self.window(), self.bottom(cx)) else { return (0, 0) };
+        match self.top {
+            Anchor::End if !window.has_after => bottom,
+            Anchor::Start if !window.has_before => (0, 0),
+            Anchor::At(spot) if let Some(index) = self.index_of(spot) => (index, self.row).min(bottom),
+            _ => self.drawn.min(bottom),
+        }
+    }
+
+    fn go_to(&mut self, position: Position, cx: &Context) {
+        let (Some(window), bottom) = (self.window(), self.bottom(cx)) else { return };
+        let (index, row) = position.min(bottom);
+        (self.top, self.row) = match window.lines.get(index) {
+            Some(line) if position < bottom || window.has_after => (Anchor::At(line.spot()), row),
+            _ => (Anchor::End, 0),
+        };
+    }
+
+    pub fn type_in(&mut self, event: &Event) {
+        self.prompt.iter_mut().for_each(|prompt| _ = prompt.type_in(event));
+    }
+
+    /// `name` is that of a file to save to.
+    pub fn act(&mut self, action: Action, name: &str, cx: &Context) -> Reply {
+        if self.prompt.is_some() {
+            match action {
+                Action::Open => {
+                    let typed = self.prompt.take().and_then(|prompt| Needle::new(&plain(prompt.text())));
+                    (self.needle, self.hit) = (typed, None);
+                    self.search(if self.is_paused() { Heading::From } else { Heading::Before }, cx);
+                }
+                Action::Back => self.prompt = None,
+                _ => return Reply::Ignored,
+            }
+            return Reply::Handled;
+        }
+        let page = self.room.height.max(2) as isize - 1;
+        let mut scroll = |rows| self.go_to(self.step(self.position(cx), rows, cx), cx);
+        match action {
+            Action::Up => scroll(-1),
+            Action::Down => scroll(1),
+            Action::PageUp => scroll(-page),
+            Action::PageDown => scroll(page),
+            Action::Follow | Action::Last => self.top = Anchor::End,
+            Action::First => self.top = Anchor::Start,
+            Action::Wrap => (self.pan, self.row) = (self.pan.xor(Some(0)), 0),
+            Action::Left => self.pan = self.pan.map(|pan| pan.saturating_sub(PAN)),
+            Action::Right => self.pan = self.pan.map(|pan| pan + PAN),
+            Action::Times if !self.has_times() => return Reply::Refuse("This log was stored without times.".into()),
+            Action::Times => self.hides_times = !self.hides_times,
+            Action::Search => self.prompt = Some(Prompt::default()),
+            Action::NextMatch | Action::PreviousMatch if self.needle.is_none() => {
+                let key = cx.keymap.label(Scope::Logs, Action::Search).unwrap_or("the search key".into());
+                return Reply::Refuse(format!("Nothing is searched for yet: {key} asks."));
+            }
+            Action::NextMatch => self.search(Heading::After, cx),
+            Action::PreviousMatch => self.search(Heading::Before, cx),
+            Action::Back if !self.searching.is_idle() => self.searching = Task::default(),
+            Action::Save if self.members.is_empty() => return Reply::Refuse("There is no log to save.".into()),
+            Action::Save if self.saving.is_idle() => self.save(name, cx),
+            Action::Save => {}
+            _ => return Reply::Ignored,
+        }
+        Reply::Handled
+    }
+
+    fn search(&mut self, heading: Heading, cx: &Context) {
+        let Some(needle) = self.needle.clone() else { return };
+        let (first, _) = self.position(cx);
+        let is_in_view = |&(spot, is_new): &(Spot, bool)| {
+            is_new
+                || self
+                    .index_of(spot)
+                    .is_some_and(|index| (first..first + usize::from(self.room.height)).contains(&index))
+        };
+        let top = self.window().and_then(|window| window.lines.get(first)).map(|line| Anchor::At(line.spot()));
+        let (from, heading) = match (self.hit.filter(is_in_view), heading) {
+            (Some((spot, _)), _) => (Anchor::At(spot), heading),
+            (None, Heading::Before) => (self.top, heading),
+            (None, _) => (top.filter(|_| self.top != Anchor::Start).unwrap_or(Anchor::Start), Heading::From),
+        };
+        let book = self.book();
+        self.searching = Task::spawn(cx, move |ops, wanted| {
+            book.refresh(ops.place().now())?;
+            if let Some(spot) = book.find(&needle, from, heading, wanted)? {
+                return Ok(Some((spot, false)));
+            }
+            let other_end = if heading == Heading::Before { Anchor::End } else { Anchor::Start };
+            let again = if from == other_end { None } else { book.find(&needle, other_end, heading, wanted)? };
+            Ok(again.map(|spot| (spot, true)))
+        });
+    }
+
+    fn save(&mut self, name: &str, cx: &Context) {
+        let stem = name.replace(|c: char| !c.is_alphanumeric() && !"-_@".contains(c), "-");
+        let (book, names) = (self.book(), Vec::from_iter(self.members.iter().map(|member| member.label.clone())));
+        self.saving = Task::spawn(cx, move |ops, _| {
+            book.refresh(ops.place().now()).map_err(io::Error::other)?;
+            let (path, file) = new_file(&stem)?;
+            let mut out = BufWriter::new(&file);
+            let written = book.save(&names, &mut out).and_then(|()| out.flush()).and_then(|()| file.metadata());
+            // Half a log would pass for the whole.
+            Ok((path.clone(), written.inspect_err(|_| drop(fs::remove_file(&path)))?.len()))
+        });
+    }
+
+    pub fn poll(&mut self, cx: &Context) {
+        match self.reading.take().flatten() {
+            Some(Ok(read)) => {
+                let lost = self.asked.is_some_and(|(anchor, _)| anchor == self.top);
+                let there = read.0.lines.get(read.0.anchor).map_or(Anchor::End, |line| Anchor::At(line.spot()));
+                (self.read, self.error) = (Some(read), None);
+                // The line that it stood on has been overwritten or dropped.
+                if lost && matches!(self.top, Anchor::At(spot) if self.index_of(spot).is_none()) {
+                    (self.top, self.row) = (there, 0);
+                }
+            }
+            Some(Err(error)) => self.error = Some(error.to_string()),
+            None => {}
+        }
+        self.report(cx);
+        self.paused_at = self.is_paused().then(|| self.paused_at.unwrap_or_else(|| self.arrivals()));
+        if !self.members.is_empty() {
+            self.read_on(cx);
+        }
+    }
+
+    fn report(&mut self, cx: &Context) {
+        let sought = self.needle.as_ref().map_or("", Needle::text);
+        match self.searching.take() {
+            Some(Ok(Some((spot, went_round)))) => {
+                (self.hit, self.top, self.row) = (Some((spot, true)), Anchor::At(spot), 0);
+                if went_round {
+                    cx.post(Reply::Say("The search went on from the other end.".into()));
+                }
+            }
+            Some(Ok(None)) => cx.post(Reply::Refuse(format!("`{sought}` is nowhere in this log."))),
+            Some(Err(error)) => cx.post(Reply::Refuse(format!("The search failed: {error}"))),
+            None => {}
+        }
+        match self.saving.take() {
+            Some(Ok((path, size))) => cx.post(Reply::Say(format!("Saved {}B to {}", bytes(size), path.display()))),
+            Some(Err(error)) => cx.post(Reply::Refuse(format!("The log was not saved in this folder: {error}"))),
+            None => {}
+        }
+    }
+
+    /// Starts to read, if the window no longer serves or the logs may yet change.
+    fn read_on(&mut self, cx: &Context) {
+        let page = usize::from(self.room.height);
+        let reach = (4 * page).max(200);
+        let serves = |window: &Window| match self.top {
+            Anchor::At(spot) => self.index_of(spot).is_some_and(|index| {
+                !(window.has_before && index < 2 * page || window.has_after && index + 3 * page > window.lines.len())
+            }),
+            _ => false,
+        };
+        let is_stale = self.asked.is_none_or(|(anchor, asked_reach)| {
+            asked_reach < reach || anchor != self.top && (anchor == Anchor::End || !self.window().is_some_and(serves))
+        });
+        let may_change = self
+            .read
+            .as_ref()
+            .is_none_or(|(window, logs)| window.is_partial || logs.iter().any(|(_, is_settled)| !is_settled));
+        if !is_stale && !(may_change && self.reading.is_idle()) {
+            return;
+        }
+        let known = self.read.as_ref().filter(|(window, _)| !is_stale && !window.is_partial).map(|read| read.1.clone());
+        let (book, anchor, has_failed) = (self.book(), self.top, self.error.is_some() && !is_stale);
+        self.asked = Some((anchor, reach));
+        self.reading = Task::spawn(cx, move |ops, wanted| {
+            let [mut pause, longest] = GROWTH_CHECK;
+            while wanted() {
+                if known.is_some() || has_failed {
+                    thread::sleep(if has_failed { 2 * longest } else { pause });
+                    pause = (pause + pause / 8).min(longest);
+                }
+                match book.refresh(ops.place().now()) {
+                    Ok(logs) if Some(&logs) == known.as_ref() && !has_failed => {}
+                    Ok(logs) => return Some(book.window(anchor, reach).map(|window| (window, logs))),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            None
+        });
+    }
+
+    fn arrivals(&self) -> Arrivals {
+        let add =
+            |a: Arrivals, b: Arrivals| Arrivals { lines: a.lines + b.lines, uncounted: a.uncounted + b.uncounted };
+        self.members.iter().map(|member| member.log.arrivals()).fold(Arrivals::default(), add)
+    }
+
+    fn status(&self) -> String {
+        let Some((window, logs)) = &self.read else { return String::new() };
+        let top = window.lines.get(self.drawn.0).and_then(|line| Some((line, &logs.get(line.member)?.0)));
+        match (self.paused_at, top) {
+            _ if !self.saving.is_idle() => "saving…".into(),
+            _ if !self.searching.is_idle() => "searching…".into(),
+            (Some(then), Some((line, extent))) => {
+                let (now, share) = (self.arrivals(), line.span.start * 100 / extent.length.max(1));
+                let least = if now.uncounted > then.uncounted { "over " } else { "" };
+                match now.lines.saturating_sub(then.lines) {
+                    0 if least.is_empty() => format!("paused at {share}% of {}B", bytes(extent.length)),
+                    lines => format!("paused at {share}%, {least}{}", count(lines as usize, "new line")),
+                }
+            }
+            _ if logs.iter().any(|(_, is_settled)| !is_settled) => "following".into(),
+            _ => String::new(),
+        }
+    }
+
+    /// Draws the border with `hints` before its own, and the logs or else the `note`.
+    pub fn draw(
+        &mut self,
+        mut border: Border<'_>,
+        hints: &[Hint<'_>],
+        note: &str,
+        area: Rect,
+        buf: &mut Buffer,
+        cx: &Context,
+    ) {
+        let theme = &cx.theme;
+        let mut text = padded(area.inner(ratatui::layout::Margin::new(1, 1)));
+        let troubled = self.read.iter().flat_map(|(_, logs)| logs).find_map(|(extent, _)| extent.trouble.as_ref());
+        let mut foot =
+            paragraphs(self.error.as_ref().or(troubled).map_or("", |why| why), theme.style(Role::Queued), text.width);
+        let is_empty = self.window().is_none_or(|window| window.lines.is_empty());
+        foot.truncate(if is_empty { text.height.into() } else { 2 });
+        foot.extend(self.prompt.as_ref().map(|prompt| prompt.line("/", text.width, theme)));
+        text.height = text.height.saturating_sub(foot.len() as u16);
+        self.room = text;
+        self.aim(cx);
+        self.drawn = self.position(cx);
+
+        border.footer_corner = theme.span(Role::Dim, self.status()).into();
+        let mut all: Vec<Hint<'_>> = vec![(&[Action::Back], "back"), (&[Action::Search], "search")];
+        all.extend(
+            self.needle.as_ref().map(|_| -> Hint<'_> { (&[Action::NextMatch, Action::PreviousMatch], "match") }),
+        );
+        all.extend(self.is_paused().then_some::<Hint<'_>>((&[Action::Follow], "follow")));
+        all.extend_from_slice(hints);
+        all.extend::<[Hint<'_>; 2]>([(&[Action::Wrap], "wrap"), (&[Action::Save], "save")]);
+        all.extend(self.has_times().then_some::<Hint<'_>>((&[Action::Times], "times")));
+        all.push((&[Action::First], "top"));
+        let width = area.width.saturating_sub(border.footer_corner.width() as u16 + 9);
+        border.footer = match &self.prompt {
+            _ if !border.focused => Line::default(),
+            Some(_) => cx.hints(Scope::Form, &[(&[Action::Open], "search"), (&[Action::Back], "cancel")], width),
+            None => cx.hints(Scope::Logs, &all, width),
+        };
+        let inner = border.draw(area, buf, theme);
+        let foot_top = if is_empty && self.prompt.is_none() { text.y } else { text.bottom() };
+        for (line, y) in foot.iter().zip(foot_top..inner.bottom()) {
+            line.render(Rect { y, height: 1, ..text }, buf);
+        }
+        let Some(window) = self.window().filter(|_| !is_empty) else {
+            let is_silent = self.read.as_ref().is_some_and(|(_, logs)| logs.iter().all(|(_, is_settled)| *is_settled));
+            let own = if is_silent {
+                "No output."
+            } else if self.read.is_some() {
+                "No output yet."
+            } else {
+                ""
+            };
+            if self.error.is_none() && foot.len() <= usize::from(self.prompt.is_some()) {
+                draw_note(if self.members.is_empty() { note } else { own }, inner, buf, theme);
+            }
+            return;
+        };
+        let look = self.look(cx);
+        let lines = window.lines.iter().skip(self.drawn.0);
+        let rows = lines.flat_map(|line| look.rows(line, self.hit.is_some_and(|(spot, _)| spot == line.spot())));
+        draw_lines(&Vec::from_iter(rows.skip(self.drawn.1).take(text.height.into())), text, buf);
+        // A log's colour reset means the terminal's own colours, which a theme may have replaced.
+        let base = theme.base();
+        for position in text.positions() {
+            let cell = &mut buf[position];
+            for (colour, themed) in [(&mut cell.fg, base.fg), (&mut cell.bg, base.bg)] {
+                *colour = themed.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
+            }
+        }
+    }
+
+    /// Brings a new match to a third of the way down, once its line has been read.
+    fn aim(&mut self, cx: &Context) {
+        let Some((spot, true)) = self.hit else { return };
+        let (Some(index), Some(window)) = (self.index_of(spot), self.window()) else { return };
+        let look = self.look(cx);
+        let (column, width) = (look.column_of_match(&window.lines[index]), look.text_width());
+        let row = if self.pan.is_some() { 0 } else { column / width };
+        let (index, row) = self.step((index, row), -(self.room.height as isize / 3), cx);
+        (self.top, self.row) = (window.lines.get(index).map_or(self.top, |line| Anchor::At(line.spot())), row);
+        self.pan = self.pan.map(|_| if column < width * 2 / 3 { 0 } else { column - width / 3 });
+        self.hit = Some((spot, false));
+        self.read_on(cx);
+    }
+}
+
+/// `STEM.log` in this folder or, if that exists, `STEM-2.log` and so on.
+fn new_file(stem: &str) -> io::Result<(PathBuf, File)> {
+    let (folder, mut number) = (std::env::current_dir()?, 1);
+    loop {
+        let path = folder.join(if number == 1 { format!("{stem}.log") } else { format!("{stem}-{number}.log") });
+        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            opened => return opened.map(|file| (path, file)),
+        }
+    }
+}

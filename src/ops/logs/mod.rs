@@ -1,0 +1,282 @@
+//! Reading what pods printed: which logs there are, and which of them are meant.
+//!
+//! `stream` reads them from front to back for a command. `book` reads them anywhere, for the console.
+
+mod book;
+mod log;
+mod spool;
+mod stream;
+mod tap;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use book::{Anchor, Book, Heading, LogLine, Needle, Spot, Window};
+pub use log::{Arrivals, Extent, Log, Store};
+use rustc_hash::{FxHashMap, FxHashSet};
+pub use stream::{LogStream, Output};
+
+use super::{Ops, OpsError, Result, Target};
+use crate::backend::{self, Place, PodRun};
+use crate::model::{Kind, Name, Object, Pod, Step, Uid, World, diagnostic::suggest};
+use crate::report::{self, text};
+use spool::Spool;
+use tap::{Tap, Tapped};
+
+/// Annotation: the container that kubectl reads unless another is named.
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+/// The longest of the last lines of a failure, in characters.
+const LONGEST_LAST_LINE: usize = 1000;
+
+/// Which logs to read. What is unset means every pod, and the latest attempt of each.
+#[derive(Clone, Debug, Default)]
+pub struct LogChoice {
+    /// A pod's name, or what follows its job's name in it: `worker-0`.
+    pub pod: Option<String>,
+    pub attempt: Option<u32>,
+    /// On a cluster.
+    pub container: Option<String>,
+    /// The run before the latest. On a cluster, that of a container that was restarted in its pod.
+    pub previous: bool,
+    /// Leaves out a Spark application's executors.
+    pub driver_only: bool,
+}
+
+/// One log that can be opened.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogSource {
+    pub run: PodRun,
+    pub namespace: Name,
+    /// On a cluster: the pod's containers, and the one that is read.
+    pub containers: Vec<Name>,
+    pub container: Option<Name>,
+    /// Whether it is of the container's run before its last restart.
+    pub previous: bool,
+    pub is_driver: bool,
+}
+
+impl LogSource {
+    fn of(world: &World, run: PodRun, on_cluster: bool) -> Self {
+        let pod = world.get::<Pod>(run.pod);
+        let spec = pod.filter(|_| on_cluster).map(|pod| &pod.spec.shared);
+        let all = spec.iter().flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
+        let containers: Vec<Name> = all.map(|container| container.name.as_str().into()).collect();
+        let named = pod.and_then(|pod| pod.meta.annotations.get(DEFAULT_CONTAINER));
+        let owner = pod.map(|pod| &pod.meta).or(world.object(run.workload).map(Object::meta));
+        Self {
+            namespace: owner.map(|meta| meta.namespace.clone()).unwrap_or_default(),
+            container: named.filter(|name| containers.contains(name)).or(containers.first()).cloned(),
+            containers,
+            previous: false,
+            is_driver: is_driver(world, &run),
+            run,
+        }
+    }
+}
+
+fn is_driver(world: &World, run: &PodRun) -> bool {
+    match world.get::<Pod>(run.pod).and_then(|pod| pod.meta.labels.value("spark-role")) {
+        Some(role) => role == "driver",
+        None => run.pod_name.ends_with("-driver"),
+    }
+}
+
+/// Whether it is a Spark application, or a step that has made one.
+fn is_spark(world: &World, target: &Target) -> bool {
+    let step =
+        target.step.as_ref().and_then(|name| world.owned::<Step>(target.uid).find(|step| step.spec.name == *name));
+    let object = world.object(step.and_then(|step| step.status.job).unwrap_or(target.uid));
+    object.is_some_and(|object| matches!(object.kind(), Kind::SparkApp | Kind::ApacheSparkApp))
+}
+
+fn has_restarted(world: &World, run: &PodRun) -> bool {
+    world.get::<Pod>(run.pod).is_some_and(|pod| pod.status.restarts > 0)
+}
+
+impl LogChoice {
+    /// Picks from all the runs of a workload, as `Place::runs` gives them.
+    pub fn pick<'a>(&self, runs: &'a [PodRun]) -> Vec<&'a PodRun> {
+        let admitted = || runs.iter().filter(|run| self.admits(run));
+        let latest: FxHashMap<&str, u32> = admitted().map(|run| (&*run.pod_name, run.attempt)).collect();
+        admitted().filter(|run| latest[&*run.pod_name] == run.attempt).collect()
+    }
+
+    fn sources(&self, world: &World, runs: &[PodRun], on_cluster: bool) -> Result<Vec<LogSource>> {
+        let mut picked: Vec<PodRun> = self.pick(runs).into_iter().cloned().collect();
+        if self.previous && on_cluster {
+            picked.retain(|run| has_restarted(world, run));
+        } else if self.previous {
+            let latest: FxHashSet<_> = picked.iter().map(|run| (run.pod, run.started)).collect();
+            let earlier = Vec::from_iter(runs.iter().filter(|run| !latest.contains(&(run.pod, run.started))).cloned());
+            picked = self.pick(&earlier).into_iter().cloned().collect();
+        }
+        picked.retain(|run| self.admits_in(world, run));
+        picked.into_iter().map(|run| self.source(world, run, on_cluster)).collect()
+    }
+
+    fn source(&self, world: &World, run: PodRun, on_cluster: bool) -> Result<LogSource> {
+        let mut source = LogSource { previous: self.previous && on_cluster, ..LogSource::of(world, run, on_cluster) };
+        if let Some(name) = &self.container {
+            let known: Vec<&str> = source.containers.iter().map(Name::as_str).collect();
+            if !known.is_empty() && !known.contains(&name.as_str()) {
+                let (pod, hint) = (&source.run.pod_name, suggest(name, &known));
+                return Err(OpsError::NotFound(format!("pod/{pod} has no container `{name}`; {hint}")));
+            }
+            source.container = Some(name.into());
+        }
+        Ok(source)
+    }
+
+    fn admits(&self, run: &PodRun) -> bool {
+        self.admits_pod(run) && self.attempt.is_none_or(|attempt| attempt == run.attempt)
+    }
+
+    fn admits_in(&self, world: &World, run: &PodRun) -> bool {
+        self.admits(run) && (!self.driver_only || is_driver(world, run))
+    }
+
+    fn admits_pod(&self, run: &PodRun) -> bool {
+        let Some(pod) = &self.pod else { return true };
+        // A run has the name that its pod had at the start, before any `@N`.
+        let pod = pod.trim_start_matches("pod/").split('@').next();
+        let short = run.pod_name.strip_prefix(&*run.job_name).and_then(|rest| rest.strip_prefix('-'));
+        pod == Some(&run.pod_name) || pod == short
+    }
+
+    fn not_found(&self, reference: &str, runs: &[PodRun]) -> OpsError {
+        let attempts: BTreeSet<u32> = runs.iter().filter(|run| self.admits_pod(run)).map(|run| run.attempt).collect();
+        let pods: BTreeSet<&str> = runs.iter().map(|run| &*run.pod_name).collect();
+        OpsError::NotFound(match (attempts.last(), self.attempt, &self.pod) {
+            (Some(_), None, _) if self.previous => format!("{reference} has no previous log: nothing has run twice"),
+            (Some(last), Some(attempt), _) => {
+                format!("{reference} has no log of attempt {attempt}; the latest is {last}")
+            }
+            (_, _, Some(pod)) if !pods.is_empty() => {
+                format!(
+                    "no pod `{pod}` of {reference} has run; these have: {}",
+                    text::some_of(&Vec::from_iter(pods), 8)
+                )
+            }
+            _ => format!("no pod of {reference} has run"),
+        })
+    }
+}
+
+/// A log that the place keeps itself.
+struct Stored(Arc<dyn Place>, PodRun);
+
+impl Store for Stored {
+    fn extent(&self) -> backend::Result<Extent> {
+        Ok(Extent { gap: self.0.log_gap(&self.1)?, length: self.0.log_length(&self.1)?, ..Extent::default() })
+    }
+
+    fn read(&self, offset: u64, max: usize) -> backend::Result<Vec<u8>> {
+        self.0.read_log(&self.1, offset, max)
+    }
+}
+
+impl Ops {
+    /// Every log of a workload, a step's record or a pod, oldest first.
+    pub fn log_sources(&self, world: &World, uid: Uid) -> Result<Vec<LogSource>> {
+        let on_cluster = self.place.cluster().is_some();
+        // Only this machine files runs by step.
+        let job = world.get::<Step>(uid).and_then(|step| step.status.job).filter(|_| on_cluster);
+        let mut sources = Vec::new();
+        for run in RunSource::of(world, &job.unwrap_or(uid).into()).read(&*self.place)? {
+            let source = LogSource::of(world, run, on_cluster);
+            if on_cluster && has_restarted(world, &source.run) {
+                sources.push(LogSource { previous: true, ..source.clone() });
+            }
+            sources.push(source);
+        }
+        Ok(sources)
+    }
+
+    /// Opens a log with no I/O. `tail` is for a glance: a cluster is asked only for the last lines, and only
+    /// if the log is still open a moment later.
+    pub fn open_log(&self, source: &LogSource, tail: Option<usize>) -> Log {
+        let PodRun { started, finished, .. } = source.run;
+        let finished = finished.or(source.previous.then_some(started));
+        if self.place.cluster().is_none() {
+            return Log::new(Stored(self.place.clone(), source.run.clone()), started, finished);
+        }
+        let tap = Tap::new(self.place.clone(), source.clone(), tail, true);
+        let delay = Duration::from_millis(tail.map_or(0, |_| 250));
+        Log::new(Spool::fill(tap, finished.is_some(), delay), started, finished)
+    }
+
+    /// The last lines of the first pod to fail in the latest attempt of a workload, a step's record or a pod.
+    pub fn last_words(&self, world: &World, uid: Uid, lines: usize) -> Result<Vec<String>> {
+        let sources = self.log_sources(world, uid)?;
+        let failed =
+            sources.iter().filter(|log| !log.previous && log.run.finished.is_some() && log.run.exit_code != Some(0));
+        let first = failed.min_by_key(|log| (std::cmp::Reverse(log.run.attempt), !log.is_driver, log.run.finished));
+        first.map_or(Ok(Vec::new()), |source| self.last_lines_of(source, lines))
+    }
+
+    /// The last lines that a run printed, ready to show.
+    pub(super) fn last_lines(&self, run: &PodRun, lines: usize) -> Result<Vec<String>> {
+        if self.place.cluster().is_none() {
+            return self.last_lines_of(&LogSource { run: run.clone(), ..LogSource::default() }, lines);
+        }
+        let world = self.place.read(&backend::Scope::configuration().with_uid(run.pod))?;
+        // A node that does not answer must not hide what else is known of a failure.
+        let read = self.last_lines_of(&LogSource::of(&world, run.clone(), true), lines);
+        Ok(read.unwrap_or_else(|error| vec![format!("(the log cannot be read: {error})")]))
+    }
+
+    fn last_lines_of(&self, source: &LogSource, lines: usize) -> Result<Vec<String>> {
+        let log = if self.place.cluster().is_some() {
+            let (mut tap, mut bytes) = (Tap::new(self.place.clone(), source.clone(), Some(lines), false), Vec::new());
+            let mut keep = |tapped: Tapped<'_>| {
+                if let Tapped::Text(_, text) = tapped {
+                    bytes.drain(..bytes.len().saturating_sub(1 << 20));
+                    bytes.extend_from_slice(text);
+                }
+            };
+            while tap.read(Duration::from_secs(1), true, &mut keep)? {}
+            Log::of_text(bytes)
+        } else {
+            self.open_log(source, None)
+        };
+        let book = Book { logs: vec![Arc::new(log)] };
+        book.refresh(self.place.now())?;
+        let shown = |line: &LogLine| {
+            let text = text::plain(&line.text);
+            text.chars().skip(text.chars().count().saturating_sub(LONGEST_LAST_LINE)).collect()
+        };
+        Ok(book.window(Anchor::End, lines)?.lines.iter().map(shown).collect())
+    }
+}
+
+/// Where the runs of a target are filed.
+pub(super) struct RunSource {
+    uids: Vec<Uid>,
+    /// The items of the target, if it is a step.
+    units: Option<FxHashSet<Name>>,
+}
+
+impl RunSource {
+    pub fn of(world: &World, target: &Target) -> Self {
+        let uids = match world.object(target.uid) {
+            // A group does not own its pods.
+            Some(Object::PodGroup(_)) => report::members(world, target.uid).iter().map(|pod| pod.uid).collect(),
+            _ => vec![target.uid],
+        };
+        Self { uids, units: target.unit_names(world) }
+    }
+
+    pub fn read(&self, place: &dyn Place) -> Result<Vec<PodRun>> {
+        let mut runs = Vec::new();
+        for uid in &self.uids {
+            runs.extend(place.runs(*uid)?);
+        }
+        if let Some(units) = &self.units {
+            runs.retain(|run| run.step.as_ref().is_some_and(|step| units.contains(step)));
+        }
+        Ok(runs)
+    }
+}
