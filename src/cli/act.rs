@@ -10,12 +10,14 @@ use serde_json::{Value, json};
 use super::failure::{FAILED, Failure, Result};
 use super::{Globals, out, values};
 use crate::backend::Scope;
+use crate::databricks;
 use crate::model::{Name, Quantity};
 use crate::ops::databricks::{RunPlan, run_id};
 use crate::ops::{self, Action, Ops, OpsError, Plan, Reference, Rerun};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// What to act on, such as train, flow/nightly/fetch or queue/research
     #[arg(value_name = "REF", required = true)]
     references: Vec<String>,
     #[command(flatten)]
@@ -58,15 +60,19 @@ pub struct RetryArgs {
     /// Leave out what follows those steps
     #[arg(long, requires = "step")]
     only: bool,
-    /// Ask for another amount this time, such as memory=16Gi or stats:gpu=2; may be repeated
+    /// Ask for another amount, such as memory=16Gi or stats:gpu=2; may be repeated
     #[arg(long, value_name = "[STEP:]RESOURCE=AMOUNT", value_parser = values::request)]
     request: Vec<(Name, Name, Quantity)>,
+    /// For run/ID: give a parameter another value; may be repeated
+    #[arg(long = "param", value_name = "K=V", value_parser = values::pair)]
+    params: Vec<(String, String)>,
     #[command(flatten)]
     common: Args,
 }
 
 #[derive(clap::Args)]
 pub struct SetArgs {
+    /// A workload, a step or a queue
     #[arg(value_name = "REF")]
     reference: String,
     /// queue=Q, priority=P, weight=W, or replicas=N (replicas.TASK=N if the job has several tasks)
@@ -92,12 +98,15 @@ pub fn retry(globals: &Globals, args: RetryArgs) -> Result {
     let name = |step: &String| values::name(step).map_err(|why| Failure::usage(format!("bad --step `{step}`: {why}")));
     let steps: Vec<Name> = args.step.iter().map(name).collect::<Result<_>>()?;
     let remote = args.common.references.iter().filter(|text| run_id(text).is_some()).count();
-    let action = if steps.len() <= 1 && !args.only && args.request.is_empty() || remote > 0 {
-        if args.only || !args.request.is_empty() || steps.len() > 1 && remote < args.common.references.len() {
-            return Err(Failure::usage(
-                "--only and --request are not for run/ID; and repair runs apart from other work",
-            ));
-        }
+    if remote > 0 && !args.request.is_empty() {
+        return Err(Failure::usage("--request is not for run/ID; change the job's cluster in Databricks"));
+    }
+    if remote < args.common.references.len() && !args.params.is_empty() {
+        return Err(Failure::usage("--param is only for run/ID; give a Flow other values by submitting it again"));
+    }
+    let repair =
+        databricks::Rerun { tasks: args.step, dependents: !args.only, parameters: args.params.into_iter().collect() };
+    let action = if steps.len() <= 1 && !args.only && args.request.is_empty() {
         Action::Retry { step: steps.into_iter().next() }
     } else {
         let mut rerun = Rerun { steps, downstream: !args.only, ..Rerun::default() };
@@ -106,7 +115,7 @@ pub fn retry(globals: &Globals, args: RetryArgs) -> Result {
         }
         Action::Rerun(rerun)
     };
-    act(globals, &action, &args.step, args.common)
+    act(globals, &action, Some(repair), args.common)
 }
 
 pub fn set(globals: &Globals, args: SetArgs) -> Result {
@@ -115,11 +124,16 @@ pub fn set(globals: &Globals, args: SetArgs) -> Result {
 }
 
 pub fn run(globals: &Globals, action: &Action, args: Args) -> Result {
-    act(globals, action, &[], args)
+    act(globals, action, None, args)
 }
 
-/// `tasks` are those that a repair of a Databricks run runs again.
-fn act(globals: &Globals, action: &Action, tasks: &[String], Args { mut references, care }: Args) -> Result {
+/// `repair` is what a retry means for a Databricks run.
+fn act(
+    globals: &Globals,
+    action: &Action,
+    repair: Option<databricks::Rerun>,
+    Args { mut references, care }: Args,
+) -> Result {
     let ops = globals.open()?;
     let ids = BTreeSet::from_iter(references.iter().filter_map(|text| run_id(text)));
     references.retain(|text| run_id(text).is_none());
@@ -132,7 +146,12 @@ fn act(globals: &Globals, action: &Action, tasks: &[String], Args { mut referenc
     let plans = plan_all(&ops, action, &references, asks || care.dry_run, &mut note_failure)?;
     let mut run_plans = Vec::new();
     for id in ids {
-        match ops.databricks().plan(action, id, tasks) {
+        let workspace = ops.databricks();
+        let plan = match &repair {
+            Some(repair) => workspace.run(id).and_then(|run| workspace.plan_repair(&run, repair.clone())),
+            None => workspace.plan(action, id, &[]),
+        };
+        match plan {
             Ok(plan) => run_plans.push(plan),
             Err(error @ OpsError::Usage(_)) => return Err(error.into()),
             Err(error) => note_failure(error),

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::{failure::Failure, failure::Result, values};
 use crate::backend::kubernetes::Choice;
-use crate::model::{Name, meta::DEFAULT};
-use crate::ops::{Namespaces, Opening, Ops};
+use crate::model::Name;
+use crate::ops::{Opening, Ops};
 use crate::runtime;
 use crate::settings::{Folders, Settings};
 
@@ -54,13 +54,6 @@ pub enum Format {
 impl Globals {
     pub fn is_json(&self) -> bool {
         self.output == Some(Format::Json)
-    }
-
-    pub fn namespaces(&self) -> Namespaces {
-        match &self.namespace {
-            _ if self.all_namespaces => Namespaces::All,
-            namespace => Namespaces::One(namespace.clone().unwrap_or(DEFAULT.into())),
-        }
     }
 
     pub fn folders(&self) -> Result<Folders> {

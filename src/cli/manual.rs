@@ -39,6 +39,16 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "batchdeck status -A --filter 'state:queued gpu>4 wait>10m'  # large gangs that have waited long",
         ],
     ),
+    ("clone", &["batchdeck clone train --name train-b --edit  # the same job, with a change"]),
+    (
+        "edit",
+        &[
+            "batchdeck edit queue/research  # change a queue",
+            "batchdeck edit train --replace  # cancel it, and run the changed one",
+        ],
+    ),
+    ("start", &["batchdeck start nightly-publish --param day=2026-02-01 --wait  # to its end"]),
+    ("describe", &["batchdeck describe node/gpu-02  # who holds what on it"]),
     ("why", &["batchdeck why train  # what is missing, who has it, what would help"]),
     ("problems", &["batchdeck problems -A  # in every namespace"]),
     (

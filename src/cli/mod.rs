@@ -6,7 +6,9 @@ mod act;
 mod completions;
 mod console;
 mod databricks;
+mod describe;
 mod doctor;
+mod edit;
 mod engine;
 mod example;
 mod failure;
@@ -21,6 +23,7 @@ mod progress;
 mod run;
 mod service;
 mod simulate;
+mod start;
 mod status;
 mod submit;
 mod validate;
@@ -65,8 +68,16 @@ enum Command {
     Submit(submit::Args),
     /// Run a command as a job
     Run(Box<run::Args>),
+    /// Submit a copy of a workload, or a job from a template
+    Clone(edit::CloneArgs),
+    /// Change an object's manifest in VISUAL or EDITOR, and submit it again
+    Edit(edit::EditArgs),
+    /// Start a saved job of the Databricks workspace
+    Start(start::Args),
     /// List workloads, or show one
     Status(status::Args),
+    /// Show the facts and the latest events of any object
+    Describe(describe::Args),
     /// Say why a workload waits or failed, and what would help
     Why(why::Args),
     /// List all that needs a person, worst first
@@ -155,6 +166,10 @@ fn dispatch(Cli { command, console, globals }: Cli) -> Result {
     match command {
         Command::Submit(args) => submit::run(globals, args),
         Command::Run(args) => run::run(globals, *args),
+        Command::Clone(args) => edit::clone(globals, args),
+        Command::Edit(args) => edit::edit(globals, args),
+        Command::Start(args) => start::run(globals, args),
+        Command::Describe(args) => describe::run(globals, args),
         Command::Status(args) => status::run(globals, args),
         Command::Why(args) => why::run(globals, args),
         Command::Problems => problems::run(globals),

@@ -24,7 +24,7 @@ pub fn run(globals: &Globals) -> Result {
         found.retain(|problem| problem.namespace.is_empty() || problem.namespace == *namespace);
     }
     if !ops.databricks().name().is_err_and(|error| error.fault == Fault::NotConfigured) {
-        match ops.databricks().jobs().map(|_| crate::databricks::Snapshot::default()) {
+        match ops.databricks().survey() {
             Ok(runs) => found.extend(problems::of_runs(&runs, &world, databricks::now())),
             Err(error) => found.push(Problem::stale("Databricks", &error.to_string(), None)),
         }
@@ -36,7 +36,11 @@ pub fn run(globals: &Globals) -> Result {
             if problem.kind == Trouble::Failed && quoted < MOST_QUOTED =>
         {
             quoted += 1;
-            Vec::from_iter([uid.to_string()].into_iter().take(LAST_LINES))
+            ops.last_words(&world, uid, LAST_LINES).unwrap_or_default()
+        }
+        Subject::Run(id) if problem.kind == Trouble::Failed && quoted < MOST_QUOTED => {
+            quoted += 1;
+            ops.databricks().last_words(id, LAST_LINES).unwrap_or_default()
         }
         _ => Vec::new(),
     };

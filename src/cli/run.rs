@@ -86,5 +86,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         image,
         folder,
     };
-    submit::deliver(globals, &manner, |options| Submission::from_command(&request, options))
+    submit::deliver(&submit::open(globals, &manner)?, globals, &manner, |options| {
+        Submission::from_command(&request, options)
+    })
 }

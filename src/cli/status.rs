@@ -4,7 +4,7 @@ use super::{Globals, failure::Failure, failure::Result, out};
 use crate::backend::Scope;
 use crate::databricks::Run;
 use crate::model::{Object, Time, World};
-use crate::ops::{Line, Namespaces, Ops, Target, databricks::run_id};
+use crate::ops::{Namespaces, Ops, Target, databricks::run_id};
 use crate::report::{self, Row, filter::Filter, text};
 
 #[derive(clap::Args)]
@@ -24,7 +24,12 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     if let Some(id) = run_id(&reference) {
         return super::databricks::status(&ops, globals, id);
     }
-    let (world, target) = ops.find(&reference.parse()?, &within)?;
+    let reference = reference.parse()?;
+    let (mut world, mut target) = ops.find(&reference, &within)?;
+    // The stored end still stands if the workspace cannot be asked.
+    if ops.follow_repair(&world, target.uid).unwrap_or(false) {
+        (world, target) = ops.find(&reference, &within)?;
+    }
     let row = target.row(&world)?;
     if globals.is_json() {
         return Ok(out::json(&row)?);
@@ -34,9 +39,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     // A step with no record, or with one for each item, is not that object.
     let is_an_object = world.object(row.uid).is_some_and(|object| report::reference(&world, object) == row.reference);
     if is_an_object {
-        let facts: Vec<Line> =
-            report::describe(&world, row.uid, now).into_iter().map(|(label, text)| Line { label, text }).collect();
-        lines.extend(out::block("", &facts));
+        lines.extend(out::block("", &target.facts(&world, now)));
         let members = report::members(&world, row.uid);
         if !members.is_empty() {
             lines.push(String::new());

@@ -60,32 +60,38 @@ pub struct Manner {
     /// Run pods that name an image on this machine, without their container
     #[arg(long)]
     on_host: bool,
-    /// Cancel an unfinished workload of the same name, and take its place
+    /// Take the place of an unfinished workload of the same name or, on a cluster, of any
     #[arg(long)]
     replace: bool,
 }
 
 pub fn run(globals: &Globals, Args { input, manner }: Args) -> Result {
     let (lenient, params) = (input.validate == Validation::Warn, input.params);
-    deliver(globals, &manner, |options| {
+    deliver(&open(globals, &manner)?, globals, &manner, |options| {
         Submission::from_files(&input.files, SubmitOptions { lenient, params, ..options })
     })
 }
 
-pub fn deliver(
-    globals: &Globals,
-    manner: &Manner,
-    read: impl FnOnce(SubmitOptions) -> ops::Result<Submission>,
-) -> Result {
+/// Read-only refuses before any input is read.
+pub fn open(globals: &Globals, manner: &Manner) -> Result<Ops> {
     let ops = globals.open()?;
     if !manner.dry_run {
         ops.permit("submit")?;
     }
+    Ok(ops)
+}
+
+pub fn deliver(
+    ops: &Ops,
+    globals: &Globals,
+    manner: &Manner,
+    read: impl FnOnce(SubmitOptions) -> ops::Result<Submission>,
+) -> Result {
     let &Manner { on_host, replace, .. } = manner;
     let submission = read(SubmitOptions { on_host, replace, ..ops.submit_options() })?;
     out::diagnostics(&submission.warnings);
     if manner.dry_run {
-        return dry_run(&ops, globals, &submission);
+        return dry_run(ops, globals, &submission);
     }
 
     let submitted = ops.submit(&submission)?;
@@ -97,10 +103,10 @@ pub fn deliver(
         out::even_if_unread(out::lines(submitted.workloads().map(|entry| &entry.reference)))?;
     }
     if manner.wait {
-        return wait::until_finished(&ops, globals, &Awaited::submitted(&submitted), None);
+        return wait::until_finished(ops, globals, &Awaited::submitted(&submitted), None);
     }
     if globals.is_json() {
-        status::print_json(&ops, submitted.workloads().map(|entry| entry.uid.into()).collect(), &[])?;
+        status::print_json(ops, submitted.workloads().map(|entry| entry.uid.into()).collect(), &[])?;
     }
     Ok(())
 }

@@ -36,7 +36,13 @@ pub fn run(globals: &Globals, args: Args) -> Result {
             .map(|text| text.parse())
             .collect::<ops::Result<_>>()?;
         let world = ops.read(Scope::configuration(), &references)?;
-        Awaited::These(references.iter().map(|reference| ops.resolve(&world, reference)).collect::<ops::Result<_>>()?)
+        let targets =
+            references.iter().map(|reference| ops.resolve(&world, reference)).collect::<ops::Result<Vec<_>>>()?;
+        for target in &targets {
+            // A Run may have been repaired in Databricks. If that cannot be asked, its stored end stands.
+            let _ = ops.follow_repair(&world, target.uid);
+        }
+        Awaited::These(targets)
     };
     let runs = Vec::from_iter(args.references.iter().filter_map(|text| run_id(text)));
     with_runs(&ops, globals, &awaited, &runs, args.timeout)
@@ -46,7 +52,7 @@ pub fn until_finished(ops: &Ops, globals: &Globals, awaited: &Awaited, timeout: 
     with_runs(ops, globals, awaited, &[], timeout)
 }
 
-fn with_runs(ops: &Ops, globals: &Globals, awaited: &Awaited, ids: &[RunId], timeout: Option<Span>) -> Result {
+pub fn with_runs(ops: &Ops, globals: &Globals, awaited: &Awaited, ids: &[RunId], timeout: Option<Span>) -> Result {
     let mut progress = Progress::new();
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout.duration()));
     let ended = match awaited {

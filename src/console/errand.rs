@@ -58,7 +58,8 @@ impl Drop for Scratch {
     }
 }
 
-fn edit(file_name: &str, text: &str) -> Result<String, String> {
+/// Lets the user change a text in their editor, and returns it as they left it.
+pub fn edit(file_name: &str, text: &str) -> Result<String, String> {
     let folder = std::env::temp_dir().join(format!("batchdeck-{}", uuid::Uuid::now_v7().simple()));
     let unwritable = |error: io::Error| format!("cannot write in {}: {error}; set TMPDIR", folder.display());
     DirBuilder::new().mode(0o700).create(&folder).map_err(unwritable)?;

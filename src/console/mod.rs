@@ -24,6 +24,8 @@ mod text;
 mod views;
 mod widgets;
 
+pub use errand::edit;
+
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;

@@ -120,7 +120,7 @@ pub struct Plan {
 }
 
 /// Plans an action, with its preview. That runs what-if, so keep it off the drawing thread.
-pub fn plan(at: Snapshot<'_>, action: &Action, target: impl Into<Target>) -> Result<Plan> {
+pub(super) fn plan(at: Snapshot<'_>, action: &Action, target: impl Into<Target>) -> Result<Plan> {
     let target = target.into().checked(at.world)?;
     let plan = plan_unseen(at.world, action, target.clone())?;
     let decision = decide(at.world, at.now, action, &target)?;

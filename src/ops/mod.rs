@@ -26,7 +26,7 @@ mod why;
 
 use std::sync::Arc;
 
-pub use action::{Action, Plan, Setting, parse_setting, plan, plan_unseen};
+pub use action::{Action, Plan, Setting, parse_setting, plan_unseen};
 pub use error::{OpsError, Result};
 pub use history::Record;
 pub use logs::{LogChoice, LogStream, Output};

@@ -6,8 +6,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::{OpsError, Result};
-use crate::model::{Job, Name, Object, Reason, Resources, State, Step, Uid, World, dag::Dag, diagnostic::closest};
+use super::{Line, OpsError, Result};
+use crate::model::{
+    Job, Name, Object, Reason, Resources, State, Step, Time, Uid, World, dag::Dag, diagnostic::closest,
+};
 use crate::report::{self, Parts, Row, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,12 +105,26 @@ impl Target {
         own.into_iter().chain(self.work(world).into_iter().map(Object::uid)).collect()
     }
 
+    /// What describes it. A step with no record, or with one for each item, has only its standing.
+    pub fn facts(&self, world: &World, now: Time) -> Vec<Line> {
+        let uid = match self.row(world) {
+            Ok(row) if world.object(row.uid).is_none_or(|object| report::reference(world, object) != row.reference) => {
+                let facts = [Line::new("State", row.state.to_string()), Line::new("Message", row.message.as_str())];
+                return facts.into_iter().filter(|line| !line.text.is_empty()).collect();
+            }
+            row => row.map_or(self.uid, |row| row.uid),
+        };
+        report::describe(world, uid, now).into_iter().map(|(label, text)| Line { label, text }).collect()
+    }
+
     /// Its row of `status`, with a flow's steps.
     pub fn row(&self, world: &World) -> Result<Row> {
         let object = self.object(world)?;
         if object.kind().is_configuration() || matches!(object, Object::Command(_)) {
             let (kind, name) = (object.kind(), &object.meta().name);
-            return Err(OpsError::Usage(format!("a {kind} is no workload; see `batchdeck get {kind} {name}`")));
+            return Err(OpsError::Usage(format!(
+                "a {kind} is no workload; see `batchdeck describe {kind}/{name}` or `batchdeck get {kind} {name}`"
+            )));
         }
         let own = report::row(world, object);
         let (Some(step), Some(units)) = (&self.step, self.units(world)) else { return Ok(own.with_steps(world)) };

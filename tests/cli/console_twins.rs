@@ -109,3 +109,32 @@ fn a_frozen_job_keeps_its_room_and_a_kill_skips_the_grace_period() {
     sandbox.wait_for_state("a", "Cancelled");
     sandbox.ok(&words("wait b"));
 }
+
+#[test]
+fn work_is_described_cloned_and_edited_and_a_bad_edit_is_kept() {
+    let mut sandbox = Sandbox::with_cpus(2);
+    run(&sandbox, "--name a --wait", "echo one >> said");
+    assert_eq!(sandbox.ok(&words("clone a --name b --wait")), "vcjob/b");
+    assert!(sandbox.ok(&words("clone a --wait")).starts_with("vcjob/a-"));
+    sandbox.set_env("VISUAL", "true");
+    exits(&sandbox, "edit a", 0, "not changed");
+    sandbox.set_env("VISUAL", "sed -i s/one/two/");
+    exits(&sandbox, "edit a --read-only", 3, "read-only");
+    exits(&sandbox, "edit a --wait", 0, "kept as vcjob/a@1");
+    assert_eq!(sandbox.read("said"), "one\none\none\ntwo\n");
+
+    sandbox.set_env("VISUAL", "sed -i s/tasks:/tsks:/");
+    let said = exits(&sandbox, "clone b --edit", 2, "tsks").stderr;
+    let kept = said.split_once("changes are in ").unwrap().1.split_once(';').unwrap().0;
+    assert!(std::fs::read_to_string(kept).unwrap().contains("tsks:"));
+
+    run(&sandbox, "--name holder", LONG);
+    sandbox.wait_for_state("holder", "Running");
+    exits(&sandbox, "describe node/test", 0, "vcjob/holder: 1 CPU");
+    sandbox.ok(&words("cancel holder"));
+    let described = sandbox.json(&words("describe holder"));
+    assert!(
+        described["facts"].to_string().contains("sleep 600") && described["events"][0]["reason"].is_string(),
+        "{described}"
+    );
+}

@@ -45,7 +45,7 @@ fn a_job_that_waits_for_kueue_is_explained_moved_and_awaited() {
 
     sandbox.ok(&words("suspend first"));
     sandbox.ok(&words("wait second"));
-    assert_eq!(sandbox.ok(&words("logs second")), "done");
+    exits(&sandbox, "logs second", 0, "done");
     sandbox.write("first.go", "");
     sandbox.ok(&words("resume first"));
     exits(&sandbox, "wait --all", 0, "job/first Succeeded");

@@ -7,10 +7,14 @@ mod cluster;
 mod console_twins;
 mod docs;
 mod doctor;
+#[allow(dead_code, reason = "this program uses a part of it")]
+#[path = "../databricks/double/mod.rs"]
+mod double;
 mod history;
 mod kinds;
 mod logs;
 mod on_cluster;
+mod on_databricks;
 mod reading;
 mod schema;
 mod submit;

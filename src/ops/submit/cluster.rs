@@ -5,7 +5,7 @@ use crate::backend::Scope;
 use crate::backend::kubernetes::{Cluster, Manifest, Outcome, Presence};
 use crate::engine::Effect;
 use crate::model::{Kind, Object, World};
-use crate::ops::{Basis, Line, Ops, OpsError, Result, cluster, forecast, rerun::spec_mut};
+use crate::ops::{Ops, OpsError, Result, cluster, forecast, rerun::spec_mut};
 use crate::report;
 
 impl Ops {
@@ -84,9 +84,7 @@ impl Ops {
                     outcome.world.named(kind, &meta.namespace, &meta.name).map(|new| forecast::of(&outcome, new.uid()));
             }
             let mut lines = preview_lines(at, &entries, &outcome, warnings);
-            if self.basis(&world) == Basis::Inferred && entries.iter().any(|entry| entry.forecast.is_some()) {
-                lines.push(Line::new("Inferred", "what would start is batchdeck's own sum; another scheduler decides"));
-            }
+            lines.extend(entries.iter().any(|entry| entry.forecast.is_some()).then(|| self.caveat(&world)).flatten());
             Ok(Preview { entries, lines, evicted: outcome.evicted })
         })
     }

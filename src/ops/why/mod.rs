@@ -33,7 +33,6 @@ pub struct Why {
     pub basis: Basis,
     /// The details, for people: needs, gates, holders, start; or the failure and its last output.
     pub findings: Vec<Finding>,
-    pub lines: Vec<Line>,
     pub remedies: Vec<Remedy>,
 }
 
@@ -137,7 +136,6 @@ impl Ops {
             by: None,
             basis: Basis::Computed,
             findings: Vec::new(),
-            lines: Vec::new(),
             remedies: Vec::new(),
         };
         let object = target.object(at.world)?;
@@ -160,7 +158,9 @@ impl Ops {
         if ours == Basis::Inferred {
             // The cluster's own reason leads. Ours stands in only where it gives none.
             if row.reason.is_some() && why.message != row.message {
-                why.add("Verdict", why.message.clone());
+                let first = why.findings.iter().take_while(|finding| finding.basis == theirs).count();
+                why.findings
+                    .insert(first, Finding { label: "Verdict", text: why.message.clone(), check: None, basis: ours });
                 (why.state, why.reason, why.message) = (row.state, row.reason, row.message.to_string());
             }
             if why.message == row.message && why.reason == row.reason {
@@ -186,7 +186,6 @@ impl Ops {
         {
             why.add("Evicted", format!("{} so far, to make room for others", text::count(evictions as usize, "pod")));
         }
-        why.lines = why.findings.iter().map(Finding::line).collect();
         Ok(why)
     }
 }

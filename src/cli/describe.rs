@@ -1,0 +1,58 @@
+//! `batchdeck describe`
+
+use serde_json::json;
+
+use super::{Globals, failure::Result, out};
+use crate::backend::Scope;
+use crate::model::Event;
+use crate::ops::{Line, Reference, databricks::run_id};
+use crate::report::{self, text};
+
+const MOST_EVENTS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Any object: a workload, a step, a pod, a queue, a node
+    #[arg(value_name = "REF")]
+    reference: String,
+}
+
+pub fn run(globals: &Globals, Args { reference }: Args) -> Result {
+    let ops = globals.open()?;
+    if let Some(id) = run_id(&reference) {
+        return super::databricks::status(&ops, globals, id);
+    }
+    let reference: Reference = reference.parse()?;
+    let (world, target) = if reference.kinds.iter().any(|kind| kind.is_configuration()) {
+        // A queue or a node is described by the work that it holds.
+        let world = ops.read(Scope::unfinished(), [&reference])?;
+        let target = ops.resolve(&world, &reference)?;
+        (world, target)
+    } else {
+        ops.find(&reference, ops.namespaces())?
+    };
+    let (facts, now) = (target.facts(&world, ops.place().now()), ops.place().now());
+    let mut events: Vec<Event> = Vec::new();
+    for uid in target.eventful(&world).into_iter().take(MOST_EVENTS) {
+        let found = ops.place().events(uid)?;
+        events.extend(Vec::from_iter(found.into_iter().filter(|event| !events.contains(event))));
+    }
+    events.sort_by_key(|event| event.at);
+    events.drain(..events.len().saturating_sub(MOST_EVENTS));
+    if globals.is_json() {
+        return Ok(out::json(&json!({"ref": target.reference(&world), "facts": facts, "events": events}))?);
+    }
+    let told = |event: &Event| {
+        let about = world.object(event.about).map(|about| format!(", {}", report::reference(&world, about)));
+        let text = format!(
+            "{} ago{}: {}: {}",
+            text::short_duration(now - event.at),
+            about.unwrap_or_default(),
+            event.reason,
+            event.message
+        );
+        Line { label: if event.warning { "Warning" } else { "Event" }, text }
+    };
+    let lines = Vec::from_iter(facts.into_iter().filter(|line| line.label != "Name").chain(events.iter().map(told)));
+    Ok(out::lines(out::block(&target.reference(&world), &lines))?)
+}

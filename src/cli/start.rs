@@ -1,0 +1,56 @@
+//! `batchdeck start`: a run of a saved Databricks job.
+
+use super::failure::{Failure, Result};
+use super::{Globals, out, status, values, wait};
+use crate::databricks::new_token;
+use crate::model::diagnostic::{closest, suggest};
+use crate::ops::{Awaited, OpsError};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name or the id of a job of the workspace
+    #[arg(value_name = "JOB")]
+    job: String,
+    /// Give one of its parameters another value; may be repeated
+    #[arg(long = "param", value_name = "K=V", value_parser = values::pair)]
+    params: Vec<(String, String)>,
+    /// Wait until the run has ended, and exit with 1 unless it succeeded
+    #[arg(long)]
+    wait: bool,
+}
+
+pub fn run(globals: &Globals, Args { job: name, params, wait }: Args) -> Result {
+    let ops = globals.open()?;
+    ops.permit_databricks("submit")?;
+    let jobs = ops.databricks().jobs()?;
+    let job = match Vec::from_iter(jobs.iter().filter(|job| job.name == name || job.id.to_string() == name))[..] {
+        [job] => ops.databricks().job(job)?,
+        [] => {
+            let near = closest(&name, jobs.iter().map(|job| job.name.as_str()));
+            let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+            return Err(OpsError::NotFound(format!("this workspace has no job `{name}`{hint}")).into());
+        }
+        ref several => {
+            let ids = Vec::from_iter(several.iter().map(|job| job.id.to_string())).join(", ");
+            return Err(Failure::usage(format!("several jobs are named `{name}`; write one of their ids: {ids}")));
+        }
+    };
+    // A notebook may read parameters that its job does not list.
+    if let ("job_parameters", known) = job.parameters()
+        && let Some((unknown, _)) = params.iter().find(|(name, _)| !known.contains_key(name))
+    {
+        let hint = suggest(unknown, &Vec::from_iter(known.keys().map(String::as_str)));
+        return Err(Failure::usage(format!("the job `{name}` has no parameter `{unknown}`; {hint}")));
+    }
+    let id = ops.start_job(&job, &params.into_iter().collect(), &new_token())?;
+    if !globals.is_json() {
+        out::even_if_unread(out::lines([format!("run/{id}")]))?;
+    }
+    if wait {
+        return wait::with_runs(&ops, globals, &Awaited::These(Vec::new()), &[id], None);
+    }
+    if globals.is_json() {
+        status::print_json(&ops, Vec::new(), &[ops.databricks().run(id)?])?;
+    }
+    Ok(())
+}
