@@ -22,6 +22,9 @@ examples! {
     "tour.yaml": "Half a minute of real work: queues, a gang, a flow and a failure",
     "pytorch/job.yaml": "A gang that trains with PyTorch",
     "pytorch/train.py": "Its script",
+    "spark/app.yaml": "A PySpark application with a PodGroup",
+    "spark/flow.yaml": "The same as a step of a flow",
+    "spark/primes.py": "Their script",
 }
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use crate::model::{
     Name, Object, Pod, PodGroup, Reason, Resources, ScheduledSparkApp, State, Workload, World,
     pod::PodPhase,
     queue::or_default,
-    spark::{App, LOCAL_MASTER, Role, Submission},
+    spark::{App, LOCAL_MASTER, Role, Submission, is_terminating},
 };
 
 /// The standing of an application of either dialect, or of a schedule.
@@ -33,6 +33,9 @@ fn of_application(world: &World, app: App<'_>) -> Standing {
     };
     let driver = app.driver(world).filter(|driver| !driver.status.phase.is_finished());
     match (state, driver.and_then(|driver| world.object(driver.uid()))) {
+        (State::Waiting | State::Queued | State::Suspended, _) if driver.is_some_and(is_terminating) => {
+            Standing { state: State::Stopping, ..own }
+        }
         // Apache's phase is the same during the back-off and after it, when these exist.
         (State::Waiting, None) if world.owned::<Workload>(app.uid()).all(|old| old.outcome().is_some()) => {
             Standing { reason: Some(Reason::Backoff), ..own }

@@ -28,7 +28,7 @@ impl Sync<'_, '_> {
         let driver = self.drivers().into_iter().rfind(|driver| attempt_of(self.app, driver) == Some(&id));
         match (driver, self.reason_to_withdraw()) {
             (Some(driver), _) if has_exited(driver) && !is_terminating(driver) => self.take_result(driver),
-            (Some(driver), _) if driver.status.phase == PodPhase::Succeeded && driver.status.stopping.is_none() => {
+            (Some(driver), _) if driver.status.phase == PodPhase::Succeeded && driver.meta.deleting.is_some() => {
                 self.take_result(driver);
             }
             (_, Some(why)) => self.take_back(why),
@@ -213,8 +213,13 @@ impl Sync<'_, '_> {
 
     /// A finished application: its driver is kept for a time, and so is the application.
     pub(super) fn linger(&mut self) {
-        self.stop_drivers();
-        let Some(finished) = self.app.finished() else { return };
+        let Some((finished, outcome)) = self.app.finished().zip(self.app.outcome()) else { return };
+        // What was created just before the end may reach the cache only now.
+        if self.is_clear(None) {
+            self.drop_group();
+            let (message, now) = (self.app.message(), self.pass.now);
+            self.emit(self.workload.and_then(|workload| admission::finish(workload, outcome, message, now)));
+        }
         if let (App::Apache(app), Stage::Over(ending)) = (self.app, self.app.stage())
             && app.status.phase() == Phase::TerminatedWithoutReleaseResources
             && let Some(kept_for) = apache::millis(app.spec.application_tolerations.resource_retain_duration_millis)

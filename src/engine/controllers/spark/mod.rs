@@ -45,8 +45,9 @@ pub struct Applications {
 struct Memory {
     reading: Option<Arc<Reading>>,
     look_up: LookUp,
-    /// A write that gave up its Workload may have worked, though the cache still shows it admitted.
-    doubts_admission: bool,
+    /// A Workload that a failed write may have given up all the same. The cache may yet show it as admitted,
+    /// so no driver starts under it: it is replaced.
+    doubted: Uid,
     /// Why something that it needs could not be created.
     rebuff: Option<Rebuff>,
     /// After a failed call, none is made before this time.
@@ -113,7 +114,7 @@ impl Applications {
         } else if matches!(app.stage(), Stage::Over(_)) && matches!(memory.look_up, LookUp::None) {
             // The doubt must outlast the end, as a retry may follow while the cache is still behind.
             memory.reading = None;
-            if !memory.doubts_admission {
+            if workload.is_none_or(|workload| workload.uid() != memory.doubted) {
                 self.forget(app.uid());
             }
         }
@@ -144,9 +145,11 @@ impl Applications {
         let Some(app) = lineage.find_map(App::of) else { return };
         let memory = self.memories.entry(app.uid()).or_default();
         match (effect, subject.kind(), rebuff.cause) {
-            (Effect::Remove(_), Kind::Workload, _) => memory.doubts_admission = true,
-            (Effect::SetStatus(_, Status::Workload(status)), ..) => {
-                memory.doubts_admission |= status.admission.is_none() || status.conditions.holds(FINISHED);
+            (Effect::Remove(uid), Kind::Workload, _) => memory.doubted = *uid,
+            (Effect::SetStatus(uid, Status::Workload(status)), ..)
+                if status.admission.is_none() || status.conditions.holds(FINISHED) =>
+            {
+                memory.doubted = *uid;
             }
             (Effect::Create(_), Kind::Service | Kind::ConfigMap, Cause::NameTaken) => return,
             (Effect::Create(_), Kind::Service | Kind::ConfigMap, Cause::Passing) => memory.owed.push(subject.clone()),
@@ -167,9 +170,6 @@ impl Applications {
 
 impl<'p> Sync<'_, 'p> {
     fn run(&mut self) {
-        if !self.workload.is_some_and(Workload::is_admitted) {
-            self.memory.doubts_admission = false;
-        }
         let (stage, rebuff) = (self.app.stage(), self.memory.rebuff.take());
         if stage != Stage::Running {
             self.dismiss_executors();

@@ -133,7 +133,7 @@ impl<'a> Sync<'a, '_> {
             Some(_) => {
                 let (owner, sets) = (self.app.as_owner(), blueprint.pod_sets());
                 let admitted = admission::ask(world, owner, meta, sets, self.pass.now, &mut steps);
-                (admitted.is_some(), admitted.is_some() && self.memory.doubts_admission)
+                (admitted.is_some(), admitted.is_some_and(|workload| workload.uid() == self.memory.doubted))
             }
             None => (true, self.workload.is_some()),
         };

@@ -1,0 +1,213 @@
+//! Short ways to write applications, and a simulation to run them in.
+
+use batchdeck::{
+    engine::{Effect, controllers::actions},
+    model::{
+        Kind, Object, PodGroup, Span, Time, World,
+        manifest::{self, Options, Purpose},
+        spark::App,
+    },
+    runtime::simulation::Simulation,
+};
+use serde_json::{Value, json};
+
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    fn merge(base: &mut Value, patch: Value) {
+        match (base, patch) {
+            (Value::Object(base), Value::Object(patch)) => {
+                for (key, value) in patch {
+                    if value.is_null() {
+                        base.remove(&key);
+                    } else {
+                        merge(base.entry(key).or_insert(Value::Null), value);
+                    }
+                }
+            }
+            (base, patch) => *base = patch,
+        }
+    }
+    merge(&mut base, patch);
+    base
+}
+
+/// A driver and two executors, each of one CPU and 896 MiB.
+pub fn kubeflow(name: &str, more: Value) -> Value {
+    let spec = json!({
+        "type": "Scala", "sparkVersion": "4.3.0", "image": "spark", "mainClass": "x.Main",
+        "mainApplicationFile": "local:///app.jar",
+        "driver": {"memory": "512m"}, "executor": {"memory": "512m", "instances": 2},
+    });
+    json!({
+        "apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication",
+        "metadata": {"name": name}, "spec": merged(spec, more),
+    })
+}
+
+/// The same in Apache's dialect.
+pub fn apache(name: &str, more: Value) -> Value {
+    let spec = json!({
+        "mainClass": "x.Main", "jars": "local:///app.jar", "runtimeVersions": {"sparkVersion": "4.3.0"},
+        "sparkConf": {
+            "spark.kubernetes.container.image": "spark", "spark.driver.memory": "512m", "spark.executor.memory": "512m",
+        },
+    });
+    json!({
+        "apiVersion": "spark.apache.org/v1", "kind": "SparkApplication",
+        "metadata": {"name": name}, "spec": merged(spec, more),
+    })
+}
+
+/// The schedule `s` of such applications.
+pub fn scheduled(more: Value) -> Value {
+    json!({
+        "apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "ScheduledSparkApplication", "metadata": {"name": "s"},
+        "spec": merged(json!({"template": kubeflow("s", json!({}))["spec"]}), more),
+    })
+}
+
+pub type Dialect = fn(&str, Value) -> Value;
+pub const DIALECTS: [Dialect; 2] = [kubeflow, apache];
+
+pub fn script(seconds: u32, codes: &str) -> Value {
+    json!({"batchdeck.io/duration": format!("{seconds}s"), "batchdeck.io/exit-code": codes})
+}
+
+/// It runs this many seconds, and its attempts exit with these codes.
+pub fn scripted(manifest: Value, seconds: u32, codes: &str) -> Value {
+    merged(manifest, json!({"metadata": {"annotations": script(seconds, codes)}}))
+}
+
+/// It must be admitted by the LocalQueue `team`.
+pub fn queued(manifest: Value) -> Value {
+    merged(manifest, json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "team"}}}))
+}
+
+/// The LocalQueue `team`, with this many CPUs of a flavor that means the nodes of one pool.
+pub fn quota(cpus: u32) -> Vec<Value> {
+    let kueue = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let resources = json!([{"name": "cpu", "nominalQuota": cpus}, {"name": "memory", "nominalQuota": "1Ti"}]);
+    let group = json!({"coveredResources": ["cpu", "memory"], "flavors": [{"name": "batch", "resources": resources}]});
+    let preemption = json!({"withinClusterQueue": "LowerPriority"});
+    vec![
+        kueue("ResourceFlavor", "batch", json!({"nodeLabels": {"pool": "batch"}})),
+        kueue(
+            "ClusterQueue",
+            "all",
+            json!({"namespaceSelector": {}, "preemption": preemption, "resourceGroups": [group]}),
+        ),
+        kueue("LocalQueue", "team", json!({"clusterQueue": "all"})),
+    ]
+}
+
+pub fn node(cpus: u32) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "labels": {"pool": "batch"}},
+        "status": {"allocatable": {"cpu": cpus, "memory": "64Gi", "pods": 110}},
+    })
+}
+
+pub fn text(manifests: &[Value]) -> String {
+    manifests.iter().map(Value::to_string).collect::<Vec<_>>().join("\n---\n")
+}
+
+/// The object of a manifest, or its errors, each with its field and its remedy.
+pub fn try_load(manifest: &Value) -> Result<Object, String> {
+    let options = Options { purpose: Purpose::Check, ..Options::default() };
+    match manifest::load_text("app.yaml", &manifest.to_string(), &options) {
+        Ok(mut loaded) => Ok(loaded.documents.remove(0).object),
+        Err(found) => {
+            let errors = found.iter().filter(|found| found.is_error());
+            Err(errors.map(|error| format!("{}: {}; {}\n", error.field, error.message, error.help)).collect())
+        }
+    }
+}
+
+pub fn load(manifest: &Value) -> Object {
+    try_load(manifest).unwrap_or_else(|errors| panic!("{errors}"))
+}
+
+pub fn find<'a>(world: &'a World, reference: &str) -> Option<&'a Object> {
+    let (word, name) = reference.split_once('/').unwrap();
+    Kind::ALL.iter().filter(|kind| kind.word() == word).find_map(|kind| world.named(*kind, "default", name))
+}
+
+pub type Action = fn(&World, &Object, Time) -> actions::Outcome;
+
+pub fn retry(world: &World, object: &Object, now: Time) -> actions::Outcome {
+    actions::retry(world, object, None, now).map(|retry| retry.effects)
+}
+
+pub struct Scene(pub Simulation);
+
+impl Scene {
+    /// On one node of this many CPUs, at second 0.
+    pub fn new(cpus: u32, manifests: &[Value]) -> Self {
+        let text = text(&[&[node(cpus)], manifests].concat());
+        let mut scene = Self(Simulation::from_yaml(&text, None).unwrap_or_else(|error| panic!("{error}")));
+        scene.at(0);
+        scene
+    }
+
+    pub fn at(&mut self, second: i64) -> &mut Self {
+        self.0.run_until(Span::seconds(second)).unwrap();
+        self
+    }
+
+    pub fn run(&mut self) -> &mut Self {
+        self.0.run().unwrap();
+        self
+    }
+
+    pub fn world(&self) -> &World {
+        self.0.world()
+    }
+
+    #[track_caller]
+    pub fn object(&self, reference: &str) -> &Object {
+        find(self.world(), reference).unwrap_or_else(|| panic!("{reference} does not exist"))
+    }
+
+    pub fn app(&self, name: &str) -> App<'_> {
+        App::of(self.object(&format!("sparkapp/{name}"))).unwrap()
+    }
+
+    pub fn group(&self, name: &str) -> Option<&PodGroup> {
+        self.world().find("default", name)
+    }
+
+    #[track_caller]
+    pub fn act(
+        &mut self,
+        action: impl FnOnce(&World, &Object, Time) -> actions::Outcome,
+        reference: &str,
+    ) -> &mut Self {
+        let effects = action(self.world(), self.object(reference), self.0.now()).unwrap();
+        self.0.apply(effects).unwrap();
+        self
+    }
+
+    /// Gives an object the spec of this manifest.
+    pub fn edit(&mut self, manifest: &Value) -> &mut Self {
+        let mut edited = load(manifest);
+        *edited.meta_mut() = self.object(&edited.reference()).meta().clone();
+        self.0.apply(vec![Effect::Update(edited)]).unwrap();
+        self
+    }
+
+    /// Such as `Succeeded at 30, attempt 2`, or `Waiting (Backoff), attempt 2`.
+    #[track_caller]
+    pub fn standing(&self, reference: &str) -> String {
+        let outcome = self.0.outcome();
+        let row = outcome.workload(reference).unwrap_or_else(|| panic!("{reference} never existed"));
+        let reason = row.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let finished = row.finished.map(|second| format!(" at {second}")).unwrap_or_default();
+        format!("{}{reason}{finished}, attempt {}", row.state, row.attempt)
+    }
+
+    /// Each run of a pod whose name holds `part`, as `START-END`.
+    pub fn runs(&self, part: &str) -> String {
+        let pods = self.0.outcome().pods.into_iter().filter(|pod| pod.name.contains(part));
+        let runs = pods.map(|pod| format!("{}-{}", pod.start, pod.end.map(|end| end.to_string()).unwrap_or_default()));
+        runs.collect::<Vec<_>>().join(" ")
+    }
+}
