@@ -8,7 +8,7 @@ use std::{collections::VecDeque, sync::Arc};
 use batchdeck::{
     engine::{Cause, Duties, Effect, Engine, Rebuff, SchedulerConfig, Site, Store, Touch, controllers::admission},
     model::{
-        Change, Event, Kind, Object, Pod, Span, Time, Uid, UidMap, Workload, World,
+        Change, Event, Kind, Name, Object, Pod, Span, Time, Uid, UidMap, Workload, World,
         kueue::{ADMITTED, EVICTED, PREEMPTED, QUOTA_RESERVED},
         pod::{PodPhase, PodStatus, StopCause},
         spark::{App, has_exited, is_terminating},
@@ -207,16 +207,16 @@ impl Cluster {
     pub fn admit(&mut self, workload: &Workload) {
         let mut status = workload.status.clone();
         status.admission = Some(Arc::default());
-        status.conditions.set(EVICTED, false, "QuotaReserved", "", self.now);
+        status.conditions.set(EVICTED, false, "QuotaReserved", Name::default(), self.now);
         for condition in [QUOTA_RESERVED, ADMITTED] {
-            status.conditions.set(condition, true, condition, "", self.now);
+            status.conditions.set(condition, true, condition, Name::default(), self.now);
         }
         self.write(Effect::status(workload, status));
     }
 
     pub fn evict(&mut self, workload: &Workload) {
         let mut status = workload.status.clone();
-        status.conditions.set(EVICTED, true, PREEMPTED, "room is needed", self.now);
+        status.conditions.set(EVICTED, true, PREEMPTED, "room is needed".into(), self.now);
         self.write(Effect::status(workload, status));
     }
 
