@@ -45,7 +45,11 @@ const OPERATOR_EXIT: &str = "ExitCode: ";
 /// The message of an attempt whose driver failed. [`App::exit_code`] reads it back.
 pub fn exit_message(driver: &Pod) -> Name {
     let status = &driver.status;
-    let detail = if status.message.is_empty() { &status.reason } else { &status.message };
+    let detail = if status.message.is_empty() || status.message.starts_with("exited with code") {
+        &status.reason
+    } else {
+        &status.message
+    };
     match (status.exit_code, detail.as_str()) {
         (Some(code), "" | "Error") => format_smolstr!("{DRIVER_EXIT}{code}"),
         (Some(code), _) => format_smolstr!("{DRIVER_EXIT}{code}: {detail}"),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::defaults::spec_mut;
 use super::names::MAX_LABEL;
-use super::{Check, MAX_PODS, Purpose};
+use super::{Check, MAX_PODS, MAX_STEPS, Purpose};
 use crate::model::dag::Dag;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, suggest};
 use crate::model::flow::{FlowSpec, FlowStep, JobFlowSpec, Run, When, patched};
@@ -15,7 +15,8 @@ use crate::model::manifest::Document;
 use crate::model::resources::GPU;
 use crate::model::{JobTemplate, Object, Resources, Span, World, is_default};
 
-const MAX_STEPS: usize = 100_000;
+/// There a flow and the records of its steps must fit one object.
+const MAX_STEPS_ON_A_CLUSTER: usize = 2_000;
 
 impl Check {
     pub(super) fn flow(&mut self, at: &Path<'_>, flow: &FlowSpec) {
@@ -46,6 +47,11 @@ impl Check {
     fn step_count(&mut self, at: &Path<'_>, count: usize) -> bool {
         match count {
             0 => self.error(at, "the flow has no steps", "add one"),
+            _ if count > MAX_STEPS_ON_A_CLUSTER && self.purpose == Purpose::Cluster => self.error(
+                at,
+                format!("the flow has {count} steps, past the limit of 2,000 on a cluster"),
+                "split it into several flows",
+            ),
             1..=MAX_STEPS => return true,
             _ => self.error(
                 at,

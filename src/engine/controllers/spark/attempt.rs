@@ -31,15 +31,17 @@ impl Sync<'_, '_> {
             (Some(driver), _) if driver.status.phase == PodPhase::Succeeded && driver.meta.deleting.is_some() => {
                 self.take_result(driver);
             }
-            (_, Some(why)) => self.take_back(why),
+            (Some(_), Some(why)) => self.take_back(why),
             (Some(driver), None) if !is_terminating(driver) => self.watch(driver),
             (Some(driver), None) => self.lose(driver.status.stopping),
-            (None, None) => match self.listed_drivers() {
-                Some(listed) if listed.iter().any(|driver| attempt_of(self.app, driver) == Some(&id)) => {
+            // While the cache lacks a driver that exists, it can be neither followed nor stopped.
+            (None, why) => match (self.listed_drivers(), why) {
+                (Some(listed), _) if listed.iter().any(|driver| attempt_of(self.app, driver) == Some(&id)) => {
                     self.is_due(self.pass.now + REST);
                 }
-                Some(_) => self.lose(None),
-                None => {}
+                (Some(_), Some(why)) => self.take_back(why),
+                (Some(_), None) => self.lose(None),
+                (None, _) => {}
             },
         }
     }

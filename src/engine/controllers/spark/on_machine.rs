@@ -17,7 +17,7 @@ use crate::model::{
 
 const LOOPBACK: &str = "127.0.0.1";
 /// Each attempt's UI gets a port from here, below those that the kernel hands out.
-const UI_PORTS: std::ops::Range<u64> = 14_040..30_000;
+const UI_PORTS: std::ops::Range<u64> = 14_040..20_000;
 /// The properties that `spark-submit` has flags for.
 const FLAGS: [(&str, &str); 7] = [
     ("spark.jars", "--jars"),
