@@ -168,6 +168,9 @@ fn explain_helm(source: &Arc<Source>, first: usize, found: &mut Diagnostics) {
     let cause = "this is a Helm template that has not been rendered";
     let is_broken = found[first..].iter().any(Diagnostic::is_error);
     let diagnostic = if is_broken { Diagnostic::error(cause) } else { Diagnostic::warning(cause) };
+    if is_broken {
+        found.truncate(first);
+    }
     found.insert(
         first,
         diagnostic.at(source, at..at + 2).help("render it first: `helm template CHART | batchdeck submit -f -`"),

@@ -1,6 +1,6 @@
 //! The engine on a cluster: it stands for election, and serves one [`term`] after another.
 
-mod core;
+pub mod core;
 mod duties;
 mod install;
 mod keys;
