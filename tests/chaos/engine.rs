@@ -57,7 +57,7 @@ impl Run {
     pub fn elect(&mut self) -> Result<(), String> {
         let config = match self.scheduler {
             "" => SchedulerConfig::default(),
-            text => SchedulerConfig::parse(&Source::new("scheduler".into(), text.into())).unwrap().0,
+            text => SchedulerConfig::parse(&Source::new("scheduler", text)).unwrap().0,
         };
         let duties = Duties {
             site: Site::Cluster { master: "https://kubernetes.default.svc".into() },
