@@ -131,10 +131,10 @@ fn work_is_described_cloned_and_edited_and_a_bad_edit_is_kept() {
     run(&sandbox, "--name holder", LONG);
     sandbox.wait_for_state("holder", "Running");
     exits(&sandbox, "describe node/test", 0, "vcjob/holder: 1 CPU");
-    sandbox.ok(&words("cancel holder"));
-    let described = sandbox.json(&words("describe holder"));
+    exits(&sandbox, "run --name typo --wait -- slepe", 1, "");
+    let described = sandbox.json(&words("describe typo"));
     assert!(
-        described["facts"].to_string().contains("sleep 600") && described["events"][0]["reason"].is_string(),
+        described["facts"].to_string().contains("slepe") && described["events"][0]["reason"].is_string(),
         "{described}"
     );
 }

@@ -36,9 +36,13 @@ fn a_job_that_waits_for_kueue_is_explained_moved_and_awaited() {
     assert_eq!(sandbox.ok(&words("set second queue=team")), "job/second now has queue=team");
 
     let why = sandbox.json(&words("why job.batch/second"));
-    assert_eq!(json!([why["reason"], why["holders"], why["position"]]), json!(["Quota", ["job/first"], 1]), "{why}");
-    println!("{}", exits(&sandbox, "why second", 0, "suspend job/first: starts now").stdout);
-    println!("{}", exits(&sandbox, "status first", 0, "from clusterqueue/shared").stdout);
+    assert_eq!(
+        json!([why["reason"], why["holders"], why["position"], why["shortfall"]]),
+        json!(["Quota", ["job/first"], 1, {"cpu": "1"}]),
+        "{why}"
+    );
+    exits(&sandbox, "why second", 0, "suspend job/first: starts now");
+    exits(&sandbox, "status first", 0, "from clusterqueue/shared");
     assert_eq!(listed(&sandbox), ["job/first", "job/second"]);
     assert!(words(&sandbox.ok(&words("get cq"))).join(" ").contains("shared - Open 1 1 1 CPU"));
     assert_eq!(sandbox.json(&words("get workloads"))["items"].as_array().unwrap().len(), 2);
@@ -76,7 +80,7 @@ fn sparkapp_means_either_dialect_and_a_missing_spark_is_said_plainly() {
     exits(&sandbox, "status sparkapp/pi", 2, "sparkapp.spark.apache.org/pi");
     let own = "sparkapp.sparkoperator.k8s.io/pi";
     assert_eq!(sandbox.json(&["why", own])["reason"], "MissingReference");
-    println!("{}", exits(&sandbox, &format!("status {own}"), 0, "Executors").stdout);
+    exits(&sandbox, &format!("status {own}"), 0, "Executors");
     assert_eq!(sandbox.json(&words("get sparkapplications"))["items"].as_array().unwrap().len(), 2);
     sandbox.ok(&["cancel", own]);
     exits(&sandbox, &format!("wait {own}"), 1, "Cancelled");

@@ -136,7 +136,7 @@ fn why_tells_what_the_cluster_reports_from_what_is_inferred() {
     assert_eq!([basis("Condition", "1/2 tasks"), basis("Event", "Insufficient cpu")], ["reported", "reported"]);
     assert_eq!(basis("Nodes", "short of 1 CPU"), "inferred");
     assert_eq!((&answer["reason"], &answer["shortfall"]), (&json!("NoRoom"), &json!({"cpu": "1"})));
-    println!("{}", exits(&sandbox, "--kube why gang", 0, "[reported] podgroup/gang: Unschedulable=True").stdout);
+    exits(&sandbox, "--kube why gang", 0, "[reported] podgroup/gang: Unschedulable=True");
     exits(&sandbox, "--kube get events", 0, "Insufficient cpu");
     exits(&sandbox, "--kube delete podgroup/gang", 1, "viewer");
 }

@@ -3,11 +3,11 @@
 //! Only those that apply are listed, and none after one that the scheduler never got past.
 
 use super::{Check, Why};
-use crate::engine::{scheduler, what_if::Outlook};
+use crate::engine::{controllers::admission, scheduler, what_if::Outlook};
 use crate::model::job::{AFTER, uids_in};
 use crate::model::kueue::Stage;
 use crate::model::resources::{CPU, GPU};
-use crate::model::{LocalQueue, Node, Object, PodGroup, Queue, Reason, Resources, State, Typed, Workload, World, k8s};
+use crate::model::{Node, Object, PodGroup, Queue, Reason, Resources, State, Typed, World, k8s};
 use crate::ops::Target;
 use crate::report::{self, NodeRow, Standing, text};
 
@@ -52,11 +52,23 @@ pub(super) fn admitted(world: &World, subject: &Object, standing: &Standing, why
     let reserved = workload.reservation().map(|held| format!("reserved in clusterqueue/{}", held.cluster_queue));
     match (workload.stage(), reserved) {
         (Stage::Pending, _) => {
-            why.shortfall = standing.shortfall.clone();
             let label = if standing.reason == Some(Reason::QueueClosed) { "Queue" } else { "Quota" };
-            let said = workload.wait().map_or("not looked at yet".into(), |wait| wait.message);
-            why.gate(label, Check::Blocks, format!("{queue}: {said}"));
-            rivals(world, workload, why);
+            let Some(outlook) = admission::outlook(world, workload) else {
+                why.gate(label, Check::Blocks, format!("{queue}: not looked at yet"));
+                return false;
+            };
+            let mut line = format!("{queue}: {}", outlook.wait.message);
+            if !text::resources(&outlook.wait.shortfall).is_empty() {
+                line += &format!("; short of {}", text::resources(&outlook.wait.shortfall));
+            }
+            let is_behind = outlook.wait.reason == Reason::Behind;
+            why.gate(label, check(!is_behind), line);
+            if let Some(position) = outlook.position {
+                why.gate("Order", check(is_behind), format!("#{position} in its cluster queue"));
+            }
+            (why.shortfall, why.position) = (outlook.wait.shortfall, outlook.position);
+            why.holders =
+                outlook.holders.into_iter().filter_map(|uid| Some((uid, world.object(uid)?.reference()))).collect();
         }
         (_, Some(reserved)) => why.gate("Quota", Check::Passes, format!("{reserved}, through {queue}")),
         _ => {}
@@ -66,26 +78,6 @@ pub(super) fn admitted(world: &World, subject: &Object, standing: &Standing, why
         why.gate("Checks", check(!workload.is_admitted()), text::some_of(&Vec::from_iter(each), 4));
     }
     workload.is_admitted()
-}
-
-/// Who has the quota of its cluster queue, and where it stands among those that wait for it.
-fn rivals(world: &World, workload: &Workload, why: &mut Why) {
-    let queue_of =
-        |one: &Workload| Some(&world.find::<LocalQueue>(&one.meta.namespace, &one.spec.queue_name)?.spec.cluster_queue);
-    let Some(queue) = queue_of(workload) else { return };
-    let rank = |one: &Workload| (std::cmp::Reverse(one.priority()), one.in_line_since(), one.uid());
-    let waiting =
-        world.all::<Workload>().filter(|other| other.stage() == Stage::Pending && queue_of(other) == Some(queue));
-    let position = 1 + waiting.filter(|other| rank(other) < rank(workload)).count();
-    why.position = Some(position);
-    why.gate("Order", check(why.reason == Some(Reason::Behind)), format!("#{position} in clusterqueue/{queue}"));
-    if matches!(why.reason, Some(Reason::Quota | Reason::NoRoom | Reason::Behind)) {
-        let holds = |other: &&Workload| {
-            other.outcome().is_none() && other.reservation().is_some_and(|held| held.cluster_queue == *queue)
-        };
-        let owners = world.all::<Workload>().filter(holds).map(|other| other.meta.owner_uid().unwrap_or(other.uid()));
-        why.holders = owners.filter_map(|uid| Some((uid, world.object(uid)?.reference()))).collect();
-    }
 }
 
 /// The scheduler's part.
@@ -105,17 +97,22 @@ pub(super) fn scheduling(world: &World, subject: &Object, outlook: &Outlook, why
         if verdict.reason == Reason::QueueClosed {
             return why.gate("Queue", Check::Blocks, format!("{name} is closed"));
         }
-        let tree = report::queue_tree(world);
-        let row = tree.flatten().into_iter().find(|(_, row)| row.uid == Some(queue.uid()));
-        let used = row.map(|(_, row)| text::resources(&row.used)).filter(|used| !used.is_empty());
-        let mut quota = format!("{name} uses {}", used.as_deref().unwrap_or("nothing"));
-        for (word, amounts) in [("share", &queue.status.deserved), ("limit", &queue.spec.capability)] {
-            if !text::resources(amounts).is_empty() && (word == "limit" || verdict.reason == Reason::Quota) {
-                quota += &format!("; its {word} is {}", text::resources(amounts));
-            }
+        let passed = queue.spec.capability.iter().find(|(resource, limit)| requests.get(resource) > *limit);
+        is_over_limit = verdict.reason == Reason::NeverFits && passed.is_some();
+        let resource = passed
+            .map(|(resource, _)| resource.as_str())
+            .or(telling(&verdict.shortfall))
+            .or(telling(&requests))
+            .unwrap_or(CPU);
+        let (tree, amount) = (report::queue_tree(world), |amount| text::amount(resource, amount));
+        let used = amount(tree.find(queue.uid()).map(|row| row.used.get(resource)).unwrap_or_default());
+        // The share of a queue that is alone under the root tells nothing.
+        let share = queue.status.deserved.0.get(resource).filter(|_| tree.flatten().len() > 2);
+        let share = share.map(|share| format!(" of {}", amount(*share))).unwrap_or_default();
+        let mut quota = format!("{name} uses {used}{share} {}", text::resource_name(resource));
+        if let Some(limit) = queue.spec.capability.0.get(resource) {
+            quota += &format!("; its limit is {}", amount(*limit));
         }
-        is_over_limit = verdict.reason == Reason::NeverFits
-            && queue.spec.capability.iter().any(|(resource, limit)| requests.get(resource) > limit);
         why.gate("Quota", check(is_over_limit || verdict.reason == Reason::Quota), quota);
         if let Some(position) = outlook.position {
             let held = if verdict.holding { "; room is held for it as others finish" } else { "" };
@@ -135,21 +132,23 @@ pub(super) fn scheduling(world: &World, subject: &Object, outlook: &Outlook, why
     if !text::resources(&verdict.shortfall).is_empty() && verdict.reason == Reason::NoRoom {
         line += &format!("; short of {}", text::resources(&verdict.shortfall));
     }
+    let member = largest_member(world, subject).filter(|_| verdict.reason == Reason::NoRoom && usable.len() > 1);
+    let mut lines =
+        member.map(|member| node_by_node(world, &usable, member, &verdict.shortfall)).unwrap_or_default().into_iter();
     let is_too_large = verdict.reason == Reason::NeverFits && !is_over_limit;
-    why.gate(
-        "Nodes",
-        if is_too_large { Check::Blocks } else { blocks(&[Reason::NoRoom, Reason::NoMatchingNode]) },
-        line,
-    );
-    if let Some(member) =
-        largest_member(world, subject).filter(|_| verdict.reason == Reason::NoRoom && usable.len() > 1)
-    {
-        why.add_some("", node_by_node(world, &usable, member, &verdict.shortfall));
-    }
+    let passes = if is_too_large { Check::Blocks } else { blocks(&[Reason::NoRoom, Reason::NoMatchingNode]) };
+    why.gate("Nodes", passes, lines.next().unwrap_or(line));
+    why.add_some("", lines);
     let foreign = nodes.iter().filter(|node| node.foreign_gpus > 0 && requests.get(GPU).milli() > 0);
     let outside =
         |node: &NodeRow| format!("{}: {} in use outside batchdeck", node.name, text::count(node.foreign_gpus, "GPU"));
     why.add_some("", foreign.map(outside));
+}
+
+/// The one resource of a list that people would count.
+fn telling(amounts: &Resources) -> Option<&str> {
+    let others = amounts.iter().map(|(resource, _)| resource.as_str());
+    [GPU, CPU].into_iter().chain(others).find(|resource| amounts.get(resource).milli() > 0)
 }
 
 fn spare(node: &NodeRow) -> Resources {
@@ -177,10 +176,7 @@ fn largest_member<'a>(world: &'a World, subject: &'a Object) -> Option<&'a k8s::
 /// `gpu-04 fits; gpu-02 has 4 of 8 GPU free`, and then a count of the rest.
 fn node_by_node(world: &World, nodes: &[&NodeRow], member: &k8s::PodSpec, shortfall: &Resources) -> Vec<String> {
     let asks = Resources::of_pod(member);
-    let lacking = [GPU, CPU].into_iter().find(|resource| shortfall.get(resource).milli() > 0);
-    let Some(scarce) = lacking.or(shortfall.iter().next().map(|(resource, _)| resource.as_str())) else {
-        return Vec::new();
-    };
+    let Some(scarce) = telling(shortfall) else { return Vec::new() };
     let word = text::resource_name(scarce);
     let (mut fit, mut partly, mut full, mut without, mut barred) = (Vec::new(), Vec::new(), 0, 0, 0);
     for node in nodes {
