@@ -8,7 +8,7 @@ use super::{finish, owner::value_of, queue_name, set_active, workload_of};
 use crate::engine::Effect;
 use crate::engine::controllers::actions::{self, Outcome, Setting, Verb, refuse};
 use crate::model::{
-    AdmissionCheck, ClusterQueue, Kind, LocalQueue, Name, Object, PriorityClass, Queue, State, Time, Workload,
+    AdmissionCheck, ClusterQueue, LocalQueue, Name, Object, PriorityClass, Queue, State, Time, Workload,
     WorkloadPriorityClass, World,
     kueue::{CheckState, ClassKind, ClassRef, MANUAL_CHECK, PRIORITY_CLASS, QUEUE_NAME, StopPolicy, WorkloadStatus},
 };
@@ -25,8 +25,10 @@ pub(in crate::engine::controllers) fn act(
         (Object::ClusterQueue(_) | Object::LocalQueue(_), Verb::Suspend) => Some(Ok(hold(object, true))),
         (Object::ClusterQueue(_) | Object::LocalQueue(_), Verb::Resume) => Some(Ok(hold(object, false))),
         (_, Verb::Delete) => user_of(world, object).map(|why| refuse(object, &why)),
-        _ if object.kind().is_configuration() || object.schedule().is_some() => None,
-        _ => queue_name(object.meta()).and_then(|_| on_job(world, object, verb, now)),
+        (Object::Job(_) | Object::BatchJob(_) | Object::SparkApp(_) | Object::ApacheSparkApp(_), _) => {
+            queue_name(object.meta()).and_then(|_| on_job(world, object, verb, now))
+        }
+        _ => None,
     }
 }
 
@@ -136,7 +138,7 @@ fn on_job(world: &World, job: &Object, verb: Verb<'_>, now: Time) -> Option<Outc
     match verb {
         Verb::Suspend => Some(Ok(set_active(workload?, false).into_iter().collect())),
         Verb::Resume => Some(Ok(vec![resume(world, workload?, now)?])),
-        Verb::Set(settings) if job.kind() != Kind::Pod => {
+        Verb::Set(settings) => {
             let labels: Vec<_> = settings.iter().filter_map(|setting| label_for(world, job, setting)).collect();
             match labels.len() {
                 0 => None,

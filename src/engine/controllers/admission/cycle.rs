@@ -5,9 +5,14 @@
 //! over is not tried again.
 //!
 //! A preemptor is not admitted until its victims have given their quota back. Until then each cycle
-//! counts its usage as taken, so that what is freed for it goes to nobody else.
+//! counts its usage as taken, so that what is freed for it goes to nobody else. A victim that got its
+//! quota earlier in the same cycle simply does not get it, so it cannot win it back ahead of its preemptor for ever.
 
-use std::{collections::BTreeSet, ops::Bound, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    sync::Arc,
+};
 
 use smol_str::format_smolstr;
 
@@ -19,7 +24,7 @@ use super::offer::{Hearing, Offer};
 use super::quota::{Amount, NodeId, Usage};
 use crate::engine::{Effect, controllers::Pass};
 use crate::model::{
-    Event, Quantity, Uid, Workload,
+    Event, Quantity, Status, Uid, Workload,
     kueue::{Admission, Assignment, PREEMPTED, QueueingStrategy, Reclaim, WorkloadStatus},
 };
 
@@ -38,15 +43,24 @@ struct Cycle<'a, 'p> {
     pass: &'a mut Pass<'p>,
     /// The usage of the preemptors so far.
     held: Vec<(NodeId, Usage)>,
-    /// The Workloads that got their quota in this cycle. The world does not show that yet.
-    reserved: BTreeSet<Uid>,
+    /// The Workloads that got their quota in this cycle, which is written at its end.
+    reserved: BTreeMap<Uid, WorkloadStatus>,
+    /// The queues that lost a reservation again, and sit out the rest of this cycle.
+    benched: BTreeSet<NodeId>,
     /// The roots that need another cycle.
     again: BTreeSet<NodeId>,
 }
 
 pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
     let mut queues = due(book);
-    let mut cycle = Cycle { book, pass, held: Vec::new(), reserved: BTreeSet::new(), again: BTreeSet::new() };
+    let mut cycle = Cycle {
+        book,
+        pass,
+        held: Vec::new(),
+        reserved: BTreeMap::new(),
+        benched: BTreeSet::new(),
+        again: BTreeSet::new(),
+    };
     while !queues.is_empty() {
         let mut nominees: Vec<Nominee> =
             queues.drain(..).filter_map(|(queue, from)| cycle.nominate(queue, from)).collect();
@@ -61,6 +75,7 @@ pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
                 }
                 nominee = fresh;
             }
+            nominee.offer.victims.retain(|victim| !cycle.revoke(victim.uid, nominee.queue));
             if !nominee.offer.victims.is_empty() {
                 cycle.preempt(nominee);
             } else if cycle.admit(&nominee).is_some() {
@@ -68,10 +83,11 @@ pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
             }
         }
     }
-    let Cycle { book, held, again, .. } = cycle;
+    let Cycle { book, pass, held, reserved, again, .. } = cycle;
+    pass.effects.extend(reserved.into_iter().map(|(uid, status)| Effect::SetStatus(uid, Status::Workload(status))));
     held.iter().for_each(|(queue, usage)| book.quotas.add(*queue, usage, -1));
     book.stirred.clear();
-    book.freed = again;
+    book.freed = if pass.effects.is_empty() { BTreeSet::new() } else { again };
 }
 
 /// The queues to look at, each from the start of its line.
@@ -91,6 +107,9 @@ fn due(book: &mut Book) -> Vec<(NodeId, Option<Rank>)> {
 impl Cycle<'_, '_> {
     /// The first Workload of a queue, from this rank on, that can be made an offer.
     fn nominate(&mut self, queue: NodeId, from: Option<Rank>) -> Option<Nominee> {
+        if self.benched.contains(&queue) {
+            return None;
+        }
         let Book { layout, lines, quotas, .. } = &mut *self.book;
         let is_strict = layout.queues[queue].object.spec.queueing_strategy == QueueingStrategy::Strict;
         let line = &mut lines[queue];
@@ -125,9 +144,20 @@ impl Cycle<'_, '_> {
         {
             self.again.insert(queue.root);
         }
-        self.reserved.insert(workload.uid());
-        self.write(workload, status);
+        let status = self.assume(workload, status);
+        self.reserved.insert(workload.uid(), status);
         Some(())
+    }
+
+    /// Takes back a reservation of this cycle. False if there is none.
+    fn revoke(&mut self, uid: Uid, for_queue: NodeId) -> bool {
+        let is_fresh = self.reserved.remove(&uid).is_some();
+        if is_fresh {
+            self.benched.extend(self.book.entries.get(&uid).and_then(|entry| entry.queue));
+            self.book.file(self.pass.world, uid, self.pass.world.get(uid));
+            self.again.insert(self.book.layout.queues[for_queue].root);
+        }
+        is_fresh
     }
 
     fn preempt(&mut self, Nominee { queue, rank, offer, .. }: Nominee) {
@@ -137,10 +167,6 @@ impl Cycle<'_, '_> {
         self.book.preempting.insert(root);
         self.book.quotas.add(queue, &offer.usage, 1);
         self.held.push((queue, offer.usage));
-        if offer.victims.iter().any(|victim| self.reserved.contains(&victim.uid)) {
-            self.again.insert(root);
-            return;
-        }
         let Some(preemptor) = world.object(rank.uid) else { return };
         let job = preemptor.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(preemptor);
         let name = self.book.layout.queues[queue].name();
@@ -150,17 +176,18 @@ impl Cycle<'_, '_> {
             let mut status = workload.status.clone();
             evict(&mut status, PREEMPTED, message.clone(), now);
             status.conditions.set(PREEMPTED, true, victim.ground, message.clone(), now);
-            self.write(workload, status);
+            let status = self.assume(workload, status);
+            self.pass.effects.push(Effect::status(workload, status));
             let about = workload.meta.owner_uid().unwrap_or(victim.uid);
             self.pass.effects.push(Effect::Record(Event::warning(about, now, PREEMPTED, message.as_str())));
         }
     }
 
     /// The book takes the write as done. If it fails, the Workload is filed again as the world has it.
-    fn write(&mut self, workload: &Workload, status: WorkloadStatus) {
+    fn assume(&mut self, workload: &Workload, status: WorkloadStatus) -> WorkloadStatus {
         let next = Workload { meta: workload.meta.clone(), spec: workload.spec.clone(), status };
         self.book.file(self.pass.world, next.uid(), Some(&next));
-        self.pass.effects.push(Effect::status(workload, next.status));
+        next.status
     }
 }
 

@@ -152,7 +152,7 @@ impl Upkeep<'_, '_> {
                 // A retry that would repeat for ever is left pending.
                 Some((1, true)) | None => continue,
             };
-            (check.state, check.last_transition_time) = (state, now);
+            (check.state, check.message, check.last_transition_time) = (state, Name::default(), now);
         }
         (status != self.workload.status).then(|| Effect::status(self.workload, status))
     }
