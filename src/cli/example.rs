@@ -20,6 +20,7 @@ macro_rules! examples {
 
 examples! {
     "tour.yaml": "Half a minute of real work: queues, a gang, a flow and a failure",
+    "kueue.yaml": "Batch Jobs that share quota under Kueue's rules",
     "pytorch/job.yaml": "A gang that trains with PyTorch",
     "pytorch/train.py": "Its script",
     "spark/app.yaml": "A PySpark application with a PodGroup",

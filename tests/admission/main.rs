@@ -1,0 +1,17 @@
+//! Admission by Kueue's rules and batch Jobs: in the simulator, on this machine, and on a real API server.
+
+mod actions;
+#[path = "../support/cluster.rs"]
+mod cluster;
+mod jobs;
+mod lifecycle;
+mod machine;
+mod manifests;
+mod on_cluster;
+mod preemption;
+mod properties;
+mod quota;
+mod reports;
+mod scene;
+#[path = "../support/mod.rs"]
+mod support;
