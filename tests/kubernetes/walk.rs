@@ -1,0 +1,77 @@
+//! Watching production over a bad link, in a pseudo-terminal.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::links::{Relay, admin, kubeconfig, through};
+use crate::terminal::{ENTER, ESC, Terminal};
+use crate::{PODS, Scene, VCJOBS};
+
+/// The line of the Workloads pane that has the cursor.
+fn is_selected(text: &str, name: &str) -> bool {
+    text.lines().any(|line| line.split_once(name).is_some_and(|(before, _)| before.trim_end().ends_with('>')))
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
+    let (scene, relay) = (Scene::new("staging"), Relay::start());
+    let production = "default";
+    assert_eq!(scene.load(&["gangs", "20", "100", "--cpu", "10m", "--bound-over", "2"]).code, Some(0));
+    scene.job("experiment", "Running", None);
+    let contexts = [("prod-eu", through(relay.port), admin()), ("staging", through(scene.port()), admin())];
+    let config = kubeconfig(&contexts).replace(r#""user":"staging"}"#, r#""user":"staging","namespace":"staging"}"#);
+    let path = scene.admin.write("kubeconfig", &config);
+    fs::write(scene.admin.config().join("config.toml"), "[contexts.prod-eu]\nread_only = true\n").unwrap();
+    let before = scene.writes_sent();
+
+    // The frame needs nothing from the server.
+    relay.cut();
+    let mut console = Terminal::spawn(&scene.admin, crate::support::BINARY, &["--kubeconfig", path.to_str().unwrap()], 160, 48);
+    console.sees("prod-eu").sees("READ-ONLY").until("the panes to be loading", |text| text.to_lowercase().contains("loading"));
+    relay.restore();
+    console.until("the panes to be whole", |text| text.contains("gang-00019") && !text.to_lowercase().contains("loading"));
+
+    for (view, shown) in [("1", ""), ("2", ""), ("3", ""), ("3d", "uid"), ("3y", "apiVersion"), ("3w", "Why"), ("3m", "")] {
+        for (key, verb) in [("s", "Submit"), ("x", "Cancel"), ("r", "Retry"), ("p", "Suspend"), ("D", "Delete")] {
+            console.press(view).sees(shown).press(key).sees_line(&[verb, "read-only"]).press(ESC).press(ESC);
+        }
+    }
+    console.press(&format!("3:cancel{ENTER}")).sees_line(&["Cancel", "read-only"]);
+
+    console.press(&format!("{ESC}3/gang-0000{ENTER}")).loses("gang-00019").press("gjj");
+    console.until("the third gang", |text| is_selected(text, "gang-00002"));
+    relay.cut();
+    scene.delete(&format!("/apis/scheduling.volcano.sh/v1beta1/namespaces/{production}/podgroups/gang-00000"));
+    console.sees_line(&["DISCONNECTED", "data from"]);
+    relay.restore();
+    console.press("\x12").loses("DISCONNECTED");
+    console.until("the rows to catch up", |text| !text.contains("gang-00000 ") && is_selected(text, "gang-00002"));
+
+    fs::write(&path, config.replace(r#""current-context":"prod-eu""#, r#""current-context":"staging""#)).unwrap();
+    console.press("\x12x").sees_line(&["Cancel", "prod-eu", "read-only"]);
+    assert_eq!(scene.writes_sent(), before);
+    console.press(&format!("{ESC}:ctx staging{ENTER}")).sees("experiment").loses("READ-ONLY").loses("prod-eu");
+    assert!(!console.text().contains("gang-00002 "), "{}", console.text());
+    scene.delete(&format!("/api/v1/namespaces/{production}/{}", PODS.1));
+
+    console.press("3D").sees("Delete").sees("uid");
+    scene.delete(&scene.one(VCJOBS, "experiment"));
+    let second = scene.job("experiment", "Running", None);
+    console.sees("replaced").press("y").press("n").loses("replaced");
+    assert_eq!(scene.get(&scene.one(VCJOBS, "experiment"))["metadata"], second["metadata"]);
+    assert_eq!(scene.writes_sent(), before);
+
+    scene.pod("last", json!({}), None);
+    console.sees("last");
+    let (still, written) = (console.text(), console.output().len());
+    std::thread::sleep(Duration::from_secs(10));
+    let words = |text: &str| text.chars().filter(char::is_ascii_uppercase).collect::<String>();
+    assert_eq!(words(&console.text()), words(&still));
+    assert!(console.output().len() - written < 8000, "more than clocks was drawn");
+    assert_eq!(console.press("q").exit_code(), 0);
+    console.until_restored();
+    assert!(console.is_cooked());
+}
