@@ -40,7 +40,9 @@ fn median(runs: &[Value], figure: &str) -> f64 {
 fn main() -> ExitCode {
     let plane = ControlPlane::start();
     plane.install(Crds::Volcano);
-    plane.apply("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: default}, spec: {weight: 1}}");
+    plane.apply(
+        "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: default}, spec: {weight: 1}}",
+    );
     for load in [&["nodes", "200"][..], &["gangs", "250", "8", "--bound-over", "200"]] {
         assert_eq!(plane.load(load).code, Some(0));
     }
@@ -55,7 +57,11 @@ fn main() -> ExitCode {
     for _ in 0..ROUNDS {
         // Each screen counts as full when it has rows and knows how many there are.
         ours.push(cost(&sandbox, r"(?is)\A(?!.*loading)(?=.*gang-\d{5})(?=.*of 250)", &[&binary, "--kube"]));
-        theirs.push(cost(&sandbox, r"(?s)(?=.*gang-\d{5})(?=.*\[2,?000\])", &[&k9s, "--splashless", "--command", "pods"]));
+        theirs.push(cost(
+            &sandbox,
+            r"(?s)(?=.*gang-\d{5})(?=.*\[2,?000\])",
+            &[&k9s, "--splashless", "--command", "pods"],
+        ));
     }
 
     println!("{:<28}{:>10}{:>10}{:>8}{:>7}", "median of 3", "batchdeck", "k9s", "ratio", "goal");

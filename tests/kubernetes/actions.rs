@@ -21,7 +21,11 @@ fn batch_job(name: &str, labels: Value) -> Value {
 fn a_volcano_job_and_a_queue_get_the_commands_that_vcctl_sends() {
     let scene = Scene::new("commands");
     let job = scene.job("train", "Running", None);
-    for (verb, action, phase) in [("suspend", "AbortJob", "Aborted"), ("resume", "ResumeJob", "Running"), ("cancel", "TerminateJob", "Terminated")] {
+    for (verb, action, phase) in [
+        ("suspend", "AbortJob", "Aborted"),
+        ("resume", "ResumeJob", "Running"),
+        ("cancel", "TerminateJob", "Terminated"),
+    ] {
         says(scene.run(&[verb, "vcjob/train"]), 0, &["no controller for vcjob/train is live"]);
         let command = scene.take_command(&scene.all(COMMANDS));
         assert_eq!((&command["action"], &command["target"]), (&json!(action), &reference_to(&job)));
@@ -120,7 +124,10 @@ fn scaling_and_retrying_keep_every_field_of_a_job() {
     scene.ok(&["retry", "train"]);
     let again = scene.get(&scene.one(VCJOBS, "train"));
     assert_ne!(again["metadata"]["uid"], first["metadata"]["uid"]);
-    assert_eq!((&again["spec"], &again["status"], &again["metadata"]["labels"]["team"]), (&scaled["spec"], &Value::Null, &json!("vision")));
+    assert_eq!(
+        (&again["spec"], &again["status"], &again["metadata"]["labels"]["team"]),
+        (&scaled["spec"], &Value::Null, &json!("vision"))
+    );
 }
 
 #[test]
@@ -158,9 +165,18 @@ fn a_batch_job_is_suspended_cancelled_and_retried_and_a_pod_is_stopped() {
     let scene = Scene::new("batch");
     let first = scene.create(&scene.all(BATCH_JOBS), &batch_job("plain", json!({})));
     let job = || scene.get(&scene.one(BATCH_JOBS, "plain"));
-    for (verb, suspend, state) in [("suspend", true, "Suspended"), ("resume", false, "Queued"), ("cancel", true, "Cancelled"), ("retry", false, "Queued")] {
+    for (verb, suspend, state) in [
+        ("suspend", true, "Suspended"),
+        ("resume", false, "Queued"),
+        ("cancel", true, "Cancelled"),
+        ("retry", false, "Queued"),
+    ] {
         scene.ok(&[verb, "job/plain"]);
-        assert_eq!((&job()["spec"]["suspend"], &scene.row("job/plain")["state"]), (&json!(suspend), &json!(state)), "{verb}");
+        assert_eq!(
+            (&job()["spec"]["suspend"], &scene.row("job/plain")["state"]),
+            (&json!(suspend), &json!(state)),
+            "{verb}"
+        );
     }
     assert_ne!(job()["spec"]["selector"], first["spec"]["selector"]);
     scene.ok(&["delete", "job/plain"]);
@@ -204,9 +220,16 @@ fn spark_applications_are_steered_through_their_operators() {
                     mode: cluster, image: spark, sparkVersion: 4.0.0, mainApplicationFile: 'local:///pi.py', driver: {}, executor: {}}}";
     says(scene.submit(manifest, &[]), 0, &["sparkapp/pi"]);
     let app = || scene.get(&scene.one(kubeflow, "pi"));
-    let enter = |state| scene.patch(&format!("{}/status", scene.one(kubeflow, "pi")), &json!({"status": {"driverInfo": {}, "applicationState": {"state": state}}}));
+    let enter = |state| {
+        scene.patch(
+            &format!("{}/status", scene.one(kubeflow, "pi")),
+            &json!({"status": {"driverInfo": {}, "applicationState": {"state": state}}}),
+        )
+    };
     let first = enter("RUNNING");
-    for (verb, suspend, state) in [("suspend", true, "SUSPENDED"), ("resume", false, "RUNNING"), ("cancel", true, "SUSPENDED")] {
+    for (verb, suspend, state) in
+        [("suspend", true, "SUSPENDED"), ("resume", false, "RUNNING"), ("cancel", true, "SUSPENDED")]
+    {
         scene.ok(&[verb, "sparkapp/pi"]);
         assert_eq!(app()["spec"]["suspend"] == true, suspend, "{verb}");
         enter(state);
@@ -222,7 +245,11 @@ fn spark_applications_are_steered_through_their_operators() {
     says(scene.submit(manifest, &[]), 0, &["sparkapp/e"]);
     let state = json!({"currentState": {"currentStateSummary": "RunningHealthy"}});
     let app = scene.patch(&format!("{}/status", scene.one(apache, "e")), &json!({"status": state}));
-    scene.pod("e-0-driver", json!({"spark-role": "driver", "spark.operator/spark-app-name": "e", "spark-app-selector": "e-0"}), Some(&app));
+    scene.pod(
+        "e-0-driver",
+        json!({"spark-role": "driver", "spark.operator/spark-app-name": "e", "spark-app-selector": "e-0"}),
+        Some(&app),
+    );
     scene.set_phase("spark", "e-0-driver", "Running", None);
     says(scene.run(&["suspend", "sparkapp/e"]), 1, &["cannot suspend"]);
     scene.ok(&["cancel", "sparkapp/e"]);

@@ -38,9 +38,21 @@ fn a_kubeconfig_that_is_absent_or_wrong_is_named_and_never_quoted() {
     says(sandbox.run(&["--context", "x", "status"]), 2, &["no kubeconfig", "absent", "--kubeconfig"]);
     says(sandbox.run(&["--kubeconfig", "nowhere", "status"]), 2, &["cannot read the kubeconfig nowhere"]);
     sandbox.write("config", &config);
-    says(sandbox.run(&["--kubeconfig", "config", "--context", "stagin", "status"]), 2, &["no context `stagin`", "`staging`"]);
-    says(nodes_with(&sandbox, &config.replace(r#""current-context":"staging","#, "")), 2, &["no current context", "staging"]);
-    says(nodes_with(&sandbox, &config.replace(r#""cluster":"staging""#, r#""cluster":"gone""#)), 2, &["the cluster `gone`"]);
+    says(
+        sandbox.run(&["--kubeconfig", "config", "--context", "stagin", "status"]),
+        2,
+        &["no context `stagin`", "`staging`"],
+    );
+    says(
+        nodes_with(&sandbox, &config.replace(r#""current-context":"staging","#, "")),
+        2,
+        &["no current context", "staging"],
+    );
+    says(
+        nodes_with(&sandbox, &config.replace(r#""cluster":"staging""#, r#""cluster":"gone""#)),
+        2,
+        &["the cluster `gone`"],
+    );
     let broken = says(nodes_with(&sandbox, "users:\n- name: a\n  user: {token: hunter2, [}\n"), 2, &["line 3"]);
     assert!(!broken.contains("hunter2"), "{broken}");
 }
@@ -95,13 +107,19 @@ fn a_plugin_runs_once_and_again_when_its_token_is_refused_or_expires() {
     assert_eq!(runs(), 1);
     assert!(sandbox.read("runs").contains(r#""interactive":false"#));
 
-    says(nodes_with(&sandbox, &config("if [ -e seen ]; then give admin-token; else touch seen; give old; fi")), 0, &["node-00001"]);
+    says(
+        nodes_with(&sandbox, &config("if [ -e seen ]; then give admin-token; else touch seen; give old; fi")),
+        0,
+        &["node-00001"],
+    );
     assert_eq!(runs(), 3);
 
     let expired = config(r#"give admin-token ', "expirationTimestamp": "2020-01-01T00:00:00Z"'"#);
     let choice = Choice { kubeconfig: Some(sandbox.write("kubeconfig", &expired)), ..Choice::default() };
     let cluster = Cluster::open(&choice, true).unwrap();
-    wait_until("the token to be renewed", || cluster.manifests(Kind::Node, None, None).unwrap().len() >= 2 && runs() >= 5);
+    wait_until("the token to be renewed", || {
+        cluster.manifests(Kind::Node, None, None).unwrap().len() >= 2 && runs() >= 5
+    });
 }
 
 #[test]

@@ -37,7 +37,8 @@ fn read_request(stream: impl Read) -> std::io::Result<(String, Vec<u8>)> {
 
 fn respond(mut stream: impl Write, code: u16, body: &Value) -> std::io::Result<()> {
     let (body, head) = (body.to_string(), "content-type: application/json\r\nretry-after: 1\r\nconnection: close");
-    stream.write_all(format!("HTTP/1.1 {code} -\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+    stream
+        .write_all(format!("HTTP/1.1 {code} -\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     stream.flush()
 }
 
@@ -63,7 +64,8 @@ impl Relay {
     }
 
     fn with_greeting(greet: fn(&TcpStream) -> std::io::Result<()>) -> Self {
-        let (is_cut, cuts, connections) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
+        let (is_cut, cuts, connections) =
+            (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
         let shared = (is_cut.clone(), cuts.clone(), connections.clone());
         let port = listen(move |client| {
             let (is_cut, cuts, connections) = &shared;
@@ -139,7 +141,8 @@ pub fn webhook(refuse: fn(&Value) -> bool) -> Value {
         let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), client);
         let mut review: Value = serde_json::from_slice(&read_request(&mut stream)?.1)?;
         let request = review["request"].take();
-        review["response"] = json!({"uid": request["uid"], "allowed": !refuse(&request), "status": {"message": "not on Fridays"}});
+        review["response"] =
+            json!({"uid": request["uid"], "allowed": !refuse(&request), "status": {"message": "not on Fridays"}});
         respond(&mut stream, 200, &review)
     });
     let authority = k8s_openapi::ByteString(fs::read(folder.join("apiserver.crt")).unwrap());

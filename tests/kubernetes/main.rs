@@ -33,7 +33,9 @@ const CONFIG_MAPS: (&str, &str) = ("/api/v1", "configmaps");
 static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| {
     let plane = ControlPlane::start();
     plane.install(Crds::Volcano);
-    plane.apply("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: default}, spec: {weight: 1}}");
+    plane.apply(
+        "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: default}, spec: {weight: 1}}",
+    );
     assert_eq!(plane.load(&["nodes", "2"]).code, Some(0));
     plane
 });
@@ -87,7 +89,8 @@ impl Scene {
     }
 
     fn open(&self, user: &str) -> Cluster {
-        let choice = Choice { kubeconfig: Some(self.kubeconfig(user)), context: None, namespace: Some(self.namespace.into()) };
+        let choice =
+            Choice { kubeconfig: Some(self.kubeconfig(user)), context: None, namespace: Some(self.namespace.into()) };
         Cluster::open(&choice, false).unwrap()
     }
 
@@ -116,7 +119,10 @@ impl Scene {
         let owners: Value = owner.into_iter().map(reference_to).collect();
         let mut spec = pod_spec();
         spec["nodeName"] = "node-00000".into();
-        self.create(&self.all(PODS), &json!({"metadata": {"name": name, "labels": labels, "ownerReferences": owners}, "spec": spec}))
+        self.create(
+            &self.all(PODS),
+            &json!({"metadata": {"name": name, "labels": labels, "ownerReferences": owners}, "spec": spec}),
+        )
     }
 
     /// Takes the next Command from a collection, as Volcano's controller would.

@@ -57,9 +57,11 @@ fn no_command_writes() {
     assert!(read_only(&["doctor"]).stdout.contains("runs Kubernetes"));
 
     // Below the gate, the connection itself refuses.
-    let cluster = Cluster::open(&Choice { kubeconfig: Some(scene.kubeconfig("admin")), ..Choice::default() }, true).unwrap();
+    let cluster =
+        Cluster::open(&Choice { kubeconfig: Some(scene.kubeconfig("admin")), ..Choice::default() }, true).unwrap();
     let world = cluster.read(&Scope::everything()).unwrap();
-    let refusal = cluster.act(&world, world.named(Kind::Job, "untouched", "running").unwrap(), &Act::Delete).unwrap_err();
+    let refusal =
+        cluster.act(&world, world.named(Kind::Job, "untouched", "running").unwrap(), &Act::Delete).unwrap_err();
     assert!(refusal.to_string().contains("read-only"), "{refusal}");
     assert_eq!(scene.writes_sent(), before);
 }
@@ -75,7 +77,9 @@ fn no_key_writes() {
     let before = scene.writes_sent();
     let mut console = Terminal::sized(&scene.admin, &["--kube", "-n", "unpressed", "--read-only", "--engine"], 160, 48);
     console.sees("READ-ONLY").sees("running");
-    let keys = || ('!'..='~').filter(|key| *key != 'q').map(String::from).chain(["\x12", "\x13", "\x05", ENTER].map(String::from));
+    let keys = || {
+        ('!'..='~').filter(|key| *key != 'q').map(String::from).chain(["\x12", "\x13", "\x05", ENTER].map(String::from))
+    };
     for pane in ["1", "2", "3", "3j", "3jj", "3\r"] {
         for key in keys() {
             console.press(&format!("{pane}{key}y{ENTER}y\x13{ESC}{ESC}{ESC}"));

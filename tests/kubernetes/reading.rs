@@ -37,7 +37,10 @@ fn one_job_is_read_with_its_pods_and_events_and_not_the_whole_cluster() {
     let uid = world.find::<Job>("family", "train").unwrap().uid();
     assert_eq!(world.count(Kind::Pod), 1);
     let runs = cluster.runs(uid).unwrap();
-    assert_eq!(Vec::from_iter(runs.iter().map(|run| (&*run.pod_name, &*run.job_name, run.exit_code))), [("train-w-0", "train", Some(7))]);
+    assert_eq!(
+        Vec::from_iter(runs.iter().map(|run| (&*run.pod_name, &*run.job_name, run.exit_code))),
+        [("train-w-0", "train", Some(7))]
+    );
     let events = cluster.events(uid).unwrap();
     assert_eq!(Vec::from_iter(events.iter().map(|event| (&*event.reason, event.warning))), [("BackOff", true)]);
 }
@@ -85,7 +88,15 @@ fn a_missing_crd_and_an_unreadable_object_hide_nothing_else() {
 fn rights_in_one_namespace_are_enough() {
     let scene = Scene::new("confined");
     scene.job("mine", "Running", None);
-    scene.kubectl(&["create", "rolebinding", "reader", "-n", "confined", "--clusterrole=read-everything", "--user=engine"]);
+    scene.kubectl(&[
+        "create",
+        "rolebinding",
+        "reader",
+        "-n",
+        "confined",
+        "--clusterrole=read-everything",
+        "--user=engine",
+    ]);
     let tenant = scene.sandbox("engine");
     crate::support::wait_until("the right", || scene.run_in(&tenant, &["get", "vcjob"]).code == Some(0));
     says(scene.run_in(&tenant, &["status"]), 0, &["mine"]);
@@ -97,14 +108,18 @@ fn rights_in_one_namespace_are_enough() {
     let warnings = cluster.warnings().join("\n");
     assert!(warnings.contains("only confined was read") && warnings.contains("node, "), "{warnings}");
     let controllers = cluster.controllers().unwrap();
-    assert_eq!((controllers.volcano_scheduler, controllers.kueue, controllers.is_engine_known), (Unknown, Unknown, false));
+    assert_eq!(
+        (controllers.volcano_scheduler, controllers.kueue, controllers.is_engine_known),
+        (Unknown, Unknown, false)
+    );
 }
 
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn a_secret_s_values_are_never_shown() {
     let scene = Scene::new("secrets");
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key, namespace: secrets}, stringData: {word: hunter2}}";
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: key, namespace: secrets}, stringData: {word: hunter2}}";
     // Applied on the client's side, which repeats the values in an annotation.
     assert_eq!(scene.try_kubectl(&["apply", "-f", "-"], Some(secret)).code, Some(0));
     for args in [&["get", "secret", "-o", "yaml"][..], &["get", "secret", "key", "-o", "json"]] {
@@ -135,7 +150,8 @@ fn why_gives_the_cluster_s_own_words() {
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn a_controller_is_live_by_a_fresh_lease_or_an_available_deployment() {
     let scene = Scene::new("operators");
-    let (leases, deployments) = (scene.all(("/apis/coordination.k8s.io/v1", "leases")), scene.all(("/apis/apps/v1", "deployments")));
+    let (leases, deployments) =
+        (scene.all(("/apis/coordination.k8s.io/v1", "leases")), scene.all(("/apis/apps/v1", "deployments")));
     let found = || {
         let all = scene.open("viewer").controllers().unwrap();
         [all.volcano_scheduler, all.volcano_controllers, all.kueue, all.spark_kubeflow, all.spark_apache]
@@ -145,9 +161,14 @@ fn a_controller_is_live_by_a_fresh_lease_or_an_available_deployment() {
         let spec = json!({"holderIdentity": "a", "leaseDurationSeconds": 15, "renewTime": format!("{renewed}-01-01T00:00:00.000000Z")});
         scene.create(&leases, &json!({"metadata": {"name": name}, "spec": spec}));
     }
-    let running = [("a", "example.org:5000/volcanosh/vc-scheduler:v1.15", 1), ("b", "kubeflow/spark-operator", 0), ("team-spark-kubernetes-operator", "mirrored", 1)];
+    let running = [
+        ("a", "example.org:5000/volcanosh/vc-scheduler:v1.15", 1),
+        ("b", "kubeflow/spark-operator", 0),
+        ("team-spark-kubernetes-operator", "mirrored", 1),
+    ];
     for (name, image, available) in running {
-        let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": image}]}});
+        let template =
+            json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": image}]}});
         scene.create(&deployments, &json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": template}}));
         let status = json!({"replicas": 1, "readyReplicas": available, "availableReplicas": available});
         scene.patch(&format!("{deployments}/{name}/status"), &json!({"status": status}));

@@ -24,14 +24,23 @@ fn configuration_and_foreign_kinds_are_applied_before_the_work_that_needs_them()
     assert_eq!(submitted.stdout, "vcjob/train\n");
     says(submitted, 0, &["no controller for the kind vcjob is live"]);
     let writes = scene.writes().split_off(before).into_iter().filter(|write| !write.uri.contains("dryRun"));
-    let kinds: Vec<String> = writes.filter_map(|write| Some(write.uri.split_once("/submitted/")?.1.split('/').next()?.into())).collect();
+    let kinds: Vec<String> =
+        writes.filter_map(|write| Some(write.uri.split_once("/submitted/")?.1.split('/').next()?.into())).collect();
     assert_eq!(kinds.last().map(String::as_str), Some("jobs"), "{kinds:?}");
     assert_eq!(kinds.len(), 3, "{kinds:?}");
     let first = scene.get(&scene.one(VCJOBS, "train"));
-    assert_eq!((&first["spec"]["queue"], &first["spec"]["minAvailable"]), (&json!("default"), &json!(1)), "no webhook gave defaults");
+    assert_eq!(
+        (&first["spec"]["queue"], &first["spec"]["minAvailable"]),
+        (&json!("default"), &json!(1)),
+        "no webhook gave defaults"
+    );
     assert_eq!(first["spec"]["tasks"][0]["template"], job["spec"]["tasks"][0]["template"]);
 
-    says(scene.submit(&all.replace("a: b}", "a: c}"), &[]), 1, &["vcjob/train exists", "--replace", "Nothing was submitted"]);
+    says(
+        scene.submit(&all.replace("a: b}", "a: c}"), &[]),
+        1,
+        &["vcjob/train exists", "--replace", "Nothing was submitted"],
+    );
     assert_eq!(scene.get(&scene.one(CONFIG_MAPS, "settings"))["data"]["a"], "b");
     says(scene.submit(&all.replace("a: b}", "a: c}"), &["--replace"]), 0, &[]);
     assert_eq!(scene.get(&scene.one(CONFIG_MAPS, "settings"))["data"]["a"], "c");
@@ -53,7 +62,8 @@ fn a_namespace_and_a_secret_arrive_with_what_is_in_them() {
 fn what_a_cluster_lacks_is_named_and_nothing_is_written() {
     let scene = Scene::new("lacking");
     let before = scene.writes_sent();
-    let flow = "{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {name: f}, spec: {steps: [{name: one, run: date}]}}";
+    let flow =
+        "{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {name: f}, spec: {steps: [{name: one, run: date}]}}";
     says(scene.submit(flow, &[]), 1, &["its step one has no image", "none is live", "batchdeck install"]);
     says(scene.run(&["run", "--", "date"]), 1, &["has no image", "--image"]);
     let foreign = format!("{SETTINGS}\n---\n{{apiVersion: example.org/v1, kind: Widget, metadata: {{name: w}}}}");
@@ -67,7 +77,9 @@ fn what_a_cluster_lacks_is_named_and_nothing_is_written() {
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn a_webhook_s_refusal_is_plain_and_a_late_one_says_what_was_written() {
     let scene = Scene::new("guarded");
-    let refuses = |request: &serde_json::Value| request["name"] == "never" || request["name"] == "late" && request["dryRun"] != true;
+    let refuses = |request: &serde_json::Value| {
+        request["name"] == "never" || request["name"] == "late" && request["dryRun"] != true
+    };
     let hook = json!({
         "name": "guard.example.org", "clientConfig": webhook(refuses), "sideEffects": "None", "admissionReviewVersions": ["v1"],
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "guarded"}},

@@ -29,12 +29,19 @@ fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
 
     // The frame needs nothing from the server.
     relay.cut();
-    let mut console = Terminal::spawn(&scene.admin, crate::support::BINARY, &["--kubeconfig", path.to_str().unwrap()], 160, 48);
-    console.sees("prod-eu").sees("READ-ONLY").until("the panes to be loading", |text| text.to_lowercase().contains("loading"));
+    let mut console =
+        Terminal::spawn(&scene.admin, crate::support::BINARY, &["--kubeconfig", path.to_str().unwrap()], 160, 48);
+    console
+        .sees("prod-eu")
+        .sees("READ-ONLY")
+        .until("the panes to be loading", |text| text.to_lowercase().contains("loading"));
     relay.restore();
-    console.until("the panes to be whole", |text| text.contains("gang-00019") && !text.to_lowercase().contains("loading"));
+    console
+        .until("the panes to be whole", |text| text.contains("gang-00019") && !text.to_lowercase().contains("loading"));
 
-    for (view, shown) in [("1", ""), ("2", ""), ("3", ""), ("3d", "uid"), ("3y", "apiVersion"), ("3w", "Why"), ("3m", "")] {
+    for (view, shown) in
+        [("1", ""), ("2", ""), ("3", ""), ("3d", "uid"), ("3y", "apiVersion"), ("3w", "Why"), ("3m", "")]
+    {
         for (key, verb) in [("s", "Submit"), ("x", "Cancel"), ("r", "Retry"), ("p", "Suspend"), ("D", "Delete")] {
             console.press(view).sees(shown).press(key).sees_line(&[verb, "read-only"]).press(ESC).press(ESC);
         }

@@ -53,7 +53,9 @@ fn what_changed_while_the_link_was_dead_and_the_server_restarted_is_found() {
     let config = scene.admin.write("relay", &kubeconfig(&[("far", through(relay.port), admin())]));
     let mut view = View::of(Cluster::open(&Choice { kubeconfig: Some(config), ..Choice::default() }, true).unwrap());
     scene.job("live", "Running", None);
-    view.until("the first changes", |view| view.names(Kind::Job, "outage") == ["live"] && view.names(Kind::Pod, "outage").len() == 2);
+    view.until("the first changes", |view| {
+        view.names(Kind::Job, "outage") == ["live"] && view.names(Kind::Pod, "outage").len() == 2
+    });
     assert_eq!(view.cluster.health().stale, None);
 
     relay.cut();
@@ -66,7 +68,9 @@ fn what_changed_while_the_link_was_dead_and_the_server_restarted_is_found() {
 
     relay.restore();
     view.cluster.reconnect();
-    view.until("the catching up", |view| view.names(Kind::Pod, "outage") == ["comes", "stays"] && view.cluster.health().stale.is_none());
+    view.until("the catching up", |view| {
+        view.names(Kind::Pod, "outage") == ["comes", "stays"] && view.cluster.health().stale.is_none()
+    });
     scene.delete(&scene.one(VCJOBS, "live"));
     view.until("a change after it", |view| view.names(Kind::Job, "outage").is_empty());
 }
@@ -81,7 +85,8 @@ fn an_unreadable_object_is_reported_until_it_goes() {
     scene.create(&scene.all(VCJOBS), &odd);
     scene.job("next", "Pending", None);
     view.until("the job after it", |view| view.names(Kind::Job, "unreadable") == ["next"]);
-    let is_reported = |view: &View| view.cluster.health().unreadable.iter().any(|why| why.contains("vcjob/odd in unreadable"));
+    let is_reported =
+        |view: &View| view.cluster.health().unreadable.iter().any(|why| why.contains("vcjob/odd in unreadable"));
     assert!(is_reported(&view));
     scene.delete(&scene.one(VCJOBS, "odd"));
     view.until("the report to go", |view| !is_reported(view));
@@ -102,7 +107,8 @@ fn a_kind_fills_when_its_crd_comes_in_an_older_version_and_empties_when_it_goes(
         "group": "kueue.x-k8s.io", "scope": "Cluster", "names": {"kind": "ClusterQueue", "plural": "clusterqueues"},
         "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
     });
-    let metadata = json!({"name": "clusterqueues.kueue.x-k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+    let metadata =
+        json!({"name": "clusterqueues.kueue.x-k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}});
     scene.create(crds, &json!({"metadata": metadata, "spec": spec}));
     scene.wait_for_crds();
     let queues = "/apis/kueue.x-k8s.io/v1beta1/clusterqueues";

@@ -71,6 +71,15 @@ impl Cluster {
         Ok(events.split_off(events.len().saturating_sub(MOST_EVENTS)))
     }
 
+    /// The events of one namespace or of all, oldest first, as the server has them.
+    pub fn events_in(&self, namespace: Option<&str>) -> Result<Vec<Value>> {
+        let dated = |json: &str| Some((event(json).map(|event| event.at), serde_json::from_str::<Value>(json).ok()?));
+        let mut events =
+            self.wait(self.api.list(&Endpoint::EVENT, &Filter::within(namespace.unwrap_or_default()), dated))?;
+        events.sort_by_key(|(at, _)| *at);
+        Ok(events.into_iter().map(|(_, event)| presentable("Event", &Endpoint::EVENT, event)).collect())
+    }
+
     pub fn conditions(&self, object: &Object) -> Result<Vec<Condition>> {
         let whole = self.manifest(object)?;
         let listed = whole["status"]["conditions"].as_array().into_iter().flatten();
@@ -84,7 +93,7 @@ impl Cluster {
         let flow = flow.and_then(|flow| lock(&self.shared.known).object(flow).cloned());
         let object = flow.as_ref().unwrap_or(object);
         let (endpoint, whole) = self.wait(self.api.live(object))?;
-        Ok(presentable(object.kind(), &endpoint, whole))
+        Ok(presentable(object.kind().manifest_kind(), &endpoint, whole))
     }
 
     /// The objects of a kind as the server has them, in one namespace or all, and with one name or any.
@@ -93,7 +102,8 @@ impl Cluster {
         let filter = name.into_iter().fold(filter, Filter::named);
         self.wait(async {
             let endpoint = self.api.endpoint(kind).await?;
-            let present = |json: &str| Some(presentable(kind, &endpoint, serde_json::from_str(json).ok()?));
+            let present =
+                |json: &str| Some(presentable(kind.manifest_kind(), &endpoint, serde_json::from_str(json).ok()?));
             self.api.list(&endpoint, &filter, present).await
         })
     }
@@ -159,10 +169,10 @@ impl Api {
 }
 
 /// Adds the type that the items of a list lack, and takes out bookkeeping and a Secret's values.
-fn presentable(kind: Kind, endpoint: &Endpoint, whole: Value) -> Value {
+fn presentable(kind: &str, endpoint: &Endpoint, whole: Value) -> Value {
     let mut shown = serde_json::Map::new();
     shown.insert("apiVersion".into(), (*endpoint.api_version).into());
-    shown.insert("kind".into(), kind.manifest_kind().into());
+    shown.insert("kind".into(), kind.into());
     if let Value::Object(fields) = whole {
         shown.extend(fields);
     }
@@ -173,7 +183,7 @@ fn presentable(kind: Kind, endpoint: &Endpoint, whole: Value) -> Value {
             annotations.shift_remove(LAST_APPLIED);
         }
     }
-    if let (Kind::Secret, Some(Value::Object(data))) = (kind, shown.get_mut("data")) {
+    if let ("Secret", Some(Value::Object(data))) = (kind, shown.get_mut("data")) {
         data.values_mut().for_each(|value| *value = wire::HIDDEN.into());
     }
     shown.into()
