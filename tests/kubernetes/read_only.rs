@@ -75,7 +75,7 @@ fn no_key_writes() {
         scene.admin.set_env(variable, "true");
     }
     let before = scene.writes_sent();
-    let mut console = Terminal::sized(&scene.admin, &["--kube", "-n", "unpressed", "--read-only", "--engine"], 160, 48);
+    let mut console = Terminal::sized(&scene.admin, &["--kube", "-n", "unpressed", "--read-only"], 160, 48);
     console.sees("READ-ONLY").sees("running");
     let keys = || {
         ('!'..='~').filter(|key| *key != 'q').map(String::from).chain(["\x12", "\x13", "\x05", ENTER].map(String::from))
@@ -84,7 +84,7 @@ fn no_key_writes() {
         for key in keys() {
             console.press(&format!("{pane}{key}y{ENTER}y\x13{ESC}{ESC}{ESC}"));
         }
-        console.press("?").sees("Help").press(ESC).loses("Help");
+        console.press("?").sees("Keys").press(ESC).loses("Keys");
     }
     assert_eq!(console.press("\x03").exit_code(), 0);
     assert_eq!(scene.writes_sent(), before);

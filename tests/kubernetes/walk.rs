@@ -9,9 +9,22 @@ use crate::links::{Relay, admin, kubeconfig, through};
 use crate::terminal::{ENTER, ESC, Terminal};
 use crate::{PODS, Scene, VCJOBS};
 
-/// The line of the Workloads pane that has the cursor.
-fn is_selected(text: &str, name: &str) -> bool {
-    text.lines().any(|line| line.split_once(name).is_some_and(|(before, _)| before.trim_end().ends_with('>')))
+/// The gangs in the Workloads pane, from the top, and the one under the cursor.
+fn gangs(text: &str) -> (Vec<String>, Option<String>) {
+    let rows = || {
+        text.lines().filter_map(|line| line.split_once("┃").and_then(|(_, row)| Some((row.get(..1)?, row.get(2..12)?))))
+    };
+    let rows = || rows().filter(|(_, name)| name.starts_with("gang-"));
+    (
+        rows().map(|(_, name)| name.into()).collect(),
+        rows().find(|(cursor, _)| *cursor == ">").map(|(_, name)| name.into()),
+    )
+}
+
+#[track_caller]
+fn is_refused(console: &mut Terminal, verb: &str) {
+    let is_reason = |line: &str| line.contains(verb) && line.contains("read-only") && line.contains("prod-eu");
+    console.until(&format!("the refusal of {verb}"), |text| text.to_lowercase().lines().any(is_reason));
 }
 
 #[test]
@@ -42,26 +55,31 @@ fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
     for (view, shown) in
         [("1", ""), ("2", ""), ("3", ""), ("3d", "uid"), ("3y", "apiVersion"), ("3w", "Why"), ("3m", "")]
     {
-        for (key, verb) in [("s", "Submit"), ("x", "Cancel"), ("r", "Retry"), ("p", "Suspend"), ("D", "Delete")] {
-            console.press(view).sees(shown).press(key).sees_line(&[verb, "read-only"]).press(ESC).press(ESC);
+        for (key, verb) in [("s", "submit"), ("x", "cancel"), ("r", "retry"), ("p", "suspend"), ("D", "delete")] {
+            is_refused(console.press(view).sees(shown).press(key), verb);
+            console.press(ESC).press(ESC);
         }
     }
-    console.press(&format!("3:cancel{ENTER}")).sees_line(&["Cancel", "read-only"]);
+    is_refused(console.press(&format!("3:cancel{ENTER}")), "cancel");
 
-    console.press(&format!("{ESC}3/gang-0000{ENTER}")).loses("gang-00019").press("gjj");
-    console.until("the third gang", |text| is_selected(text, "gang-00002"));
+    console.press(&format!("{ESC}3gjj"));
+    let (shown, chosen) = gangs(&console.until("the third gang", |text| {
+        let (shown, chosen) = gangs(text);
+        shown.len() == 20 && shown.get(2) == chosen.as_ref()
+    }));
     relay.cut();
-    scene.delete(&format!("/apis/scheduling.volcano.sh/v1beta1/namespaces/{production}/podgroups/gang-00000"));
+    scene.delete(&format!("/apis/scheduling.volcano.sh/v1beta1/namespaces/{production}/podgroups/{}", shown[0]));
     console.sees_line(&["DISCONNECTED", "data from"]);
     relay.restore();
     console.press("\x12").loses("DISCONNECTED");
-    console.until("the rows to catch up", |text| !text.contains("gang-00000 ") && is_selected(text, "gang-00002"));
+    let caught_up = console.until("the rows to catch up", |text| !text.contains(" of 20 ") && gangs(text).1.is_some());
+    assert_eq!(gangs(&caught_up).1, chosen);
 
     fs::write(&path, config.replace(r#""current-context":"prod-eu""#, r#""current-context":"staging""#)).unwrap();
-    console.press("\x12x").sees_line(&["Cancel", "prod-eu", "read-only"]);
+    is_refused(console.press("\x12r"), "retry");
     assert_eq!(scene.writes_sent(), before);
     console.press(&format!("{ESC}:ctx staging{ENTER}")).sees("experiment").loses("READ-ONLY").loses("prod-eu");
-    assert!(!console.text().contains("gang-00002 "), "{}", console.text());
+    assert!(!console.text().contains("gang-000"), "{}", console.text());
     scene.delete(&format!("/api/v1/namespaces/{production}/{}", PODS.1));
 
     console.press("3D").sees("Delete").sees("uid");

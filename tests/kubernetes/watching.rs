@@ -1,14 +1,15 @@
 //! Watches through a dead link, a restart of the server, and a CRD that comes and goes.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use batchdeck::backend::kubernetes::{Choice, Cluster, Standing};
 use batchdeck::backend::{Feed, Scope};
-use batchdeck::model::{Kind, World};
+use batchdeck::model::{Kind, Uid, World};
 use serde_json::json;
 
-use crate::links::{Relay, admin, kubeconfig, through};
-use crate::support::{PATIENCE, finish};
+use crate::links::{Front, Relay, admin, kubeconfig, through};
+use crate::support::{PATIENCE, Sandbox, finish};
 use crate::{PODS, Scene, VCJOBS, says, vcjob};
 
 struct View {
@@ -143,4 +144,28 @@ fn wait_follows_a_job_to_its_end() {
         scene.set_job_phase("slow", "Failed");
         says(waited.join().unwrap(), 1, &["slow"]);
     });
+}
+
+#[test]
+fn a_server_that_was_restored_from_a_backup_is_listed_afresh() {
+    let is_restored = AtomicBool::new(false);
+    let front = Front::start(move |path| {
+        let list = |version: &str, name: &str, uid: u128| {
+            let meta = json!({"name": name, "uid": Uid::from_number(uid), "creationTimestamp": "2026-01-01T00:00:00Z"});
+            Some((200, json!({"metadata": {"resourceVersion": version}, "items": [{"metadata": meta}]})))
+        };
+        match (path.starts_with("/api/v1/nodes?"), path.contains("watch=true")) {
+            (false, _) => Some((404, json!({}))),
+            (true, true) => {
+                is_restored.store(true, SeqCst);
+                Some((502, json!({})))
+            }
+            (true, false) if is_restored.load(SeqCst) => list("5", "earlier", 2),
+            (true, false) => list("90", "later", 1),
+        }
+    });
+    let sandbox = Sandbox::new();
+    let choice = Choice { kubeconfig: Some(sandbox.write("front", &front.kubeconfig())), ..Choice::default() };
+    View::of(Cluster::open(&choice, true).unwrap())
+        .until("the earlier node", |view| view.names(Kind::Node, "") == ["earlier"]);
 }

@@ -2,6 +2,7 @@
 //!
 //! Answers are JSON text, so that whoever reads them decodes once and keeps only what it uses.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ struct Shared {
     read_only: bool,
     discovered: Discovered,
     warnings: Mutex<Vec<String>>,
+    /// How many pieces of answers have arrived.
+    heard: Arc<AtomicU64>,
 }
 
 /// One request. `what` completes "cannot …".
@@ -52,6 +55,7 @@ pub(super) struct Answer {
     body: Body,
     /// What to say if it breaks off, less the cause.
     broken: Fault,
+    heard: Arc<AtomicU64>,
 }
 
 impl<'a> Call<'a> {
@@ -63,7 +67,13 @@ impl<'a> Call<'a> {
 impl Api {
     pub fn new(context: &Context, read_only: bool) -> Self {
         let login = Login::new(context.clone());
-        let shared = Shared { login, read_only, discovered: Discovered::default(), warnings: Mutex::default() };
+        let shared = Shared {
+            login,
+            read_only,
+            discovered: Discovered::default(),
+            warnings: Mutex::default(),
+            heard: Arc::default(),
+        };
         Self { shared: Arc::new(shared), retries: 0, dry_run: false }
     }
 
@@ -91,6 +101,10 @@ impl Api {
 
     pub(super) fn login(&self) -> &Login {
         &self.shared.login
+    }
+
+    pub(super) fn heard(&self) -> u64 {
+        self.shared.heard.load(Ordering::Relaxed)
     }
 
     pub(super) fn discovered(&self) -> &Discovered {
@@ -226,10 +240,15 @@ impl Api {
                 Ok(Ok(response)) => response.into_parts(),
                 Ok(Err(kube::Error::Auth(_))) => return Err(Status::read(401, b"").fault(&attempt)),
                 Ok(Err(error)) if error.to_string().contains("(Connect)") => return Err(because(&unsent, &error)),
+                // A connection from the pool may have been closed at the other end.
+                Ok(Err(_)) if !is_write && retries > 0 => {
+                    retries -= 1;
+                    continue;
+                }
                 Ok(Err(error)) => return Err(because(&broken, &error)),
                 Err(_) => return Err(silent(&broken, PATIENCE)),
             };
-            let answer = Answer { body, broken: broken.clone() };
+            let answer = Answer { body, broken: broken.clone(), heard: self.shared.heard.clone() };
             if head.status.is_success() {
                 if is_write {
                     self.note_warnings(&head.headers);
@@ -241,7 +260,8 @@ impl Api {
             let retry_after = retry_after.map(Duration::from_secs);
             match status.code {
                 401 if std::mem::take(&mut may_sign_in) => self.shared.login.refused(&session).await,
-                429 if retries > 0 => {
+                // A server that is starting or stopping also says when to come back.
+                429 | 503 if retries > 0 && (status.code == 429 || retry_after.is_some() && !is_write) => {
                     retries -= 1;
                     sleep(retry_after.unwrap_or_default().clamp(Duration::from_secs(1), Duration::from_secs(10))).await;
                 }
@@ -276,6 +296,7 @@ impl Answer {
                 Some(Err(error)) => return Err(because(&self.broken, &error)),
                 Some(Ok(frame)) => {
                     if let Ok(bytes) = frame.into_data() {
+                        self.heard.fetch_add(1, Ordering::Relaxed);
                         return Ok(Some(bytes));
                     }
                 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::inspect::{self, Kept};
+use super::link::Signals;
 use super::runner::Runner;
-use super::watch::Signals;
 use super::{Api, Choice, Context, Controllers, Fault, FaultKind, Health, lock};
 use crate::backend::{Decide, Feed, Place, PodRun, Result, Scope, Submitter, Usage};
 use crate::engine::SchedulerConfig;

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::join3;
+use futures_util::future::join;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -149,29 +149,32 @@ impl Controllers {
 
 impl Api {
     pub async fn controllers(&self) -> Result<Controllers, Fault> {
-        let (leases, running, volcano) = join3(self.live_leases(), self.running(), self.volcano_reporters()).await;
-        let (mut leases, running, volcano) =
-            (unless_refused(leases)?, unless_refused(running)?, unless_refused(volcano)?);
-        let presence = |signs: &Signs, reporter: &str| {
+        let (leases, running) = join(self.live_leases(), self.running()).await;
+        let (mut leases, running) = (unless_refused(leases)?, unless_refused(running)?);
+        let presence = |signs: &Signs| {
             let holds = |lease: &Lease| signs.leases.iter().any(|name| is_called(&lease.metadata.name, name));
             let is_it = |one: &Running| {
                 one.images.iter().any(|image| signs.images.contains(&image.as_str()))
                     || signs.names.iter().any(|name| one.app == *name || is_called(&one.name, name))
             };
-            let has_reported = volcano.iter().flatten().any(|source| *source == reporter);
             match &running {
-                _ if leases.iter().flatten().any(holds) || has_reported => Presence::Live,
+                _ if leases.iter().flatten().any(holds) => Presence::Live,
                 Some(running) if running.iter().any(is_it) => Presence::Live,
                 Some(_) => Presence::Absent,
                 None => Presence::Unknown,
             }
         };
+        let (volcano_scheduler, volcano_controllers) = join(
+            self.or_by_events(presence(&VOLCANO_SCHEDULER), "volcano"),
+            self.or_by_events(presence(&VOLCANO_CONTROLLERS), "vc-controller-manager"),
+        )
+        .await;
         let upstream = Controllers {
-            volcano_scheduler: presence(&VOLCANO_SCHEDULER, "volcano"),
-            volcano_controllers: presence(&VOLCANO_CONTROLLERS, "vc-controller-manager"),
-            kueue: presence(&KUEUE, ""),
-            spark_kubeflow: presence(&SPARK_KUBEFLOW, ""),
-            spark_apache: presence(&SPARK_APACHE, ""),
+            volcano_scheduler,
+            volcano_controllers,
+            kueue: presence(&KUEUE),
+            spark_kubeflow: presence(&SPARK_KUBEFLOW),
+            spark_apache: presence(&SPARK_APACHE),
             ..Controllers::default()
         };
         if leases.is_none() {
@@ -216,18 +219,16 @@ impl Api {
         self.list(&Endpoint::DEPLOYMENT, &Filter::default(), running).await
     }
 
-    /// Which of Volcano's programs have recorded an event within a minute.
-    async fn volcano_reporters(&self) -> Result<Vec<&'static str>, Fault> {
-        let mut reporters = Vec::new();
-        for source in ["volcano", "vc-controller-manager"] {
-            let filter = Filter { fields: format!("source={source}"), ..Filter::default() };
-            let is_recent = |json: &str| {
-                let event: Value = serde_json::from_str(json).ok()?;
-                (now() - event["lastTimestamp"].as_str()?.parse().ok()? < Span::seconds(60)).then_some(())
-            };
-            reporters.extend(self.list(&Endpoint::EVENT, &filter, is_recent).await?.pop().map(|()| source));
-        }
-        Ok(reporters)
+    /// Live too if it has recorded an event within a minute. That is costly to ask, so it is asked last.
+    async fn or_by_events(&self, presence: Presence, source: &str) -> Presence {
+        let filter = Filter { fields: format!("source={source}"), ..Filter::default() };
+        let is_recent = |json: &str| {
+            let event: Value = serde_json::from_str(json).ok()?;
+            (now() - event["lastTimestamp"].as_str()?.parse().ok()? < Span::seconds(60)).then_some(())
+        };
+        let has_reported =
+            async { self.list(&Endpoint::EVENT, &filter, is_recent).await.is_ok_and(|recent| !recent.is_empty()) };
+        if presence == Presence::Live || has_reported.await { Presence::Live } else { presence }
     }
 }
 

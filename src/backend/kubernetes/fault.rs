@@ -123,7 +123,7 @@ impl Status {
             }
             (404, _) => (FaultKind::NotFound, said),
             (409, _) if self.reason == "AlreadyExists" => (FaultKind::AlreadyExists, "it exists already".into()),
-            _ if said.contains("UID in precondition") || self.changes_uid() => {
+            _ if self.is_other_uid() => {
                 (FaultKind::Conflict, "it was replaced by another object of the same name; nothing was changed".into())
             }
             (409, _) if said.contains("has been modified") => {
@@ -147,9 +147,10 @@ impl Status {
         Fault { code: self.code, is_budget, ..Fault::new(kind, format!("cannot {what}: {why}")) }
     }
 
-    /// A patch that names another uid is refused as a change to that field.
-    fn changes_uid(&self) -> bool {
-        self.details.causes.iter().any(|cause| cause.field == "metadata.uid")
+    /// A failed precondition has two wordings, and a patch that names another uid is refused as a change to that field.
+    fn is_other_uid(&self) -> bool {
+        ["UID in precondition", "UID in the precondition"].iter().any(|words| self.message.contains(words))
+            || self.details.causes.iter().any(|cause| cause.field == "metadata.uid")
     }
 
     fn words(&self, is_secret: bool) -> String {

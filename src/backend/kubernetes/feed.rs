@@ -8,8 +8,8 @@ use tokio::time::timeout;
 use super::cluster::Shared;
 use super::mirror::Mirror;
 use super::{Cluster, Fault, FaultKind, Health, Source, Standing, Watches, lock, now, read};
-use crate::backend::{Feed, Result, Scope};
-use crate::model::{Change, World};
+use crate::backend::{Feed, Place, Result, Scope};
+use crate::model::{Change, Uid, World};
 
 /// The longest that a flood of news keeps a reader from what has come so far.
 const LONGEST_BATCH: Duration = Duration::from_millis(200);
@@ -29,6 +29,8 @@ impl Cluster {
         let follower = self.follower(sources.collect(), true);
         *lock(&self.shared.watched) = Arc::downgrade(follower.watches.signals());
         *lock(&self.shared.health) = follower.health.clone();
+        // This only asks, so that the answer is there when the lists are.
+        let _ = self.scheduler_config();
         (World::default(), Box::new(follower))
     }
 
@@ -39,12 +41,13 @@ impl Cluster {
         while follower.mirror.is_loading() {
             follower.next(Duration::from_secs(60))?;
         }
-        // As for a read, one kind with a CRD may be broken alone.
-        let failure = follower.health.sources.iter().find_map(|(kind, standing)| match standing {
-            Standing::Failing(why) if !kind.api_version().contains('.') || !why.contains("(500:") => Some(why),
+        let failure = follower.health.sources.values().find_map(|standing| match standing {
+            Standing::Failing(why) => Some(why),
             _ => None,
         });
-        match failure {
+        // What a failing kind hides would be taken for gone.
+        let is_found = |uid: &Uid| follower.mirror.world.object(*uid).is_some();
+        match failure.filter(|_| scope.uids.is_empty() || !scope.uids.iter().all(is_found)) {
             Some(why) => Err(Fault::new(FaultKind::Unreachable, why).into()),
             None => Ok((follower.mirror.world.clone(), Box::new(follower))),
         }

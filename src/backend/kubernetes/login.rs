@@ -44,8 +44,8 @@ struct State {
     /// The last outcome, and when it was had.
     credentials: Option<(Result<Credentials, Fault>, Instant)>,
     client: Option<kube::Client>,
-    /// The server refused the credentials, so the kubeconfig may have newer ones.
-    refused: bool,
+    /// The first credentials that the server refused. From then on the kubeconfig may have newer ones.
+    refused: Option<Instant>,
 }
 
 struct Credentials {
@@ -80,14 +80,14 @@ impl Login {
     pub async fn session(&self) -> Result<Session, Fault> {
         let mut state = self.state.lock().await;
         let is_good = |(outcome, since): &(Result<Credentials, Fault>, Instant)| {
-            since.elapsed() < outcome.as_ref().map_or(LEAST_LIFE * 5, |credentials| credentials.life.max(LEAST_LIFE))
+            since.elapsed() < outcome.as_ref().map_or(LEAST_LIFE * 5, |credentials| credentials.life)
         };
         let held = match state.credentials.take().filter(is_good) {
             Some(held) => held,
             None => {
-                let fresh = self.sign_in(state.refused).await;
+                let fresh = self.sign_in(state.refused.is_some()).await;
                 // A token travels with each request. Anything else is built into the pool.
-                if !fresh.as_ref().is_ok_and(|fresh| fresh.token.is_some()) || state.refused {
+                if !fresh.as_ref().is_ok_and(|fresh| fresh.token.is_some()) || state.refused.is_some() {
                     state.client = None;
                 }
                 (fresh, Instant::now())
@@ -106,11 +106,12 @@ impl Login {
     /// Notes that the server refused a session, so that the next one has new credentials.
     pub async fn refused(&self, session: &Session) {
         let mut state = self.state.lock().await;
+        let was_refused = state.refused.is_some_and(|earlier| earlier != session.since);
         if let Some((Ok(credentials), since)) = &mut state.credentials
             && *since == session.since
         {
-            credentials.life = Duration::ZERO;
-            state.refused = true;
+            credentials.life = if was_refused { LEAST_LIFE } else { Duration::ZERO };
+            state.refused.get_or_insert(session.since);
         }
     }
 
@@ -171,7 +172,10 @@ fn credentials(mut config: kube::Config) -> Result<Credentials, String> {
                 user.client_key_data = base64(key).map(Into::into);
             }
             let left = status.expiration_timestamp.map(|at| (at - super::now()).duration());
-            (status.token, left.map_or(Duration::MAX, |left| left - (left / 2).min(Duration::from_secs(10))))
+            (
+                status.token,
+                left.map_or(Duration::MAX, |left| (left - (left / 2).min(Duration::from_secs(10))).max(LEAST_LIFE)),
+            )
         }
         _ => (None, Duration::MAX),
     };

@@ -14,6 +14,7 @@ mod fault;
 mod feed;
 mod health;
 mod inspect;
+mod link;
 mod list;
 mod login;
 mod logs;

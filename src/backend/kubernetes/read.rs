@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::endpoint::stored_kinds;
 use super::mirror::Mirror;
-use super::{Api, Cluster, Fault, FaultKind, Filter, News, Source, Standing, lock, now, watch};
+use super::{Api, Cluster, Fault, FaultKind, Filter, Health, News, Source, Standing, lock, now, watch};
 use crate::backend::{Result, Scope};
 use crate::model::{Kind, Object, World, pod::JOB_NAME, wire};
 
@@ -80,6 +80,10 @@ fn usual_kinds() -> impl Iterator<Item = Kind> {
     stored_kinds().filter(|kind| !UNASKED.contains(kind))
 }
 
+fn is_light(kind: &Kind) -> bool {
+    kind.is_configuration() && !BULKY.contains(kind)
+}
+
 /// All that a console shows.
 pub(super) fn everything() -> Vec<Source> {
     let mut lists = Lists::default();
@@ -109,7 +113,7 @@ impl Cluster {
             let known = lock(&self.shared.known);
             scope.uids.iter().map(|uid| known.object(*uid).map(|object| known.root(object).clone())).collect()
         };
-        let is_light = |kind: &Kind| kind.is_configuration() && !BULKY.contains(kind);
+
         let is_narrow = !scope.unfinished && scope.recent == 0 && scope.names.len() <= MOST_NAMES;
         if scope.names.is_empty() {
             lists.add_all(also.iter().copied(), &within);
@@ -125,20 +129,7 @@ impl Cluster {
             Some(mut found) => {
                 lists.add_all(usual_kinds().filter(is_light), &within);
                 for name in &scope.names {
-                    let mut namesakes = Lists::default();
-                    namesakes.add_all(usual_kinds().filter(|kind| !is_light(kind)), &within.clone().named(name));
-                    let mirror = gather(&self.api, namesakes.sources()).await?;
-                    found.extend(mirror.world.objects().filter(|object| object.kind() != Kind::Step).cloned());
-                    // So that the reader is told of a kind that was out of sight, or an object that made no sense.
-                    let health = mirror.health();
-                    let is_news = |standing: &Standing| {
-                        !health.unreadable.is_empty() || !matches!(standing, Standing::Live | Standing::Missing(_))
-                    };
-                    let troubled =
-                        health.sources.iter().filter(|(_, standing)| is_news(standing)).map(|(kind, _)| *kind);
-                    if mirror.world.objects().next().is_none() {
-                        lists.add_all(troubled, &within.clone().named(name));
-                    }
+                    found.extend(self.namesakes(&within.clone().named(name), &mut lists).await?);
                 }
                 let tops = try_join_all(found.iter().map(|object| self.top_of(object.clone()))).await?;
                 tops.iter().for_each(|top| lists.add_family(top, scope.members));
@@ -150,6 +141,21 @@ impl Cluster {
             }
         }
         Ok(lists.sources())
+    }
+
+    /// The objects of one name. With none, the kinds that might be hiding one go into `lists`, so that the read says why.
+    async fn namesakes(&self, named: &Filter, lists: &mut Lists) -> std::result::Result<Vec<Object>, Fault> {
+        let mut each = Lists::default();
+        each.add_all(usual_kinds().filter(|kind| !is_light(kind)), named);
+        let mirror = gather(&self.api, each.sources()).await?;
+        let found = Vec::from_iter(mirror.world.objects().filter(|object| object.kind() != Kind::Step).cloned());
+        let Health { sources, unreadable, .. } = mirror.health();
+        for (kind, standing) in sources {
+            if found.is_empty() && (standing != Standing::Live || !unreadable.is_empty()) {
+                lists.add(kind, named.clone());
+            }
+        }
+        Ok(found)
     }
 
     /// The last owner above an object that can be read.

@@ -4,34 +4,29 @@
 //! |---|---|
 //! | The server ends the watch | It resumes from the last version or bookmark |
 //! | That version has expired (410) | A new list, in which the reader finds what was deleted meanwhile |
+//! | The server has gone back in time | The same |
 //! | The whole cluster is forbidden | The context's namespace alone |
 //! | The kind is missing or forbidden | It is emptied, and tried again now and then |
 //! | Anything else | The same again, after a pause that grows to 30 s |
 //!
 //! A dead link looks like a quiet one, so one more task probes it, and restarts the others when it comes back.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::api::Call;
 use super::endpoint::escape;
 use super::fault::{Attempt, Status};
+use super::link::{FIRST_PAUSE, LONGEST_PAUSE, PROBE_EVERY, Signals, jittered, probe};
 use super::list::Listing;
-use super::{Api, Endpoint, Fault, FaultKind, Filter, Stale, Standing, now};
-use crate::model::{Kind, Span};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// These two together are the longest that a dead link goes unnoticed.
-const PROBE_EVERY: Duration = Duration::from_secs(6);
-const PROBE_PATIENCE: Duration = Duration::from_secs(6);
+use super::{Api, Endpoint, Fault, FaultKind, Filter, Stale, Standing};
+use crate::model::Kind;
 
 /// Objects of one kind to keep in view. A set of watches has at most one source for each kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,25 +58,10 @@ pub struct Watches {
     _tasks: JoinSet<()>,
 }
 
-#[derive(Default)]
-pub(super) struct Signals {
-    /// Tells every watch to drop its connection, or cut its pause short.
-    restart: watch::Sender<()>,
-    /// Tells the probe not to wait.
-    doubt: Notify,
-}
-
 impl Source {
     /// In every namespace.
     pub fn all(kind: Kind) -> Self {
         Self { kind, filter: Filter::default(), from_cache: false }
-    }
-}
-
-impl Signals {
-    pub fn try_now(&self) {
-        self.restart.send_replace(());
-        self.doubt.notify_one();
     }
 }
 
@@ -120,6 +100,8 @@ pub(super) struct Position {
     endpoint: Endpoint,
     filter: Filter,
     version: String,
+    /// The link has broken since, so it may now lead to a server that never had this version.
+    is_in_doubt: bool,
 }
 
 impl Position {
@@ -150,7 +132,7 @@ pub(super) async fn list(api: &Api, source: &Source, news: &mpsc::Sender<News>) 
         }
     }
     let _ = news.send(News::Listed(kind, listing.version.parse().unwrap_or_default())).await;
-    Ok(Position { endpoint, filter, version: listing.version })
+    Ok(Position { endpoint, filter, version: listing.version, is_in_doubt: false })
 }
 
 /// What a fault means for the kind that met it.
@@ -194,9 +176,13 @@ impl Watcher {
         loop {
             let started = Instant::now();
             let outcome = tokio::select! {
-                outcome = self.follow() => outcome,
-                _ = restart.changed() => continue,
+                outcome = self.follow() => Some(outcome),
+                _ = restart.changed() => None,
             };
+            if let Some(at) = &mut self.at {
+                at.is_in_doubt = outcome != Some(Ok(()));
+            }
+            let Some(outcome) = outcome else { continue };
             if started.elapsed() > PROBE_EVERY && !matches!(self.told, Standing::Failing(_)) {
                 pause = FIRST_PAUSE;
             }
@@ -241,6 +227,13 @@ impl Watcher {
 
     /// Returns when the server ends the watch. It may be cancelled at any point: the position moves only after a send.
     async fn follow(&mut self) -> Result<(), Fault> {
+        // A server that was restored or rebuilt would wait in silence for a version from its future.
+        if let Some(at) = self.at.as_ref().filter(|at| at.is_in_doubt) {
+            let path = format!("{}limit=1", at.filter.path(&at.endpoint));
+            let Versioned { metadata } = self.api.fetch(path, &format!("list {}", at.endpoint.plural)).await?;
+            let number = |version: &str| version.parse::<u64>().ok();
+            self.at.take_if(|at| number(&metadata.resource_version) < number(&at.version));
+        }
         if self.at.is_none() {
             let position = list(&self.api, &self.source, &self.news).await?;
             self.source.from_cache = false;
@@ -255,7 +248,7 @@ impl Watcher {
         let mut answer = self.api.open(Call::get(path, &what)).await?;
         self.tell(standing).await;
         let mut pending = Vec::new();
-        while let Some(bytes) = answer.next(life + PROBE_PATIENCE).await? {
+        while let Some(bytes) = answer.next(life + PROBE_EVERY).await? {
             for piece in bytes.as_ref().split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
@@ -288,48 +281,4 @@ impl Watcher {
         }
         Ok(())
     }
-}
-
-async fn probe(api: Api, news: mpsc::Sender<News>, signals: Arc<Signals>) {
-    let (mut good, mut pause) = (now(), None::<Duration>);
-    loop {
-        let _ = timeout(pause.map_or(PROBE_EVERY, jittered), signals.doubt.notified()).await;
-        match api.ping().await {
-            Ok(()) => {
-                good = now();
-                if pause.take().is_some() {
-                    signals.restart.send_replace(());
-                    let _ = news.send(News::Link(None)).await;
-                }
-                // Watches that fail together ask together.
-                sleep(FIRST_PAUSE).await;
-            }
-            Err(cause) => {
-                api.login().hang_up();
-                let wait = *pause.insert(pause.map_or(FIRST_PAUSE, |last| (last * 2).min(LONGEST_PAUSE)));
-                let next_try = now() + Span::seconds(wait.as_secs().cast_signed());
-                let _ = news.send(News::Link(Some(Stale { since: good, cause, next_try }))).await;
-            }
-        }
-    }
-}
-
-impl Api {
-    /// Whether the server answers and knows the user. That it is busy, or says no, still shows that.
-    async fn ping(&self) -> Result<(), String> {
-        // Signing in may take a person's time, which is no fault of the link.
-        self.login().session().await.map_err(|fault| fault.message)?;
-        let hasty = self.hasty();
-        let asked = hasty.fetch::<serde::de::IgnoredAny>("/version".into(), "reach the cluster");
-        match timeout(PROBE_PATIENCE, asked).await {
-            Ok(Err(fault)) if matches!(fault.kind, FaultKind::Unreachable | FaultKind::Login) => Err(fault.message),
-            Ok(_) => Ok(()),
-            Err(_) => Err(format!("{} ({}) does not answer", self.context().name, self.context().server)),
-        }
-    }
-}
-
-/// From three quarters of a pause to all of it, so that clients that failed together do not return together.
-fn jittered(pause: Duration) -> Duration {
-    pause - pause / 4 * (RandomState::new().hash_one(()) % 1000) as u32 / 1000
 }

@@ -248,7 +248,7 @@ fn retry_flow<'a>(
     if chosen.is_empty() {
         return refuse(flow, "has no failed job to retry; name a step to run again with --step");
     }
-    let follows = dag.downstream(chosen.iter().flat_map(|unit| dag.steps[*unit].next.iter().copied()));
+    let follows = dag.downstream(chosen.iter().copied());
     let follows = |unit: &usize| downstream && follows[*unit];
     if let Some(other) = failed.iter().find(|unit| !chosen.contains(unit) && !follows(unit)) {
         let name = &dag.units[*other].name;

@@ -190,14 +190,8 @@ fn afresh(object: &Object, mut live: Value) -> Value {
     if let Value::Object(meta) = &mut live["metadata"] {
         meta.retain(|key, _| ["name", "namespace", "labels", "annotations", "ownerReferences"].contains(&key.as_str()));
     }
-    let marks = [
-        batch_job::CANCELLED_AT,
-        spark::CANCELLED,
-        "batchdeck.io/suspended",
-        wire::NOTE,
-        requests::REQUEST,
-        requests::REFUSAL,
-    ];
+    let marks =
+        [batch_job::CANCELLED_AT, spark::CANCELLED, spark::SUSPENDED, wire::NOTE, requests::REQUEST, requests::REFUSAL];
     remove(live.pointer_mut("/metadata/annotations"), &marks);
     if let Some(suspend) = live.pointer_mut("/spec/suspend") {
         // What Kueue admits must be created suspended.
