@@ -10,7 +10,7 @@ use crate::model::{Kind, Object, Pod, Span, Uid, World};
 use crate::report::{self, text};
 
 /// A start that moves by less than this has not moved.
-const LEAST_SHIFT: Span = Span::seconds(60);
+const LEAST_SHIFT: Span = Span::seconds(120);
 /// With more pods than this, a preview does not look past the present: that takes seconds.
 const MOST_PODS_TO_LOOK_AHEAD: usize = 10_000;
 
@@ -18,9 +18,14 @@ pub(super) fn run(at: Snapshot<'_>, change: Vec<Effect>) -> Outcome {
     what_if::run(at.world, at.config, at.now, change)
 }
 
-/// Whether the workload, or a job of it, had pods placed.
+/// The workload, or those of its jobs, that had pods placed.
+fn placed(outcome: &Outcome, workload: Uid) -> Vec<Uid> {
+    let family = outcome.world.family(workload).into_iter().map(Object::uid);
+    family.filter(|member| outcome.started.binary_search(member).is_ok()).collect()
+}
+
 pub(super) fn starts(outcome: &Outcome, workload: Uid) -> bool {
-    outcome.world.family(workload).iter().any(|member| outcome.started.binary_search(&member.uid()).is_ok())
+    !placed(outcome, workload).is_empty()
 }
 
 /// The workloads on one outcome's list and not on the other's. Names are compared, because two
@@ -70,8 +75,9 @@ pub(super) fn costs(at: Snapshot<'_>, outcome: &Outcome) -> Vec<Line> {
 }
 
 /// ` on gpu-01, gpu-02`, or nothing.
-pub(super) fn on_nodes(world: &World, workload: Uid) -> String {
-    let nodes: BTreeSet<&str> = live_pods(world, workload).filter_map(|pod| pod.status.node.as_deref()).collect();
+pub(super) fn on_nodes(world: &World, workloads: &[Uid]) -> String {
+    let pods = workloads.iter().flat_map(|workload| live_pods(world, *workload));
+    let nodes: BTreeSet<&str> = pods.filter_map(|pod| pod.status.node.as_deref()).collect();
     if nodes.is_empty() { String::new() } else { format!(" on {}", text::some_of(&Vec::from_iter(nodes), 3)) }
 }
 
@@ -79,8 +85,9 @@ pub(super) fn on_nodes(world: &World, workload: Uid) -> String {
 pub(super) fn of(outcome: &Outcome, workload: Uid) -> String {
     let world = &outcome.world;
     let Some(object) = world.object(workload) else { return "is gone".into() };
-    if starts(outcome, workload) {
-        return format!("starts now{}", on_nodes(world, workload));
+    let placed = placed(outcome, workload);
+    if !placed.is_empty() {
+        return format!("starts now{}", on_nodes(world, &placed));
     }
     let standing = report::standing(world, object);
     match standing.reason {

@@ -8,11 +8,11 @@ use crate::{CONFIGURATION, flow, sleeper};
 fn marks_are_cancelled_together_and_one_that_cannot_be_is_skipped() {
     let sandbox = Sandbox::with_cpus(2);
     sandbox.ok(&["run", "--name", "done", "--wait", "--", "true"]);
-    ["one", "two"].map(|name| sleeper(&sandbox, name, &[], "Running"));
+    ["one", "two"].into_iter().for_each(|name| sleeper(&sandbox, name, &[], "Running"));
     let mut console = Terminal::sized(&sandbox, &[], 120, 36);
     console.sees("two").press("V/two").press(ENTER).sees("1 of 3").press("x").sees("Cancel 2 objects?");
     console.sees("the filter hides 2").sees_line(&["Skips", "vcjob/done has already finished"]).press("y");
-    ["one", "two"].map(|name| sandbox.wait_for_state(name, "Cancelled"));
+    ["one", "two"].into_iter().for_each(|name| drop(sandbox.wait_for_state(name, "Cancelled")));
     console.sees("vcjob/one").sees("vcjob/two");
 }
 
@@ -21,7 +21,7 @@ fn deleting_many_needs_their_number_typed() {
     let sandbox = Sandbox::with_cpus(2);
     let flows = (0..11).map(|number| flow(&format!("f{number}"), &["name: a, run: 'true', queue: nowhere"]));
     sandbox.submit(&Vec::from_iter(flows).join("---\n"));
-    let left = || sandbox.json(&["status"]).as_array().unwrap().len();
+    let left = || sandbox.json(&["get", "flows"])["items"].as_array().unwrap().len();
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("of 11").press("VD").sees("Delete 11 objects?").sees("Type 11 to allow this");
     console.press("y").press(ENTER).sees_line(&["Typed", "y"]).loses("y delete");
@@ -78,6 +78,16 @@ fn a_waiting_job_gets_another_priority_and_queue_and_a_queue_another_weight() {
     wait_until("the queue to close", || team()["status"]["state"] != "Open");
     console.sees("p open").press("p").sees("Open queue/team?").press("y");
     wait_until("the queue to open", || team()["status"]["state"] == "Open");
+}
+
+#[test]
+fn one_step_can_be_cancelled_without_its_flow() {
+    let sandbox = Sandbox::with_cpus(2);
+    sandbox.submit(&flow("pair", &["name: left, run: sleep 600", "name: right, run: sleep 600"]));
+    let mut console = Terminal::sized(&sandbox, &[], 120, 36);
+    console.sees("● left").sees("● right").press("4x").sees("[the whole flow]").press(TAB);
+    console.sees("Cancel flow/pair/left?").press("y").sees("⊘ left");
+    assert_eq!(sandbox.status("flow/pair/right")["state"], "Running");
 }
 
 #[test]

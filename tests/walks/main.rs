@@ -1,8 +1,11 @@
 //! Whole tasks, done by key on the real binary in a pseudo-terminal, and the dialogs that they pass through.
 
+#[path = "../support/cluster.rs"]
+mod cluster;
 mod confirm;
 mod days;
 mod dialogs;
+mod on_cluster;
 mod rewind;
 mod submit;
 #[path = "../support/mod.rs"]

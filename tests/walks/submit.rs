@@ -70,6 +70,15 @@ fn work_that_would_evict_says_whom_and_asks_first() {
 }
 
 #[test]
+fn a_databricks_job_is_one_of_the_sources() {
+    let sandbox = Sandbox::new();
+    let mut console = Terminal::sized(&sandbox, &["--demo"], 120, 36);
+    console.sees("revenue-report").press("s").press(&CTRL_O.repeat(3)).sees("[Databricks job]").sees("type part of");
+    console.press("fraud").sees("> fraud-model").press(ENTER).loses("type part of").press(CTRL_S);
+    console.sees("Start fraud-model in Databricks?").press("y").sees("Submitted run/");
+}
+
+#[test]
 fn a_submit_key_that_was_typed_ahead_only_asks() {
     let sandbox = Sandbox::with_cpus(2);
     let mut console = Terminal::open(&sandbox, &[]);

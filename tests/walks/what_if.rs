@@ -51,3 +51,48 @@ fn a_weight_moves_shares_and_expected_starts() {
     console.sees("Queued").press("W").press("set team weight=3").sees("team from 2 to 3 CPU");
     console.press(crate::CTRL_U).press("set c priority=high; remove-node test").sees("at an unknown time, not in ~");
 }
+
+#[test]
+fn an_eviction_by_kueue_is_foretold() {
+    let sandbox = Sandbox::with_cpus(4);
+    sandbox.submit(
+        "{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}\n---\n\
+         {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: urgent}, value: 9}\n---\n\
+         {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: ml}, spec: {clusterQueue: ml}}\n---\n\
+         {apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: ml}, spec: {namespaceSelector: {}, \
+          preemption: {withinClusterQueue: LowerPriority}, resourceGroups: [{coveredResources: [cpu], \
+          flavors: [{name: any, resources: [{name: cpu, nominalQuota: 1}]}]}]}}",
+    );
+    for (name, state) in [("first", "Running"), ("second", "Queued")] {
+        sandbox.submit(&format!(
+            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}, labels: {{kueue.x-k8s.io/queue-name: ml}}}}, \
+             spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, command: [sleep, '600'], \
+             resources: {{requests: {{cpu: 1}}}}}}]}}}}}}}}"
+        ));
+        sandbox.wait_for_state(name, state);
+    }
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("> second").press("W").sees("> set job/second priority=urgent");
+    console.sees_line(&["Starts", "job/second"]).sees_line(&["Evicts", "job/first"]);
+    console.press(CTRL_S).sees("y set").press("y").sees_line(&["second", "Running"]).sees_line(&["first", "Queued"]);
+    console.press("C").sees("job/second-*****").press(CTRL_S).sees_line(&["> second-", "Queued"]);
+}
+
+#[test]
+fn a_spark_application_is_one_pod_on_this_machine_and_several_elsewhere() {
+    let application = |executors: u32| {
+        format!(
+            "{{apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, metadata: {{name: etl}}, spec: {{type: \
+             Python, sparkVersion: '4.0.0', mainApplicationFile: etl.py, batchScheduler: volcano, \
+             driver: {{memory: 1g}}, executor: {{instances: {executors}, cores: 1, memory: 1g}}}}}}"
+        )
+    };
+    let sandbox = Sandbox::with_cpus(2);
+    sandbox.submit("{apiVersion: v1, kind: Node, metadata: {name: other}, status: {allocatable: {cpu: 2, memory: 64Gi}}}");
+    sandbox.write("etl.yaml", &application(3));
+    let preview = sandbox.ok(&["submit", "-f", "etl.yaml", "--dry-run"]);
+    assert!(preview.contains("NeverFits"), "no one node has its 4 CPUs: {preview}");
+
+    let mut console = Terminal::sized(&sandbox, &["--demo"], 120, 36);
+    console.sees("spark-index").press("W").press("remove-node cpu-01").sees("sparkapp/spark-index-");
+}

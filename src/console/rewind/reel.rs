@@ -30,6 +30,7 @@ pub fn moments(recording: &Recording) -> Vec<Moment> {
     for batch in recording.changes.chunk_by(|a, b| a.0 == b.0) {
         changes += batch.len();
         let (mut touched, mut news, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        let mut of_members = Vec::new();
         for (_, change) in batch {
             match (world.apply(change.clone()), change) {
                 (Some(gone), Change::Remove(uid)) => {
@@ -56,8 +57,12 @@ pub fn moments(recording: &Recording) -> Vec<Moment> {
             }
             if !steps.contains_key(&object.uid()) {
                 let name = if let Object::Step(step) = object { &step.spec.name } else { &object.meta().name };
-                news.push((has_failed, format!("{name} {now}")));
+                let is_member = matches!(object, Object::Pod(_)) && object.meta().owner.is_some();
+                if is_member { &mut of_members } else { &mut news }.push((has_failed, format!("{name} {now}")));
             }
+        }
+        if news.iter().all(|(has_failed, _)| !has_failed) {
+            news.append(&mut of_members);
         }
         if !news.is_empty() || !failures.is_empty() {
             news.sort_by_key(|(has_failed, _)| !has_failed);

@@ -183,7 +183,9 @@ impl Retry {
             let plan =
                 ops.plan(board.snapshot(ops), action, target.target.clone()).map_err(|error| error.to_string())?;
             let reruns = plan.reruns().iter().cloned().collect();
-            let lines = plan.lines.iter().filter(|line| line.label != "Target").cloned().collect();
+            // The list above the plan already names these.
+            let is_listed = |line: &&ops::Line| ["Target", "Leaves"].contains(&line.label);
+            let lines = plan.lines.iter().filter(|line| !is_listed(line)).cloned().collect();
             Ok((Proposal::new(plan.title.clone(), lines, confirm::apply(plan)), reruns))
         });
     }

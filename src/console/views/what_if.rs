@@ -138,6 +138,7 @@ impl View for WhatIf {
         let mut lines = vec![self.pick.typed.line("Try", placeholder, true, width, theme)];
         let rows = usize::from(area.height / 4).clamp(1, ROWS);
         lines.extend(self.pick.lines(rows, self.fault.as_deref().unwrap_or_default(), theme));
+        lines.truncate(lines.iter().rposition(|line| !line.to_string().trim().is_empty()).map_or(0, |last| last + 1));
         lines.push(Line::default());
         let mut corner = Line::default();
         match &self.trial.value {
@@ -159,7 +160,7 @@ impl View for WhatIf {
         hints.extend(cx.permit("apply").is_ok().then_some::<Hint<'_>>((&[Action::Send], "apply")));
         hints.push((&[Action::Back], "close"));
         let dialog =
-            Dialog { title: confirm::question("What if", cx), lines: &lines, scope: Scope::Form, hints: &hints };
+            Dialog { title: "What if?".into(), lines: &lines, scope: Scope::Form, hints: &hints };
         dialog.draw_cornered(corner, area, buf, cx, &mut self.scroll);
     }
 }

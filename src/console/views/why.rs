@@ -71,7 +71,7 @@ impl Why {
             let marker = if chosen { theme.glyph(Role::Selection) } else { " " };
             let rows = labelled([(marker, remedy.text.as_str())], width, theme);
             lines
-                .extend(rows.into_iter().map(|row| if chosen { row.style(theme.style(Role::Selection)) } else { row }));
+                .extend(rows.into_iter().map(|row| if chosen { Line::styled(row.to_string(), theme.style(Role::Selection)) } else { row }));
         }
         lines
     }
@@ -83,8 +83,8 @@ fn findings(why: &ops::Why, cx: &Context) -> Vec<(String, String)> {
         let mark = finding.check.map_or("", |check| if check == Check::Blocks { "✗ " } else { "✓ " });
         let mut text = match (finding.label, why.eta.filter(|_| why.position.is_some())) {
             ("Start", Some(eta)) => {
-                let by = why.by.map(|by| format!("; by {} if it runs to its limits", cx.board.minute(by)));
-                format!("~{} if running work ends as estimated{}", cx.board.minute(eta), by.unwrap_or_default())
+                let by = why.by.map(|by| format!("; by {} on time limits", cx.board.minute(by)));
+                format!("~{} on estimates{}", cx.board.minute(eta), by.unwrap_or_default())
             }
             _ => finding.text.clone(),
         };

@@ -15,7 +15,7 @@ pub use guesses::{other_queues, priorities, suggestions};
 
 use super::action::decide;
 use super::{
-    Action, Basis, Line, Namespaces, Ops, OpsError, Reference, Result, Snapshot, Target, forecast, parse_setting,
+    Action, Basis, Line, Namespaces, Ops, OpsError, Reference, Result, Setting, Snapshot, Target, forecast, parse_setting,
 };
 use crate::engine::Effect;
 use crate::engine::what_if::{Outcome, Rehearsal};
@@ -146,6 +146,15 @@ impl Change {
         }
     }
 
+    /// A share also follows what is asked for, which is not worth telling.
+    fn moves_shares(&self) -> bool {
+        match self {
+            Self::Act(Action::Set(settings), _) => settings.iter().any(|it| matches!(it, Setting::Weight(_))),
+            Self::Act(..) => false,
+            Self::AddNodes { .. } | Self::RemoveNode(_) => true,
+        }
+    }
+
     fn effects(&self, world: &World, now: Time) -> Result<Vec<Effect>> {
         let node = |uid: Uid| world.get::<Node>(uid).ok_or_else(|| OpsError::NotFound("that node is gone".into()));
         Ok(match self {
@@ -197,6 +206,13 @@ impl Ops {
         let (after, before) = (copy.finish(), forecast::run(at, Vec::new()));
         let mut answer = compare(at, &before, &after);
         answer.changes = changes.iter().map(|change| change.written(at.world)).collect();
+        answer.shifts = forecast::shifts(at, &before.world, &after);
+        let (sooner, later): (Vec<&Shift>, Vec<&Shift>) = answer.shifts.iter().partition(|shift| shift.is_sooner());
+        list(&mut answer.lines, "Sooner", sooner.into_iter().map(|shift| shift.in_words(at.now)));
+        list(&mut answer.lines, "Later", later.into_iter().map(|shift| shift.in_words(at.now)));
+        if changes.iter().any(Change::moves_shares) {
+            list(&mut answer.lines, "Shares", shares(&before.world, &after.world).into_iter());
+        }
         if let Some(caveat) = self.caveat(at.world) {
             answer.basis = Basis::Inferred;
             answer.lines.push(caveat);
@@ -211,6 +227,7 @@ impl Ops {
     }
 }
 
+/// What starts, is evicted and stops at once.
 pub(super) fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> WhatIf {
     let starts = forecast::beyond(after, before, |outcome| &outcome.started);
     let evicted = forecast::beyond(after, before, |outcome| &outcome.evicted);
@@ -230,7 +247,7 @@ pub(super) fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> Wh
     };
     let start = |uid: &Uid| {
         let again = if evicted.contains(uid) { ", from the beginning" } else { "" };
-        format!("{}{}{again}", reference(uid).unwrap_or_default(), forecast::on_nodes(&after.world, *uid))
+        format!("{}{}{again}", reference(uid).unwrap_or_default(), forecast::on_nodes(&after.world, &[*uid]))
     };
 
     let mut lines = Vec::new();
@@ -240,11 +257,6 @@ pub(super) fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> Wh
     if lines.is_empty() {
         lines.push(Line::new("Now", "Nothing would start, stop or be evicted."));
     }
-    let shifts = forecast::shifts(at, &before.world, after);
-    let (sooner, later): (Vec<&Shift>, Vec<&Shift>) = shifts.iter().partition(|shift| shift.is_sooner());
-    list(&mut lines, "Sooner", sooner.into_iter().map(|shift| shift.in_words(at.now)));
-    list(&mut lines, "Later", later.into_iter().map(|shift| shift.in_words(at.now)));
-    list(&mut lines, "Shares", shares(&before.world, &after.world).into_iter());
     let references = |uids: &[Uid]| uids.iter().filter_map(reference).collect();
     WhatIf {
         changes: Vec::new(),
@@ -252,7 +264,7 @@ pub(super) fn compare(at: Snapshot<'_>, before: &Outcome, after: &Outcome) -> Wh
         starts: references(&starts),
         evicted: references(&evicted),
         stops: references(&stops),
-        shifts,
+        shifts: Vec::new(),
         lines,
     }
 }

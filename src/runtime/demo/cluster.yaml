@@ -37,9 +37,9 @@ items:
   - {<<: *queue, metadata: {name: prod}, spec: {deserved: {nvidia.com/gpu: 8, cpu: 48}}}
   - {<<: *queue, metadata: {name: models}, spec: {parent: prod, deserved: {nvidia.com/gpu: 8}}}
   - {<<: *queue, metadata: {name: etl}, spec: {parent: prod, deserved: {cpu: 48}}}
-  - {<<: *queue, metadata: {name: apps}, spec: {deserved: {nvidia.com/gpu: 7}}}
-  - {<<: *queue, metadata: {name: speech}, spec: {parent: apps, deserved: {nvidia.com/gpu: 4}}}
-  - {<<: *queue, metadata: {name: search}, spec: {parent: apps, deserved: {nvidia.com/gpu: 3}}}
+  - {<<: *queue, metadata: {name: services}, spec: {deserved: {nvidia.com/gpu: 7}}}
+  - {<<: *queue, metadata: {name: speech}, spec: {parent: services, deserved: {nvidia.com/gpu: 4}}}
+  - {<<: *queue, metadata: {name: search}, spec: {parent: services, deserved: {nvidia.com/gpu: 3}}}
   - &class {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: spot}, value: 1}
   - {<<: *class, metadata: {name: normal}, value: 100, globalDefault: true}
   - {<<: *class, metadata: {name: urgent}, value: 1000}
@@ -157,29 +157,34 @@ items:
     spec:
       queue: models
       steps:
-        - {name: ingest, run: ./ingest.sh, resources: {cpu: 4}, annotations: {batchdeck.io/duration: 4m}}
-        - {name: labels, after: [ingest], run: ./labels.sh, annotations: {batchdeck.io/duration: 11m}}
-        - {name: clean, after: [ingest], run: ./clean.sh, annotations: {batchdeck.io/duration: 8m}}
+        - {name: ingest, run: ./ingest.sh, resources: {cpu: 4},
+           annotations: {batchdeck.io/duration: 4m, batchdeck.io/usual-duration: 4m}}
+        - {name: labels, after: [ingest], run: ./labels.sh,
+           annotations: {batchdeck.io/duration: 11m, batchdeck.io/usual-duration: 11m}}
+        - {name: clean, after: [ingest], run: ./clean.sh,
+           annotations: {batchdeck.io/duration: 8m, batchdeck.io/usual-duration: 8m}}
         - name: shard
           after: [clean]
           each: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23]
           run: ./shard.sh "$ITEM"
-          annotations: {batchdeck.io/duration: 12m}
+          annotations: {batchdeck.io/duration: 12m, batchdeck.io/usual-duration: 12m}
         - name: stats
           after: [clean]
           run: python stats.py
           resources: {cpu: 2, memory: 8Gi}
           retries: 1
-          annotations: {batchdeck.io/duration: 2m, batchdeck.io/exit-code: "137,137,0"}
+          annotations: {batchdeck.io/duration: 2m, batchdeck.io/usual-duration: 2m, batchdeck.io/exit-code: "137,137,0"}
         - {name: report, after: [stats], run: python report.py, annotations: {batchdeck.io/duration: 40s}}
         - name: train
           after: [labels, shard]
           run: python train.py --config=nightly
           resources: {gpu: 8, cpu: 48, memory: 512Gi}
           timeout: 90m
-          annotations: {batchdeck.io/duration: 70m}
-        - {name: eval, after: [train], run: python eval.py, annotations: {batchdeck.io/duration: 10m}}
-        - {name: publish, after: [eval], run: ./publish.sh, annotations: {batchdeck.io/duration: 2m}}
+          annotations: {batchdeck.io/duration: 70m, batchdeck.io/usual-duration: 70m}
+        - {name: eval, after: [train], run: python eval.py,
+           annotations: {batchdeck.io/duration: 10m, batchdeck.io/usual-duration: 10m}}
+        - {name: publish, after: [eval], run: ./publish.sh,
+           annotations: {batchdeck.io/duration: 2m, batchdeck.io/usual-duration: 2m}}
   - <<: *job
     metadata:
       name: llm-pretrain

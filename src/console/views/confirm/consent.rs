@@ -35,11 +35,13 @@ impl Proposal {
 
     /// Its lines that the other lacks.
     fn beyond<'a>(&'a self, other: &'a Proposal) -> impl Iterator<Item = &'a ops::Line> {
-        self.lines.iter().filter(|line| !other.lines.iter().any(|theirs| timeless(theirs).eq(timeless(line))))
+        // Forecasts of later starts move with every job that comes or goes.
+        let lines = self.lines.iter().filter(|line| line.label != "Delays");
+        lines.filter(|line| !other.lines.iter().any(|theirs| timeless(theirs).eq(timeless(line))))
     }
 }
 
-/// The words of a line but for lengths of time, which tick while a plan stays the same.
+/// The words of a line but for what moves while a plan stays the same: lengths of time, and where it would start.
 fn timeless(line: &ops::Line) -> impl Iterator<Item = &str> {
     let is_time = |word: &str| {
         let word = word.trim_matches(['~', ',', ';']);
@@ -47,7 +49,8 @@ fn timeless(line: &ops::Line) -> impl Iterator<Item = &str> {
             && word.ends_with(['s', 'm', 'h', 'd'])
             && word.chars().all(|c| c.is_ascii_digit() || "smhd".contains(c))
     };
-    [line.label].into_iter().chain(line.text.split(' ').filter(move |word| !is_time(word)))
+    let text = line.text.split_once("starts now on ").map_or(&*line.text, |(before, _)| before);
+    [line.label].into_iter().chain(text.split(' ').filter(move |word| !is_time(word)))
 }
 
 #[derive(Default)]

@@ -38,6 +38,7 @@ pub fn targets(chosen: &Chosen) -> Vec<Target> {
 }
 
 /// Asks about one action on all that is chosen. To cancel what is already stopping is to kill it.
+/// On a step, the other choice is that step alone.
 pub fn open(action: ops::Action, chosen: &Chosen, cx: &Context) -> Reply {
     let (targets, world) = (targets(chosen), &cx.board.world);
     let state = |target: &Target| Some(report::standing(world, world.object(target.uid)?).state);
@@ -51,15 +52,24 @@ pub fn open(action: ops::Action, chosen: &Chosen, cx: &Context) -> Reply {
         _ => vec![("", action)],
     };
     let each = |action: ops::Action| Vec::from_iter(targets.iter().map(|target| (action.clone(), target.clone())));
-    ask_about(offers.into_iter().map(|(label, action)| (label, each(action))).collect(), chosen.hidden, cx)
+    let mut offers: Vec<_> = offers.into_iter().map(|(label, action)| (label.to_owned(), each(action))).collect();
+    if let ([only], [(label, whole), ..]) = (&chosen.targets[..], &mut offers[..])
+        && let Some(step) = only.step.as_ref().filter(|step| !step.state.is_finished())
+        && matches!(whole[0].0, ops::Action::Cancel | ops::Action::Suspend)
+    {
+        let part = (whole[0].0.clone(), Target { uid: only.uid, step: Some(step.name.clone()) });
+        *label = "the whole flow".into();
+        offers.insert(1, (format!("only {}", step.name), vec![part]));
+    }
+    ask_about(offers, chosen.hidden, cx)
 }
 
 /// Asks about these actions together.
 pub fn about(actions: Vec<(ops::Action, Target)>, cx: &Context) -> Reply {
-    ask_about(vec![("", actions)], 0, cx)
+    ask_about(vec![(String::new(), actions)], 0, cx)
 }
 
-fn ask_about(offers: Vec<(&str, Vec<(ops::Action, Target)>)>, hidden: usize, cx: &Context) -> Reply {
+fn ask_about(offers: Vec<(String, Vec<(ops::Action, Target)>)>, hidden: usize, cx: &Context) -> Reply {
     let Some((_, first)) = offers.first().filter(|(_, actions)| !actions.is_empty()) else { return Reply::Ignored };
     let deleted: Vec<_> = first.iter().filter(|(action, _)| *action == ops::Action::Delete).collect();
     let password = match deleted[..] {
@@ -67,7 +77,7 @@ fn ask_about(offers: Vec<(&str, Vec<(ops::Action, Target)>)>, hidden: usize, cx:
         [(_, only)] if cx.guarded => cx.board.world.object(only.uid).map(|object| object.meta().name.to_string()),
         _ => (cx.guarded || deleted.len() > MOST_UNGUARDED).then(|| deleted.len().to_string()),
     };
-    let choices = offers.into_iter().map(|(label, actions)| Choice::actions(label, actions, hidden, cx));
+    let choices = offers.into_iter().map(|(label, actions)| Choice::actions(&label, actions, hidden, cx));
     Confirm::guarded(choices.collect(), password, cx)
 }
 
