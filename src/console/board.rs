@@ -72,7 +72,12 @@ impl Board {
 
     /// The board at the present time, which on a quiet day is long after its own.
     pub fn snapshot(&self, ops: &Ops) -> Snapshot<'_> {
-        Snapshot { world: &self.world, config: &self.config, now: if self.past { self.now } else { ops.place().now() } }
+        Snapshot {
+            world: &self.world,
+            config: &self.config,
+            now: if self.past { self.now } else { ops.place().now() },
+            is_machine: ops.is_this_machine(),
+        }
     }
 
     /// This place as it was at `time`, when its world was `world`.

@@ -21,6 +21,16 @@ const HORIZON: usize = 2_000;
 /// How many waiting groups are given a place in line. Each costs a look at those ahead of it.
 const MOST_PLACED: usize = 200;
 
+/// A place at one moment.
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub world: &'a World,
+    pub config: &'a SchedulerConfig,
+    pub now: Time,
+    /// On one machine a Spark application is one pod. Elsewhere its executors are pods too.
+    pub is_machine: bool,
+}
+
 /// What would follow at once from a change. Pods that are told to stop are taken to have stopped.
 pub struct Outcome {
     /// The world afterwards, with fresh verdicts.
@@ -33,8 +43,8 @@ pub struct Outcome {
     pub evicted: Vec<Uid>,
 }
 
-pub fn run(world: &World, config: &SchedulerConfig, now: Time, change: Vec<Effect>) -> Outcome {
-    let mut copy = Rehearsal::new(world, config, now);
+pub fn run(at: Snapshot<'_>, change: Vec<Effect>) -> Outcome {
+    let mut copy = Rehearsal::new(at);
     copy.change(change);
     copy.finish()
 }
@@ -53,20 +63,21 @@ pub struct Outlook {
 }
 
 /// Explains a job, bare pod or PodGroup. None if the scheduler is not what holds it back.
-pub fn outlook(world: &World, config: &SchedulerConfig, now: Time, workload: &Object) -> Option<Outlook> {
+pub fn outlook(at: Snapshot<'_>, workload: &Object) -> Option<Outlook> {
+    let Snapshot { world, now, .. } = at;
     let workload = match workload {
         Object::PodGroup(group) => group.meta.owner_uid().unwrap_or(group.uid()),
         Object::Pod(pod) => uid_of_workload(world, pod),
         other => other.uid(),
     };
-    let mut copy = Rehearsal::settled(world, config, now);
+    let mut copy = Rehearsal::settled(at);
     copy.explain();
     let standing = copy.engine.scheduler.standing(&copy.world, now, workload)?;
     let group = copy.world.get::<PodGroup>(workload).or_else(|| copy.world.owned(workload).next())?;
     let verdict = group.status.verdict.clone()?;
     let start = |mut copy: Rehearsal, length: Length| copy.forecast(length, Some(workload)).remove(&workload);
     let eta = standing.position.and_then(|_| start(copy, expected_duration));
-    let by = eta.and_then(|eta| Some(start(Rehearsal::settled(world, config, now), time_limit)?.max(eta)));
+    let by = eta.and_then(|eta| Some(start(Rehearsal::settled(at), time_limit)?.max(eta)));
     Some(Outlook { verdict, holders: standing.holders, position: standing.position, eta, by })
 }
 
@@ -80,8 +91,9 @@ pub struct Prospect {
 }
 
 /// The prospects of all waiting work that has any, from one forecast.
-pub fn prospects(world: &World, config: &SchedulerConfig, now: Time) -> BTreeMap<Uid, Prospect> {
-    let mut copy = Rehearsal::settled(world, config, now);
+pub fn prospects(at: Snapshot<'_>) -> BTreeMap<Uid, Prospect> {
+    let Snapshot { world, now, .. } = at;
+    let mut copy = Rehearsal::settled(at);
     copy.explain();
     let mut prospects = BTreeMap::<Uid, Prospect>::new();
     for group in copy.world.all::<PodGroup>().filter(|group| group.status.verdict.is_some()).take(MOST_PLACED) {
@@ -157,15 +169,17 @@ impl Store for Ledger {
 type Length = fn(&World, &Pod) -> Option<Span>;
 
 impl Rehearsal {
-    pub fn new(world: &World, config: &SchedulerConfig, now: Time) -> Self {
+    pub fn new(at: Snapshot<'_>) -> Self {
+        let Snapshot { world, config, now, is_machine } = at;
+        let engine = if is_machine { Engine::new(world, config) } else { Engine::simulated(world, config) };
         let newest = Kind::ALL.iter().filter_map(|&kind| world.of_kind(kind).next_back()).map(Object::uid).max();
         let due = world.all::<Pod>().filter(|pod| is_due(pod)).map(Pod::uid).collect();
         let ledger = Ledger { last_uid: newest.unwrap_or_default().0.as_u128(), due, ..Ledger::default() };
-        Self { world: world.clone(), engine: Engine::simulated(world, config), ledger, created: Vec::new(), now }
+        Self { world: world.clone(), engine, ledger, created: Vec::new(), now }
     }
 
-    fn settled(world: &World, config: &SchedulerConfig, now: Time) -> Self {
-        let mut copy = Self::new(world, config, now);
+    fn settled(at: Snapshot<'_>) -> Self {
+        let mut copy = Self::new(at);
         copy.settle();
         copy
     }

@@ -21,7 +21,7 @@ pub struct Batch {
 pub fn plan(at: Snapshot<'_>, actions: &[(Action, Target)]) -> Batch {
     let mut ordered: Vec<&(Action, Target)> = actions.iter().collect();
     ordered.sort_by_key(|(action, _)| !matches!(action, Action::Set(_)));
-    let mut copy = Rehearsal::new(at.world, at.config, at.now);
+    let mut copy = Rehearsal::new(at);
     let mut batch = Batch::default();
     for (action, target) in ordered {
         let planned = plan_unseen(copy.world(), action, target.clone());

@@ -15,7 +15,7 @@ const LEAST_SHIFT: Span = Span::seconds(120);
 const MOST_PODS_TO_LOOK_AHEAD: usize = 10_000;
 
 pub(super) fn run(at: Snapshot<'_>, change: Vec<Effect>) -> Outcome {
-    what_if::run(at.world, at.config, at.now, change)
+    what_if::run(at, change)
 }
 
 /// The workload, or those of its jobs, that had pods placed.
@@ -45,7 +45,7 @@ pub(super) fn shifts(at: Snapshot<'_>, before: &World, after: &Outcome) -> Vec<S
     if at.world.count(Kind::Pod) > MOST_PODS_TO_LOOK_AHEAD {
         return Vec::new();
     }
-    let [old, new] = [before, &after.world].map(|world| what_if::prospects(world, at.config, at.now));
+    let [old, new] = [before, &after.world].map(|world| what_if::prospects(Snapshot { world, ..at }));
     let shift = |(uid, new): (&Uid, &what_if::Prospect)| {
         let object = at.world.object(*uid)?;
         let runs = live_pods(before, *uid).next().is_some() && live_pods(at.world, *uid).next().is_none();

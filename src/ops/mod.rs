@@ -39,16 +39,8 @@ pub use wait::{Awaited, Ended, Observer};
 pub use why::{Basis, Check, Finding, Remedy, Why};
 
 use crate::backend::{Place, Scope};
-use crate::engine::SchedulerConfig;
-use crate::model::{Kind, Name, PodGroup, Time, World, meta::DEFAULT};
-
-/// A place at one moment.
-#[derive(Clone, Copy)]
-pub struct Snapshot<'a> {
-    pub world: &'a World,
-    pub config: &'a SchedulerConfig,
-    pub now: Time,
-}
+pub use crate::engine::what_if::Snapshot;
+use crate::model::{Kind, Name, PodGroup, World, meta::DEFAULT};
 
 /// One labelled line of a preview or an explanation.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -166,6 +158,11 @@ impl Ops {
 
     /// Gives a world the configuration and the time that what-if needs.
     pub fn with_snapshot<T>(&self, world: &World, then: impl FnOnce(Snapshot<'_>) -> Result<T>) -> Result<T> {
-        then(Snapshot { world, config: &self.place.scheduler_config()?, now: self.place.now() })
+        then(Snapshot {
+            world,
+            config: &self.place.scheduler_config()?,
+            now: self.place.now(),
+            is_machine: self.is_this_machine(),
+        })
     }
 }

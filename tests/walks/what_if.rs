@@ -88,7 +88,8 @@ fn a_spark_application_is_one_pod_on_this_machine_and_several_elsewhere() {
         )
     };
     let sandbox = Sandbox::with_cpus(2);
-    sandbox.submit("{apiVersion: v1, kind: Node, metadata: {name: other}, status: {allocatable: {cpu: 2, memory: 64Gi}}}");
+    sandbox
+        .submit("{apiVersion: v1, kind: Node, metadata: {name: other}, status: {allocatable: {cpu: 2, memory: 64Gi}}}");
     sandbox.write("etl.yaml", &application(3));
     let preview = sandbox.ok(&["submit", "-f", "etl.yaml", "--dry-run"]);
     assert!(preview.contains("NeverFits"), "no one node has its 4 CPUs: {preview}");

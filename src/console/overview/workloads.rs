@@ -46,7 +46,7 @@ impl Default for Workloads {
         // A forecast runs the engine to the end of all work, which in a large world is for `why` alone.
         let prospects = Live::of_world(|ops, board| {
             let at = board.snapshot(ops);
-            if board.is_small() { prospects(at.world, at.config, at.now) } else { BTreeMap::new() }
+            if board.is_small() { prospects(at) } else { BTreeMap::new() }
         });
         Workloads { roster: Roster::default(), opened: Vec::new(), listed: Derived::default(), prospects }
     }

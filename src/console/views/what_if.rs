@@ -159,8 +159,7 @@ impl View for WhatIf {
             vec![(&[Action::Up, Action::Down], "try"), (&[Action::Open], "keep, and add another")];
         hints.extend(cx.permit("apply").is_ok().then_some::<Hint<'_>>((&[Action::Send], "apply")));
         hints.push((&[Action::Back], "close"));
-        let dialog =
-            Dialog { title: "What if?".into(), lines: &lines, scope: Scope::Form, hints: &hints };
+        let dialog = Dialog { title: "What if?".into(), lines: &lines, scope: Scope::Form, hints: &hints };
         dialog.draw_cornered(corner, area, buf, cx, &mut self.scroll);
     }
 }

@@ -70,8 +70,10 @@ impl Why {
             let chosen = index == self.position();
             let marker = if chosen { theme.glyph(Role::Selection) } else { " " };
             let rows = labelled([(marker, remedy.text.as_str())], width, theme);
-            lines
-                .extend(rows.into_iter().map(|row| if chosen { Line::styled(row.to_string(), theme.style(Role::Selection)) } else { row }));
+            lines.extend(
+                rows.into_iter()
+                    .map(|row| if chosen { Line::styled(row.to_string(), theme.style(Role::Selection)) } else { row }),
+            );
         }
         lines
     }

@@ -207,7 +207,7 @@ impl Ops {
         result
     }
 
-    fn is_this_machine(&self) -> bool {
+    pub fn is_this_machine(&self) -> bool {
         !self.opening.options.demo && self.place.cluster().is_none()
     }
 

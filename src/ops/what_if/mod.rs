@@ -15,7 +15,8 @@ pub use guesses::{other_queues, priorities, suggestions};
 
 use super::action::decide;
 use super::{
-    Action, Basis, Line, Namespaces, Ops, OpsError, Reference, Result, Setting, Snapshot, Target, forecast, parse_setting,
+    Action, Basis, Line, Namespaces, Ops, OpsError, Reference, Result, Setting, Snapshot, Target, forecast,
+    parse_setting,
 };
 use crate::engine::Effect;
 use crate::engine::what_if::{Outcome, Rehearsal};
@@ -198,7 +199,7 @@ fn twin(like: &Node, name: &str) -> Node {
 impl Ops {
     /// Tries the changes together. The snapshot must hold all unfinished work. It works when read-only.
     pub fn what_if(&self, at: Snapshot<'_>, changes: &[Change]) -> Result<WhatIf> {
-        let mut copy = Rehearsal::new(at.world, at.config, at.now);
+        let mut copy = Rehearsal::new(at);
         for change in changes {
             let effects = change.effects(copy.world(), at.now)?;
             copy.change(effects);

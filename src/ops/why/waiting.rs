@@ -47,7 +47,7 @@ pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
     };
     let Some(subject) = subjects.into_iter().find(waits) else { return checks::eligibility(world, target, why) };
     let standing = report::standing(world, subject);
-    let outlook = what_if::outlook(world, at.config, at.now, subject);
+    let outlook = what_if::outlook(Snapshot { world, ..at }, subject);
     let (reason, message) = match &outlook {
         Some(Outlook { verdict, .. }) => (Some(verdict.reason), &verdict.message),
         None => (standing.reason, &standing.message),

@@ -26,8 +26,6 @@ use crate::report::{self, text::plain};
 pub use choice::{Choice, Pinned, apply, submit};
 pub use consent::{Consent, Proposal};
 
-/// What the place calls itself when pods are processes here.
-const THIS_MACHINE: &str = "this machine";
 /// Deleting more objects than this needs their number typed.
 const MOST_UNGUARDED: usize = 10;
 
@@ -46,7 +44,7 @@ pub fn open(action: ops::Action, chosen: &Chosen, cx: &Context) -> Reply {
     let kills = action == ops::Action::Cancel && targets.iter().all(|target| state(target) == Some(State::Stopping));
     let offers = match action {
         _ if kills => vec![("kill it now", ops::Action::Kill), ("cancel, and let it stop", action)],
-        ops::Action::Suspend if cx.board.place == THIS_MACHINE && targets.iter().all(runs) => {
+        ops::Action::Suspend if cx.ops.is_this_machine() && targets.iter().all(runs) => {
             vec![("stop and release", action), ("freeze", ops::Action::Freeze)]
         }
         _ => vec![("", action)],
@@ -84,7 +82,7 @@ fn ask_about(offers: Vec<(String, Vec<(ops::Action, Target)>)>, hidden: usize, c
 /// A dialog's question, which names the context unless that is this machine.
 pub fn question(title: &str, cx: &Context) -> String {
     let context = cx.board.place.split(" (").next().unwrap_or_default();
-    if context == THIS_MACHINE { format!("{title}?") } else { format!("{title} in {context}?") }
+    if cx.ops.is_this_machine() { format!("{title}?") } else { format!("{title} in {context}?") }
 }
 
 pub struct Confirm {
