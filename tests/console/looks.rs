@@ -8,7 +8,7 @@ use crate::support::Sandbox;
 use crate::terminal::*;
 use crate::{flow, job};
 
-fn configure(sandbox: &Sandbox, file: &str, text: &str) {
+pub fn configure(sandbox: &Sandbox, file: &str, text: impl AsRef<[u8]>) {
     let path = sandbox.config().join(file);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, text).unwrap();
@@ -64,7 +64,13 @@ fn ascii_and_no_color_hold_in_every_view() {
         ("r", "y retry"),
         ("s", "Submit to"),
         ("?", "Keys"),
-        (ENTER, "> flow/plain"),
+        ("T", "Trends"),
+        ("m", "pick"),
+        (":", "Action or object"),
+        ("!", "Problems"),
+        ("E", "Events: "),
+        ("1z", "LAST HOUR"),
+        ("3\r", "> flow/plain"),
         ("4z", "unzoom"),
     ];
     for (keys, title) in views {
@@ -75,4 +81,47 @@ fn ascii_and_no_color_hold_in_every_view() {
         console.press(ESC).sees("q quit");
     }
     assert!(console.output().is_ascii());
+}
+
+#[test]
+fn files_mean_the_same_with_a_byte_order_mark_crlf_or_utf_16() {
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let encodings: [&dyn Fn(&str) -> Vec<u8>; 3] =
+        [&|text| text.into(), &|text| utf16(text, u16::to_le_bytes), &|text| utf16(text, u16::to_be_bytes)];
+    let sandbox = Sandbox::with_cpus(2);
+    job(&sandbox, "done", "true", "Succeeded");
+    for encode in encodings {
+        configure(&sandbox, "keymaps/default.toml", encode("\u{feff}# mine\r\n[global]\r\ndelete = ['ctrl-d']\r\n"));
+        configure(&sandbox, "themes/default.toml", encode("\u{feff}[roles]\r\nsucceeded = { glyph = '√' }\r\n"));
+        Terminal::open(&sandbox, &[]).sees("ctrl-d delete").sees("√ Succeeded").press("q").exit_code();
+    }
+    configure(&sandbox, "themes/default.toml", encodings[1]("\u{feff}[roles]\r\n\r\nfaild = {}\r\n"));
+    Terminal::sized(&sandbox, &[], 160, 48).sees("default.toml:3").sees("The default theme is in use.");
+}
+
+#[test]
+fn a_terminal_with_sixteen_colours_gets_no_others() {
+    let mut sandbox = Sandbox::with_cpus(2);
+    sandbox.set_env("TERM", "xterm-16color");
+    job(&sandbox, "broken", "printf '\\033[38;2;250;0;0mred'; false", "Failed");
+    for theme in ["dark", "light", "high-contrast", "colour-blind"] {
+        let mut console = Terminal::open(&sandbox, &["--theme", theme]);
+        console.sees("> broken").press("l").until_screen("a red word", |screen| {
+            cell_of(screen, "red ").is_some_and(|cell| cell.fgcolor() == Color::Idx(9))
+        });
+        let output = String::from_utf8_lossy(&console.output()).into_owned();
+        assert!(["8;5;", "8;2;"].iter().all(|code| !output.contains(code)), "{theme}");
+    }
+}
+
+#[test]
+fn the_k9s_and_emacs_keymaps_have_their_own_keys() {
+    let sandbox = Sandbox::with_cpus(2);
+    job(&sandbox, "older", "true", "Succeeded");
+    job(&sandbox, "newer", "true", "Succeeded");
+    let mut k9s = Terminal::open(&sandbox, &["--keymap", "k9s"]);
+    k9s.sees("> newer").press(" ").sees("1 marked").press("\x1c").loses("marked").press("\x1a").sees("Problems");
+    let mut emacs = Terminal::open(&sandbox, &["--keymap", "emacs"]);
+    emacs.sees("> newer").press("\x0e").sees("> older").press("\x13new").sees("1 of 2").press("\x07").loses("/new");
+    emacs.press("\x1bx").sees("Action or object");
 }

@@ -5,9 +5,13 @@ mod databricks;
 mod demo;
 #[path = "../databricks/double/mod.rs"]
 mod double;
+mod errands;
+mod lists;
 mod looks;
 mod panes;
 mod session;
+mod snapshots;
+mod staged;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;

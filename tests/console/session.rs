@@ -60,35 +60,46 @@ fn ctrl_z_gives_back_the_terminal_and_the_engine() {
 
 #[test]
 fn no_keys_at_any_size_crash_it_or_write_when_read_only() {
-    let sandbox = Sandbox::with_cpus(2);
+    let mut sandbox = Sandbox::with_cpus(2);
+    sandbox.set_env("VISUAL", "true");
     job(&sandbox, "noisy", "printf '\\033]0;title\\007訓練ジョブ\\t\\033[31mred\\n'; exit 3", "Failed");
     sandbox.submit(&flow(
         "graph",
         &[("a", "", "true"), ("b", "a", "false"), ("c", "a", "sleep 600"), ("d", "b, c", "true")],
     ));
-    let keys = [
-        "1", "2", "3", "4", "z", "l", "d", "y", "w", "?", "s", "x", "r", "p", "D", "g", "G", "n", "W", "[", "訓", TAB,
-        ENTER, UP, DOWN, LEFT, RIGHT, PAGE_UP, CTRL_O, ESC, ESC, ESC, ESC,
-    ];
+    let letters = "12345zldywE!?sxrpDeCPWRTFSVm:/, .<>gGnN[]vHJKL+-obcaft訓".split_inclusive(|_| true);
+    let special = [TAB, ENTER, ENTER, ENTER, UP, DOWN, DOWN, LEFT, RIGHT, PAGE_UP, CTRL_O, "\x13", "\x1b[200~y\x1b[2J\rD\x1b[201~"];
+    let keys: Vec<&str> = letters.chain(special).chain([ESC; 16]).collect();
     let sizes =
         [(1, 1), (2, 60), (200, 2), (39, 9), (40, 10), (41, 11), (79, 23), (80, 24), (120, 30), (160, 48), (250, 70)];
     let mut rng = ChaCha8Rng::seed_from_u64(7);
     let mut below = |limit: usize| rng.next_u32() as usize % limit;
+    sandbox.wait_for_state("flow/graph/c", "Running");
+    sandbox.wait_for_state("flow/graph/b", "Failed");
+    let record = || (sandbox.json(&["history"]), sandbox.json(&["status"]));
+    let before = record();
     for args in [["--read-only"], ["--demo"]] {
         let mut console = Terminal::open(&sandbox, &args);
-        for _ in 0..250 {
+        for _ in 0..500 {
             if below(4) == 0 {
                 let (cols, rows) = sizes[below(sizes.len())];
                 console.resize(cols, rows);
             }
+            if below(8) == 0 {
+                console.press(&format!("\x1b[<{};{};{}M", [0, 2, 64, 65][below(4)], 1 + below(100), 1 + below(30)));
+            }
             // A forced repaint shows that this state has been drawn before the next is tried.
-            let written = console.output().len();
+            let written = console.written();
             console.press(keys[below(keys.len())]).press("\x0c");
-            crate::support::wait_until("a frame", || console.output().len() > written);
+            crate::support::wait_until("a frame", || console.written() > written || console.has_ended());
+            // The palette can lead to `quit`.
+            if console.has_ended() {
+                assert_eq!(console.exit_code(), 0, "{}", console.text());
+                console = Terminal::open(&sandbox, &args);
+            }
         }
         console.press("\x03");
         assert_eq!(console.exit_code(), 0, "{}", console.text());
     }
-    assert_eq!(sandbox.status("noisy")["attempt"], 1);
-    assert_eq!(sandbox.status("graph")["state"], "Running");
+    assert_eq!(record(), before);
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "the benchmark uses a part of this")]
 
+use std::ffi::OsStr;
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
 use std::sync::{Arc, Condvar, Mutex};
@@ -21,6 +22,10 @@ pub const PAGE_UP: &str = "\x1b[5~";
 /// Escape in the form that cannot be read as Alt with the next key.
 pub const ESC: &str = "\x1b[27u";
 pub const CTRL_O: &str = "\x0f";
+
+pub const LEFT_BUTTON: u8 = 0;
+pub const RIGHT_BUTTON: u8 = 2;
+pub const WHEEL_DOWN: u8 = 65;
 
 const FRAME_START: &[u8] = b"\x1b[?2026h";
 const FRAME_END: &[u8] = b"\x1b[?2026l";
@@ -61,8 +66,13 @@ impl Terminal {
         command.args(args);
         command.cwd(sandbox.work());
         command.env_clear();
-        sandbox.environment().into_iter().for_each(|(name, value)| command.env(name, value));
         command.env("TERM", "xterm-256color");
+        // The terminal that runs the tests is not the one under test.
+        let is_outer = |name: &OsStr, value: &OsStr| {
+            (name == "TERM" || name == "COLORTERM") && std::env::var_os(name).is_some_and(|outer| outer == value)
+        };
+        let environment = sandbox.environment().into_iter().filter(|(name, value)| !is_outer(name, value));
+        environment.for_each(|(name, value)| command.env(name, value));
         command.env("LC_ALL", "C.UTF-8");
         let child = pair.slave.spawn_command(command).unwrap();
         let seen = Seen { parser: vt100::Parser::new(side(rows), side(cols), 0), bytes: Vec::new(), shown: 0 };
@@ -96,6 +106,20 @@ impl Terminal {
 
     pub fn paste(&mut self, text: &str) -> &mut Terminal {
         self.press(&format!("\x1b[200~{text}\x1b[201~"))
+    }
+
+    /// What the terminal sends for a mouse button on the first `words` of the screen.
+    #[track_caller]
+    pub fn click_on(&self, words: &str, button: u8) -> String {
+        let text = self.until(&format!("`{words}` to click on"), |text| text.contains(words));
+        let place = |(row, line): (usize, &str)| Some((row + 1, line[..line.find(words)?].chars().count() + 1));
+        let (row, column) = text.lines().enumerate().find_map(place).unwrap();
+        format!("\x1b[<{button};{column};{row}M")
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, words: &str, button: u8) -> &mut Terminal {
+        self.press(&self.click_on(words, button))
     }
 
     pub fn resize(&mut self, cols: u16, rows: u16) {
@@ -151,6 +175,15 @@ impl Terminal {
     /// All that the program has written.
     pub fn output(&self) -> Vec<u8> {
         self.seen.0.lock().unwrap().bytes.clone()
+    }
+
+    /// How many bytes that is.
+    pub fn written(&self) -> usize {
+        self.seen.0.lock().unwrap().bytes.len()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     /// Whether the line discipline echoes and edits, as a shell expects to find it.
