@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
+use unicode_width::UnicodeWidthChar;
 
 const CUBE: [u8; 6] = [0, 95, 135, 175, 215, 255];
 
@@ -106,7 +107,9 @@ pub fn write<'a>(out: &mut impl Write, cells: impl IntoIterator<Item = (u16, u16
     ];
     let (mut next, mut pen) = (None, (Color::Reset, Color::Reset, Modifier::empty()));
     for (x, y, cell) in cells {
-        if next.replace((x + 1, y)) != Some((x, y)) {
+        // Terminals differ on the width of emoji and combined characters, so the place after one is given afresh.
+        let is_plain = cell.symbol().parse::<char>().is_ok_and(|c| c.width() == Some(1));
+        if std::mem::replace(&mut next, is_plain.then_some((x + 1, y))) != Some((x, y)) {
             write!(out, "\x1b[{};{}H", y + 1, x + 1)?;
         }
         if std::mem::replace(&mut pen, (cell.fg, cell.bg, cell.modifier)) != pen {

@@ -214,6 +214,11 @@ impl Column {
         Column { right: true, ..Column::left(title, width) }
     }
 
+    /// The space before it. Figures mostly leave some of their own.
+    fn gap(self, index: usize) -> usize {
+        if index == 0 { 0 } else { 2 - usize::from(self.right) }
+    }
+
     /// Lets it be dropped, in rising order of `keep`.
     pub fn optional(self, keep: u8) -> Column {
         Column { keep, ..self }
@@ -226,12 +231,10 @@ pub struct Table {
 }
 
 impl Table {
-    const GAP: usize = 2;
-
     /// A `None` is a column that is not shown; rows still have a cell for it.
     pub fn fit(mut columns: Vec<Option<Column>>, width: usize) -> Table {
         let needed = |columns: &[Option<Column>]| {
-            columns.iter().flatten().map(|c| c.width + Self::GAP).sum::<usize>().saturating_sub(Self::GAP)
+            columns.iter().enumerate().filter_map(|(index, column)| column.map(|c| c.gap(index) + c.width)).sum::<usize>()
         };
         while needed(&columns) > width {
             let optional = columns.iter_mut().filter(|column| column.is_some_and(|column| column.keep < u8::MAX));
@@ -243,11 +246,6 @@ impl Table {
             last.width = (last.width + width).saturating_sub(others);
         }
         Table { columns }
-    }
-
-    /// The room that is left for the last column.
-    pub fn last_width(&self) -> usize {
-        self.columns.iter().flatten().last().map_or(0, |column| column.width)
     }
 
     pub fn header(&self, theme: &Theme) -> Line<'static> {
@@ -269,7 +267,7 @@ impl Table {
                 span.content = if index == 0 { cut_middle(&text, room) } else { cut(&text, room) }.into();
                 room -= span.width().min(room);
             }
-            let gap = if index == 0 { 0 } else { Self::GAP };
+            let gap = column.gap(index);
             let (before, after) = if column.right { (gap + room, 0) } else { (gap, room) };
             row.push_span(" ".repeat(before));
             row.extend(cell.spans);
@@ -313,8 +311,9 @@ impl List<'_> {
         if header && let Some(row) = rows.next() {
             table.header(theme).render(text_of(row), buf);
             let mut x = row.x + 2;
-            for column in table.columns.iter().flatten() {
-                let width = (column.width + Table::GAP).min(row.width.into()) as u16;
+            for (index, column) in table.columns.iter().enumerate() {
+                let Some(column) = column else { continue };
+                let width = (column.gap(index) + column.width).min(row.width.into()) as u16;
                 cursor.titles.push((Rect { x, width, ..row }, column.title));
                 x = x.saturating_add(width);
             }

@@ -4,7 +4,7 @@ use std::{cmp::Ordering, fmt, ops::Range, sync::Arc};
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Row, nodes::queue_path};
+use super::{Row, queues::queue_path};
 use crate::model::{
     Kind, Labels, Quantity, Resources, Span, State, Time, World,
     diagnostic::suggest,

@@ -120,10 +120,3 @@ impl Requests {
         })
     }
 }
-
-/// The queues that a workload counts in, nearest first.
-pub fn queue_path<'a>(world: &'a World, object: &'a crate::model::Object) -> Vec<&'a crate::model::Object> {
-    let named = |name: &str| world.named(crate::model::Kind::Queue, "", name);
-    let parent = |queue: &&crate::model::Object| named(world.get::<crate::model::Queue>(queue.uid())?.parent()?);
-    std::iter::successors(super::queue_of(world, object).and_then(named), parent).take(16).collect()
-}

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{QueueRow, Row, nodes::Requests, nodes::queue_path};
+use super::{QueueRow, Row, nodes::Requests, queues::queue_path};
 use crate::model::{
     Kind, Name, Pod, Resources, Span, State, Time, Uid, World,
     resources::{CPU, GPU, MEMORY},
@@ -50,7 +50,7 @@ impl Line {
 
 #[derive(Clone, Debug, Default)]
 pub struct Trends {
-    lines: BTreeMap<(Option<Uid>, Name), Line>,
+    lines: BTreeMap<Name, Line>,
     /// The number of the last slot, once there is one.
     slot: Option<i64>,
 }
@@ -65,7 +65,7 @@ impl Trends {
         let past = if self.slot.is_none() { hindsight(world, rows, now) } else { BTreeMap::new() };
         let passed = self.passed(now);
         let line = |(depth, queue): (usize, &QueueRow)| {
-            let key = (queue.uid, queue.name.clone());
+            let key = queue.key.clone();
             let mut slots: VecDeque<_> = match (self.lines.get(&key), past.get(&queue.uid.filter(|_| depth > 0))) {
                 (Some(line), _) => line.advanced(passed).collect(),
                 (None, Some(past)) if depth == 0 || queue.uid.is_some() => past.iter().copied().collect(),
@@ -85,7 +85,7 @@ impl Trends {
 
     /// The hour up to `now` in `width` points, oldest first. Each is the peak of the slots that it covers.
     pub fn of(&self, queue: &QueueRow, width: usize, now: Time) -> Vec<Point> {
-        let Some(line) = self.lines.get(&(queue.uid, queue.name.clone())) else { return Vec::new() };
+        let Some(line) = self.lines.get(&queue.key) else { return Vec::new() };
         let slots: Vec<Point> = line.advanced(self.passed(now)).collect();
         let peak = |at: usize| {
             let first = at * SLOTS / width;

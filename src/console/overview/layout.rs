@@ -93,7 +93,7 @@ impl Overview {
         let (queues, nodes, mut main);
         if wide {
             let (side, panel);
-            [side, main] = Layout::horizontal([Length((area.width / 4).clamp(40, 52)), Fill(1)]).areas(area);
+            [side, main] = Layout::horizontal([Length((area.width / 4).clamp(38, 52)), Fill(1)]).areas(area);
             let most = area.height / 3 - 2;
             let heights = [Length(rows(queue_count + 1, most)), Length(rows(node_count + 1, most)), Fill(1)];
             [queues, nodes, panel] = Layout::vertical(heights).areas(side);
@@ -111,13 +111,12 @@ impl Overview {
             [top, main] = Layout::vertical([Length(rows(queue_count.max(node_count), most)), Fill(1)]).areas(area);
             [queues, nodes] = Layout::horizontal([Fill(1), Fill(1)]).areas(top);
         }
-        let tail;
-        if wide && screen.width >= 160 {
-            [main, tail] = Layout::horizontal([Length(80 + (main.width - 120) / 2), Fill(1)]).areas(main);
-            self.draw_tail(tail, buf, cx);
-        } else if wide && screen.height >= 43 {
-            [main, tail] =
-                Layout::vertical([Fill(1), Length(main.height / if is_connected { 5 } else { 4 })]).areas(main);
+        let has_graph = !self.flow.is_empty() || is_connected;
+        let has_column = wide && screen.width >= 160 && has_graph;
+        if wide && !has_column && (screen.height >= 43 || screen.width >= 160) {
+            let tail;
+            let height = main.height / (3 + u16::from(has_graph) + u16::from(is_connected));
+            [main, tail] = Layout::vertical([Fill(1), Length(height)]).areas(main);
             self.draw_tail(tail, buf, cx);
         }
         let (flow_height, runs_height) = match (is_connected, self.focus) {
@@ -126,8 +125,15 @@ impl Overview {
             (true, _) => (main.height / 3, main.height / 4),
             (false, focus) => ((main.height * 2 / 5).max(6), if focus == Pane::Databricks { 5 } else { 1 }),
         };
-        let flow_height = if self.flow.is_empty() && !(self.on_run && is_connected) { 3 } else { flow_height };
-        let [workloads, flow, runs] = Layout::vertical([Fill(1), Length(flow_height), Length(runs_height)]).areas(main);
+        let flow_height = if self.flow.is_empty() && !has_column && !(self.on_run && is_connected) { 3 } else { flow_height };
+        let [workloads, mut below] = Layout::vertical([Fill(1), Length(flow_height + runs_height)]).areas(main);
+        // The list keeps the whole width, because its notes need it most.
+        if has_column {
+            let tail;
+            [below, tail] = Layout::horizontal([Length(82 + below.width.saturating_sub(120) / 2), Fill(1)]).areas(below);
+            self.draw_tail(tail, buf, cx);
+        }
+        let [flow, runs] = Layout::vertical([Fill(1), Length(runs_height)]).areas(below);
         for ((pane, _), area) in PANES.into_iter().zip([queues, nodes, workloads, flow, runs]) {
             self.draw_pane(pane, area, buf, cx);
         }

@@ -11,7 +11,7 @@ use crate::console::board::Board;
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Kind, Name, Quantity, State, Uid};
 use crate::report::filter::Filter;
-use crate::report::nodes::queue_path;
+use crate::report::queues::queue_path;
 use crate::report::text::amount;
 use crate::report::{self, Row};
 
@@ -41,7 +41,7 @@ pub enum Listing {
     Node(Name),
     /// The pods of a job or step, or the runs of a schedule.
     Members(Uid),
-    /// All the steps of a flow in their order, or those at these positions with failures first.
+    /// All the steps of a flow in their order, or those at these positions.
     Steps(Uid, Option<Vec<usize>>),
 }
 
@@ -108,21 +108,13 @@ impl Listed {
                 steps = report::graph(world, *flow).map(|graph| graph.steps).unwrap_or_default();
                 report::members(world, *flow).into_iter().take(steps.len()).collect()
             }
-            Some(Listing::Members(uid)) => {
-                let mut rows = report::members(world, *uid);
-                let is_new = |uid: Uid| rows.iter().all(|row| row.uid != uid);
-                let admissions =
-                    world.children(*uid).filter(|child| child.kind() == Kind::Workload && is_new(child.uid()));
-                rows.extend(Vec::from_iter(admissions.map(|workload| report::row(world, workload))));
-                rows.into()
-            }
+            Some(Listing::Members(uid)) => report::members(world, *uid).into(),
             _ => board.rows.clone(),
         };
         let mut order: Vec<usize> = (0..rows.len()).collect();
         match &query.listing {
             Some(Listing::Steps(_, Some(chosen))) => {
                 order = chosen.iter().copied().filter(|&at| at < rows.len()).collect();
-                order.sort_by_key(|&at| rows[at].state != State::Failed);
             }
             Some(Listing::Node(name)) => order.retain(|&at| rows[at].nodes.contains(name)),
             Some(Listing::Queues(_, queues)) => order.retain(|&at| {

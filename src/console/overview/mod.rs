@@ -27,8 +27,7 @@ use crate::databricks;
 use crate::model::Uid;
 use crate::report::filter::{BadTerm, Filter};
 use roster::{Roster, Sort};
-#[allow(unused_imports)]
-pub use target::{Chosen, StepTarget, Target};
+pub use target::{Chosen, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Pane {

@@ -31,6 +31,7 @@ use crate::report::text::{amount, plain, resource_name, short_duration};
 
 pub const SORTS: &[&str] = &["NAME", "USED", "RUN", "PEND", "WEIGHT", "OLDEST"];
 const KINDS: &[Kind] = &[Kind::Queue, Kind::ClusterQueue];
+const USUAL: [&str; 3] = [GPU, CPU, MEMORY];
 const BAR: usize = 6;
 const TREND: usize = 20;
 
@@ -53,8 +54,8 @@ struct Query {
 struct Branch {
     /// The way to its queue from the root, by position among siblings.
     path: Vec<usize>,
-    /// What its siblings use of its share.
-    lent: Quantity,
+    /// The figures of one of that queue's flavors, if the row is for that.
+    flavor: Option<QueueRow>,
 }
 
 #[derive(Default)]
@@ -63,7 +64,9 @@ struct Tree {
     branches: Vec<Branch>,
     keys: Arc<Keys>,
     name_width: usize,
+    /// Of the figures for the scarcest resource, and for each of the usual ones.
     used_width: usize,
+    other_widths: [usize; 3],
 }
 
 impl Tree {
@@ -85,9 +88,6 @@ impl Tree {
         board: &Board,
     ) {
         let resource = board.resource.as_str();
-        let spare = |queue: &QueueRow| (queue.deserved.get(resource).milli() - queue.used.get(resource).milli()).max(0);
-        let all_spare: i128 = parent.children.iter().map(spare).sum();
-        let borrowed: i128 = parent.children.iter().map(|queue| queue.borrowed(resource).milli()).sum();
         let mut children: Vec<_> = parent.children.iter().enumerate().collect();
         if !query.sort.column.is_empty() {
             children.sort_by(|(_, a), (_, b)| query.sort.direct(compare(query.sort.column, a, b, resource)));
@@ -95,15 +95,19 @@ impl Tree {
         for (at, queue) in children {
             path.push(at);
             names.push(&queue.name);
-            let key =
-                queue.uid.unwrap_or_else(|| Uid::from_number(u128::MAX - u128::from(FxBuildHasher.hash_one(&names))));
-            let part = spare(queue) as f64 / all_spare.max(1) as f64;
-            let lent = Quantity::from_milli((borrowed.min(all_spare) as f64 * part / 100.0).round() as i128 * 100);
+            let key = queue.uid.unwrap_or_else(|| stand_in(&queue.key));
             let before = self.branches.len();
-            self.branches.push(Branch { path: path.clone(), lent });
+            self.branches.push(Branch { path: path.clone(), flavor: None });
             keys.uids.push(key);
             keys.targets.push(queue.uid.map(Target::object));
             if !query.folded.contains(&key) || !query.filter.is_empty() {
+                for flavor in flavors(queue).into_iter().filter(|_| query.filter.is_empty()) {
+                    self.measure(&flavor, path.len(), resource);
+                    keys.uids.push(stand_in(&flavor.key));
+                    keys.targets.push(board.world.named(Kind::ResourceFlavor, "", &flavor.name).map(|it| Target::object(it.uid())));
+                    keys.total += 1;
+                    self.branches.push(Branch { path: path.clone(), flavor: Some(flavor) });
+                }
                 self.grow(queue, path, names, keys, query, board);
             }
             let object = queue.uid.and_then(|uid| board.world.object(uid));
@@ -122,16 +126,62 @@ impl Tree {
             if self.branches.len() == before + 1 && !query.filter.matches(&subject) {
                 (self.branches.pop(), keys.uids.pop(), keys.targets.pop());
             } else {
-                self.name_width = self.name_width.max(2 * (path.len() - 1) + queue.name.width());
-                self.used_width = self.used_width.max(used(queue, resource).len());
+                self.measure(queue, path.len() - 1, resource);
             }
             (path.pop(), names.pop());
         }
     }
 
-    fn queue(&self, index: usize) -> Option<&QueueRow> {
-        Some(self.branches.get(index)?.path.iter().fold(&*self.root, |queue, &at| &queue.children[at]))
+    fn measure(&mut self, queue: &QueueRow, depth: usize, resource: &str) {
+        self.name_width = self.name_width.max(2 * depth + label(queue).width());
+        self.used_width = self.used_width.max(used(queue, resource).len());
+        self.other_widths = [0, 1, 2].map(|at| self.other_widths[at].max(used(queue, USUAL[at]).len()));
     }
+
+    fn queue(&self, index: usize) -> Option<&QueueRow> {
+        let Branch { path, flavor } = self.branches.get(index)?;
+        Some(flavor.as_ref().unwrap_or_else(|| path.iter().fold(&*self.root, |queue, &at| &queue.children[at])))
+    }
+}
+
+impl Branch {
+    fn depth(&self) -> usize {
+        self.path.len() - usize::from(self.flavor.is_none())
+    }
+}
+
+/// What the cursor holds for a row that is no object.
+fn stand_in(key: &str) -> Uid {
+    Uid::from_number(u128::MAX - u128::from(FxBuildHasher.hash_one(key)))
+}
+
+/// A row for each flavor of a cluster queue that has several.
+fn flavors(queue: &QueueRow) -> Vec<QueueRow> {
+    let mut rows: Vec<QueueRow> = Vec::new();
+    for figures in queue.flavors.iter().filter(|_| queue.kind == Kind::ClusterQueue) {
+        let at = rows.iter().position(|row| row.name == figures.flavor).unwrap_or_else(|| {
+            let (name, key) = (figures.flavor.clone(), format!("{} {}", queue.key, figures.flavor).into());
+            rows.push(QueueRow { kind: Kind::ResourceFlavor, name, key, uid: queue.uid, ..QueueRow::default() });
+            rows.len() - 1
+        });
+        let QueueRow { used, deserved, capability, guarantee, lent, .. } = &mut rows[at];
+        let lists = [used, deserved, capability, guarantee, lent];
+        let amounts = [figures.used, figures.nominal, figures.limit, figures.kept, figures.lent];
+        lists.into_iter().zip(amounts).for_each(|(list, amount)| list.set(figures.resource.clone(), amount));
+    }
+    if rows.len() > 1 { rows } else { Vec::new() }
+}
+
+fn label(queue: &QueueRow) -> String {
+    match queue.kind {
+        Kind::LocalQueue => format!("{}/{}", queue.namespace, queue.name),
+        Kind::ResourceFlavor => format!("({})", queue.name),
+        _ => queue.name.to_string(),
+    }
+}
+
+fn has_rows_below(queue: &QueueRow) -> bool {
+    !queue.children.is_empty() || !flavors(queue).is_empty()
 }
 
 fn compare(column: &str, a: &QueueRow, b: &QueueRow, resource: &str) -> Ordering {
@@ -173,10 +223,10 @@ impl Queues {
         let (tree, cursor) = (&self.tree.value, &mut self.roster.cursor);
         let (Some(queue), Some(key)) = (tree.queue(cursor.index), cursor.uid) else { return self.roster.act(action) };
         match action {
-            Action::Left if !queue.children.is_empty() && self.folded.insert(key) => {}
+            Action::Left if has_rows_below(queue) && self.folded.insert(key) => {}
             Action::Left => {
-                let depth = tree.branches[cursor.index].path.len();
-                if let Some(parent) = tree.branches[..cursor.index].iter().rposition(|above| above.path.len() < depth) {
+                let depth = tree.branches[cursor.index].depth();
+                if let Some(parent) = tree.branches[..cursor.index].iter().rposition(|above| above.depth() < depth) {
                     (cursor.index, cursor.uid) = (parent, Some(tree.keys.uids[parent]));
                 }
             }
@@ -194,11 +244,12 @@ impl Queues {
         let frame = Frame { kinds: KINDS, title: seat.title.clone(), corner, footer: Line::default(), emptiness };
         let Some(area) = self.roster.frame(frame, &seat, buf, cx) else { return };
 
-        let nested = tree.root.children.iter().any(|queue| !queue.children.is_empty());
+        let nested = tree.root.children.iter().any(has_rows_below);
+        let has_kueue = tree.root.children.iter().any(|queue| queue.kind != Kind::Queue);
         let header = usize::from(area.height) > tree.branches.len() || area.height > 5;
         let wide = |title, width, keep| seat.zoomed.then(|| Column::right(title, width).optional(keep));
-        let others: Vec<_> = [GPU, CPU, MEMORY].into_iter().filter(|other| *other != resource).take(2).collect();
-        let name_width = (tree.name_width + if nested { 2 } else { 0 }).min(usize::from(area.width) * 2 / 5);
+        let others: Vec<_> = USUAL.into_iter().zip(tree.other_widths).filter(|(other, _)| *other != resource).take(2).collect();
+        let name_width = (tree.name_width + if nested { 2 } else { 0 }).min(usize::from(area.width) / 2);
         let mut columns = vec![
             Some(Column::left("NAME", name_width)),
             Some(Column::left("", BAR + 1).optional(12)),
@@ -206,10 +257,9 @@ impl Queues {
             header.then(|| Column::right("RUN", 3).optional(11)),
             Some(if header { Column::right("PEND", 4) } else { Column::left("", 4) }),
         ];
-        columns.extend(others.iter().map(|other| {
-            let width = 2 * amount(other, tree.root.deserved.get(other)).len().max(3) + 2;
-            let is_there = tree.root.deserved.get(other) > Quantity::ZERO;
-            wide(if *other == MEMORY { "MEMORY" } else { resource_name(other) }, width, 6).filter(|_| is_there)
+        columns.extend(others.iter().map(|&(other, width)| {
+            // A resource that no queue has or uses reads `0` all the way down.
+            wide(if other == MEMORY { "MEMORY" } else { resource_name(other) }, width + 1, 6).filter(|_| width > 1)
         }));
         columns.extend([
             wide("LIMIT", 5, 9),
@@ -218,12 +268,13 @@ impl Queues {
             wide("LENT", 5, 7),
             wide("WEIGHT", 3, 3),
             wide("OLDEST", 5, 5),
+            (seat.zoomed && has_kueue).then(|| Column::left("KIND", 14).optional(4)),
             seat.zoomed.then(|| Column::left("LAST HOUR", TREND).optional(1)),
         ]);
         let roomy = !header && usize::from(area.width) >= name_width + tree.used_width.max(5) + 27;
         self.roster.draw(Rows { kinds: KINDS, area, columns, header }, &seat, buf, cx, |index| {
             let (Some(queue), branch) = (tree.queue(index), &tree.branches[index]) else { return Vec::new() };
-            let fold = match queue.children.is_empty() {
+            let fold = match !has_rows_below(queue) {
                 true => Span::raw(if nested { "  " } else { "" }),
                 false => {
                     let role = if folded.contains(&tree.keys.uids[index]) { Role::Folded } else { Role::Tree };
@@ -244,20 +295,21 @@ impl Queues {
                 pending => theme.badge(State::Queued, format!("{pending}{}", if roomy { " queued" } else { "" })),
             };
             let mut cells = vec![
-                Line::from(vec!["  ".repeat(branch.path.len() - 1).into(), fold, queue.name.to_string().into()]),
+                Line::from(vec!["  ".repeat(branch.depth()).into(), fold, label(queue).into()]),
                 bar,
                 used(queue, resource).into(),
                 if queue.running == 0 { none() } else { queue.running.to_string().into() },
                 waiting.into(),
             ];
-            cells.extend(others.iter().map(|other| Line::from(used(queue, other))));
+            cells.extend(others.iter().map(|(other, _)| Line::from(used(queue, other))));
             cells.extend([
                 or_none(queue.capability.get(resource)),
                 or_none(queue.guarantee.get(resource)),
                 or_none(queue.borrowed(resource)),
-                or_none(branch.lent),
-                queue.weight.to_string().into(),
+                or_none(queue.lent.get(resource)),
+                if queue.weight == 0 { none() } else { queue.weight.to_string().into() },
                 queue.oldest_wait.map_or_else(none, |since| short_duration(board.now - since).into()),
+                theme.span(Role::Dim, queue.kind.word()).into(),
                 if seat.zoomed { use_line(queue, resource, TREND, cx) } else { Line::default() },
             ]);
             cells

@@ -164,16 +164,17 @@ impl Target {
                 on(Action::Open, "its work"),
                 on(Action::Owner, "holders"),
             ],
-            kind if kind.is_configuration() => vec![
+            kind @ (Kind::Queue | Kind::Cohort | Kind::ClusterQueue | Kind::LocalQueue) => vec![
                 unless(
                     Action::Suspend,
                     pause(["close", "open"]),
                     &[(kind == Kind::Cohort, "close its queues instead")],
                 ),
                 on(Action::Open, "its work"),
-                unless(Action::Weight, "weight", &[(kind == Kind::LocalQueue, "its cluster queue has the weight")]),
+                unless(Action::Weight, "weight", &[(kind != Kind::Queue, "only a Volcano queue has one")]),
                 on(Action::Delete, "delete"),
             ],
+            kind if kind.is_configuration() => Vec::new(),
             kind => {
                 let state = board.state_of(self.uid).unwrap_or_default();
                 let finished = (state.is_finished(), "it has finished");

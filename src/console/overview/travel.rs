@@ -12,7 +12,7 @@ use crate::console::views::menu::{Entry, Menu};
 use crate::console::views::page::Page;
 use crate::model::{Kind, Object, Quantity, State, Step, Uid};
 use crate::report::filter::Filter;
-use crate::report::nodes::queue_path;
+use crate::report::queues::queue_path;
 use crate::report::text::resources;
 use crate::report::{self, Holder};
 

@@ -176,7 +176,7 @@ impl Workloads {
             column("MEMORY", widths.memory + 6 * measured, true, seat.zoomed || !widths.has_gpus || width > 100, 7),
             column("TRY", 3, true, seat.zoomed, 3),
             column("TIME", 5, true, true, 15),
-            Some(Column::left("NOTE", (width * 3 / 10).clamp(22, 36))),
+            Some(Column::left("NOTE", if width < 100 { 22 } else { 30 })),
         ];
         self.roster.draw(Rows { kinds: KINDS, area, columns, header: true }, &seat, buf, cx, |index| {
             let row = listed.row(index);

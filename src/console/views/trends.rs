@@ -29,6 +29,9 @@ use crate::report::trends::RESOURCES;
 /// From empty to full, with their stand-ins in ASCII.
 const SHADES: [(&str, &str); 5] = [("·", "."), ("░", ":"), ("▒", "+"), ("▓", "*"), ("█", "#")];
 
+/// What a tile needs beside its name.
+const TILE: usize = 12;
+
 /// A queue's use over the last hour. The top of the line is its share, or its peak if that is higher.
 pub fn use_line(queue: &QueueRow, resource: &str, width: usize, cx: &Context) -> Line<'static> {
     let which = RESOURCES.iter().position(|known| *known == resource).unwrap_or(1);
@@ -90,6 +93,12 @@ struct Grid {
 }
 
 impl Grid {
+    /// A named tile for each node, if they all fit.
+    fn of_tiles(count: usize, pitch: usize, area: Rect) -> Option<Grid> {
+        let columns = usize::from(area.width) / pitch;
+        (columns > 0 && columns * usize::from(area.height) >= count).then_some(Grid { area, pitch, columns, nodes: 1 })
+    }
+
     fn fit(count: usize, area: Rect) -> Grid {
         let (width, height) = (usize::from(area.width).max(1), usize::from(area.height).max(1));
         // A round number of cells to a row makes a position easy to read.
@@ -169,11 +178,12 @@ impl Trends {
     fn draw_map(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let (theme, nodes, resource) = (&cx.theme, &self.heat.value, resource_name(RESOURCES[self.which]));
         let inner = padded(area.inner(ratatui::layout::Margin::new(1, 1)));
-        let label = nodes.iter().step_by(nodes.len() / 50 + 1).map(|node| node.name.width()).max().unwrap_or(0);
+        let label = nodes.iter().map(|node| node.name.width()).max().unwrap_or(0);
         let label = label.min(usize::from(inner.width) / 5) as u16;
         let [map, foot] = Layout::vertical([Fill(1), Length(1)]).areas(inner);
         let [labels, cells] = Layout::horizontal([Length(label + 1), Fill(1)]).areas(map);
-        let grid = Grid::fit(nodes.len(), cells);
+        let tiles = Grid::of_tiles(nodes.len(), usize::from(label) + TILE, map);
+        let grid = tiles.unwrap_or_else(|| Grid::fit(nodes.len(), cells));
         (self.grid, self.node) = (grid, self.node.min(nodes.len().saturating_sub(1)));
 
         let mut corner = Line::from(theme.span(Role::Dim, "empty "));
@@ -193,26 +203,23 @@ impl Trends {
         if nodes.is_empty() {
             return draw_note("There is no node.", inner, buf, theme);
         }
-        for (row, (nodes, place)) in nodes.chunks(grid.nodes * grid.columns).zip(cells.rows()).enumerate() {
-            theme
-                .span(Role::Dim, cut_middle(&plain(&nodes[0].name), label.into()))
-                .render(Rect { y: place.y, height: 1, ..labels }, buf);
-            for (column, nodes) in nodes.chunks(grid.nodes).enumerate() {
+        let name = |node: &Heat| format!("{:1$}", cut_middle(&plain(&node.name), label.into()), usize::from(label));
+        for (row, (nodes, place)) in nodes.chunks(grid.nodes * grid.columns).zip(grid.area.rows()).enumerate() {
+            if tiles.is_none() {
+                theme.span(Role::Dim, name(&nodes[0])).render(Rect { y: place.y, height: 1, ..labels }, buf);
+            }
+            let cell = |(column, nodes): (usize, &[Heat])| {
                 let (role, glyph) = look(nodes, theme);
                 let is_selected = self.in_map && row * grid.columns + column == self.node / grid.nodes;
-                let (style, glyph) = if is_selected {
-                    (theme.style(Role::Mark), theme.glyph(Role::Mark))
-                } else {
-                    (theme.style(role), glyph)
-                };
-                for x in (column * grid.pitch..)
-                    .take((grid.pitch - 1).max(1))
-                    .map(|x| place.x + x as u16)
-                    .filter(|&x| x < place.right())
-                {
-                    buf[(x, place.y)].set_symbol(glyph).set_style(style);
+                if tiles.is_some() {
+                    let figure = mean(nodes).map(|mean| format!("{:.0}%", mean * 100.0)).unwrap_or_default();
+                    let name = theme.span(if is_selected { Role::Selection } else { Role::Text }, name(&nodes[0]));
+                    return vec![name, " ".into(), theme.span(role, glyph.repeat(3)), format!(" {figure:>4}   ").into()];
                 }
-            }
+                let (role, glyph) = if is_selected { (Role::Mark, theme.glyph(Role::Mark)) } else { (role, glyph) };
+                vec![theme.span(role, glyph.repeat((grid.pitch - 1).max(1))), if grid.pitch > 1 { " " } else { "" }.into()]
+            };
+            Line::from_iter(nodes.chunks(grid.nodes).enumerate().flat_map(cell)).render(place, buf);
         }
         let cell = self.cell();
         let names = match cell {
@@ -288,7 +295,7 @@ impl View for Trends {
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
         let queues = cx.board.queues.flatten();
         // The map takes what it needs, up to three fifths, and then whatever the queues leave.
-        let needed = cx.board.nodes.len().div_ceil(usize::from(area.width / 5).max(1)) + 3;
+        let needed = cx.board.nodes.len().div_ceil(usize::from(area.width / 24).max(1)) + 3;
         let least = needed.min(usize::from(area.height) * 3 / 5).max(4) as u16;
         let height = (queues.len() + 3).min(area.height.saturating_sub(least).into()) as u16;
         let [top, bottom] = Layout::vertical([Length(height), Fill(1)]).areas(area);
