@@ -102,7 +102,9 @@ fn run_large(gang: usize) -> ExitCode {
             PODS / NODES
         )
     };
-    let queue = |index| format!("---\n{{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {{name: team-{index}}}}}\n");
+    let queue = |index| {
+        format!("---\n{{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {{name: team-{index}}}}}\n")
+    };
     let job = |index: usize| {
         format!(
             "---\n{{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, metadata: {{name: job-{index}}}, spec: {{queue: team-{}, \

@@ -234,7 +234,11 @@ impl Table {
     /// A `None` is a column that is not shown; rows still have a cell for it.
     pub fn fit(mut columns: Vec<Option<Column>>, width: usize) -> Table {
         let needed = |columns: &[Option<Column>]| {
-            columns.iter().enumerate().filter_map(|(index, column)| column.map(|c| c.gap(index) + c.width)).sum::<usize>()
+            columns
+                .iter()
+                .enumerate()
+                .filter_map(|(index, column)| column.map(|c| c.gap(index) + c.width))
+                .sum::<usize>()
         };
         while needed(&columns) > width {
             let optional = columns.iter_mut().filter(|column| column.is_some_and(|column| column.keep < u8::MAX));

@@ -1,9 +1,9 @@
 //! Other programs in the console's terminal: users' own commands, and the editor.
 
+use crate::job;
 use crate::looks::configure;
 use crate::support::Sandbox;
 use crate::terminal::*;
-use crate::job;
 
 const KEYMAP: &str = r#"
 [commands]
@@ -46,8 +46,8 @@ fn the_editor_has_the_keyboard_and_a_private_file_that_is_removed() {
     let script = "echo \"$1\" > path; stat -c %a \"$(dirname \"$1\")\" > mode; printf 'editing '; read line; echo \"$line\" > typed; exit 4";
     sandbox.set_env("VISUAL", format!("sh {}", sandbox.write("editor.sh", script).display()));
     job(&sandbox, "one", "true", "Succeeded");
-    let mut console = Terminal::open(&sandbox, &[]);
-    console.sees("> one").press("e").sees("editing").press("every key\n").sees("exit status: 4");
+    let mut console = Terminal::sized(&sandbox, &[], 200, 24);
+    console.sees("> one").press("e").sees("editing").press("every key\n").sees("VISUAL or EDITOR chooses it");
     assert_eq!([sandbox.read("typed"), sandbox.read("mode")], ["every key\n", "700\n"]);
     assert!(!std::path::Path::new(sandbox.read("path").trim()).exists());
 }

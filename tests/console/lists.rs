@@ -19,7 +19,9 @@ fn four_jobs() -> Sandbox {
 fn lists(console: &Terminal, names: &[&str]) {
     console.until(&format!("the rows {names:?}"), |text| {
         let rows = text.lines().filter(|line| line.starts_with('┃')).filter_map(|line| {
-            ["alpha", "beta", "gamma", "delta"].into_iter().find(|name| line.chars().take(12).collect::<String>().contains(name))
+            ["alpha", "beta", "gamma", "delta"]
+                .into_iter()
+                .find(|name| line.chars().take(12).collect::<String>().contains(name))
         });
         rows.eq(names.iter().copied())
     });
@@ -95,7 +97,7 @@ fn the_palette_reaches_actions_objects_namespaces_themes_and_keymaps() {
     console.press(":theme light").press(ENTER).until_screen("a background", |screen| {
         cell_of(screen, "batchdeck").is_some_and(|cell| cell.bgcolor() != vt100::Color::Default)
     });
-    console.press(":keymap emacs").press(ENTER).sees("ctrl-s filter").press(":q").press(ENTER);
+    console.press(":keymap emacs").press(ENTER).press("\x13").sees("ctrl-g clear").press("\x07:q").press(ENTER);
     assert_eq!(console.exit_code(), 0);
 }
 
@@ -105,7 +107,7 @@ fn the_mouse_selects_opens_and_scrolls_but_never_confirms() {
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("> delta").click("alpha", LEFT_BUTTON).sees("> alpha").click("test", LEFT_BUTTON).sees("> test");
     console.click("beta", WHEEL_DOWN).sees("> gamma").sees("> test");
-    console.click("beta", RIGHT_BUTTON).sees("vcjob/beta").click("x  cancel", LEFT_BUTTON).sees("y cancel");
+    console.click("beta", RIGHT_BUTTON).sees("Enter pick").click("cancel", LEFT_BUTTON).sees("y cancel");
     console.click("y cancel", LEFT_BUTTON).click("y cancel", LEFT_BUTTON).press(ESC).loses("y cancel");
     let click = console.click_on("alpha", LEFT_BUTTON);
     console.press(&click.repeat(2)).sees("› vcjob/alpha");
@@ -127,7 +129,11 @@ fn the_bell_rings_once_and_copy_goes_through_the_terminal() {
     console.sees("> delta").press("jb").sees("will ring when vcjob/beta");
     assert_eq!(written(&console, "\x07"), 0);
     sandbox.write("end-beta", "");
-    console.sees("vcjob/beta has ended: Succeeded").sees_line(&["delta", "Running"]).press("c").sees("Copied vcjob/beta");
+    console
+        .sees("vcjob/beta has ended: Succeeded")
+        .sees_line(&["delta", "Running"])
+        .press("c")
+        .sees("Copied vcjob/beta");
     // The reference, in base 64.
     wait_until("the clipboard's sequence", || written(&console, "]52;c;dmNqb2IvYmV0YQ==") == 1);
     assert_eq!(written(&console, "\x07"), 1);

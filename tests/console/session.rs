@@ -68,7 +68,21 @@ fn no_keys_at_any_size_crash_it_or_write_when_read_only() {
         &[("a", "", "true"), ("b", "a", "false"), ("c", "a", "sleep 600"), ("d", "b, c", "true")],
     ));
     let letters = "12345zldywE!?sxrpDeCPWRTFSVm:/, .<>gGnN[]vHJKL+-obcaft訓".split_inclusive(|_| true);
-    let special = [TAB, ENTER, ENTER, ENTER, UP, DOWN, DOWN, LEFT, RIGHT, PAGE_UP, CTRL_O, "\x13", "\x1b[200~y\x1b[2J\rD\x1b[201~"];
+    let special = [
+        TAB,
+        ENTER,
+        ENTER,
+        ENTER,
+        UP,
+        DOWN,
+        DOWN,
+        LEFT,
+        RIGHT,
+        PAGE_UP,
+        CTRL_O,
+        "\x13",
+        "\x1b[200~y\x1b[2J\rD\x1b[201~",
+    ];
     let keys: Vec<&str> = letters.chain(special).chain([ESC; 16]).collect();
     let sizes =
         [(1, 1), (2, 60), (200, 2), (39, 9), (40, 10), (41, 11), (79, 23), (80, 24), (120, 30), (160, 48), (250, 70)];

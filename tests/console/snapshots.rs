@@ -31,7 +31,12 @@ fn steady(text: &str) -> String {
     let lines = text.lines().map(|line| {
         fleeting.replace_all(line.trim_end(), |found: &regex::Captures<'_>| match (found.get(1), found.get(2)) {
             (Some(title), Some(corner)) => {
-                format!("{}{}{}", title.as_str(), "*".repeat(found[0].chars().count() - title.len() - 1), corner.as_str())
+                format!(
+                    "{}{}{}",
+                    title.as_str(),
+                    "*".repeat(found[0].chars().count() - title.len() - 1),
+                    corner.as_str()
+                )
             }
             _ => "*** ** **:**".into(),
         })
@@ -45,7 +50,8 @@ fn check(console: &Terminal, name: &str) {
     let stored = std::fs::read_to_string(format!("{}/tests/console/snapshots/{name}.snap", env!("CARGO_MANIFEST_DIR")));
     let stored = stored.ok().filter(|_| std::env::var_os("INSTA_UPDATE").is_none_or(|update| update == "no"));
     let deadline = Instant::now() + if stored.is_some() { PATIENCE } else { Duration::from_secs(2) };
-    let is_expected = || stored.as_ref().is_some_and(|stored| stored.trim_end().ends_with(steady(&console.text()).trim_end()));
+    let is_expected =
+        || stored.as_ref().is_some_and(|stored| stored.trim_end().ends_with(steady(&console.text()).trim_end()));
     while !is_expected() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -125,12 +125,14 @@ impl Overview {
             (true, _) => (main.height / 3, main.height / 4),
             (false, focus) => ((main.height * 2 / 5).max(6), if focus == Pane::Databricks { 5 } else { 1 }),
         };
-        let flow_height = if self.flow.is_empty() && !has_column && !(self.on_run && is_connected) { 3 } else { flow_height };
+        let flow_height =
+            if self.flow.is_empty() && !has_column && !(self.on_run && is_connected) { 3 } else { flow_height };
         let [workloads, mut below] = Layout::vertical([Fill(1), Length(flow_height + runs_height)]).areas(main);
         // The list keeps the whole width, because its notes need it most.
         if has_column {
             let tail;
-            [below, tail] = Layout::horizontal([Length(82 + below.width.saturating_sub(120) / 2), Fill(1)]).areas(below);
+            [below, tail] =
+                Layout::horizontal([Length(82 + below.width.saturating_sub(120) / 2), Fill(1)]).areas(below);
             self.draw_tail(tail, buf, cx);
         }
         let [flow, runs] = Layout::vertical([Fill(1), Length(runs_height)]).areas(below);

@@ -81,6 +81,8 @@ pub struct Listed {
 #[derive(Default)]
 pub struct Widths {
     pub name: usize,
+    /// What nine names in ten fit in.
+    pub usual_name: usize,
     pub namespace: usize,
     pub kind: usize,
     pub owner: usize,
@@ -183,8 +185,11 @@ impl Widths {
         let widest = |width: &dyn Fn(&Row) -> usize| rows.clone().map(width).max().unwrap_or(0);
         let optional = |text: Option<&Name>| text.map_or(0, |text| text.width()).min(16);
         let first = rows.clone().next();
+        let mut names: Vec<usize> = rows.clone().map(|row| row.name.width()).collect();
+        names.sort_unstable();
         Widths {
-            name: widest(&|row| row.name.width()),
+            name: names.last().copied().unwrap_or(0),
+            usual_name: names.get((names.len() * 9).div_ceil(10).saturating_sub(1)).copied().unwrap_or(0),
             namespace: widest(&|row| optional(Some(&row.namespace))),
             kind: widest(&|row| row.kind.word().len()),
             owner: widest(&|row| optional(row.owner.as_ref())),

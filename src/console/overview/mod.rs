@@ -239,7 +239,7 @@ impl Overview {
         }
     }
 
-    /// Terms apply as they are typed. While one is bad, the last good result stays.
+    /// Terms apply as they are typed. While one is bad, the others still do.
     pub fn type_in(&mut self, event: &Event, cx: &Context) {
         if self.typing.as_mut().is_some_and(|(prompt, _)| prompt.type_in(event)) {
             self.read_filter(cx);
@@ -249,9 +249,15 @@ impl Overview {
 
     fn read_filter(&mut self, cx: &Context) {
         let Some((prompt, bad)) = &mut self.typing else { return };
-        let read = Filter::parse(prompt.text(), cx.ops.user());
-        *bad = read.as_ref().err().cloned();
-        read.into_iter().for_each(|filter| self.set_filter(filter));
+        *bad = Filter::parse(prompt.text(), cx.ops.user()).err();
+        let mut good = prompt.text().to_owned();
+        let filter = loop {
+            match Filter::parse(&good, cx.ops.user()) {
+                Ok(filter) => break filter,
+                Err(bad) => good.replace_range(bad.span, ""),
+            }
+        };
+        self.set_filter(filter);
     }
 
     pub fn sort_by(&mut self, column: &'static str, cx: &Context) {

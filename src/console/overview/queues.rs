@@ -104,7 +104,9 @@ impl Tree {
                 for flavor in flavors(queue).into_iter().filter(|_| query.filter.is_empty()) {
                     self.measure(&flavor, path.len(), resource);
                     keys.uids.push(stand_in(&flavor.key));
-                    keys.targets.push(board.world.named(Kind::ResourceFlavor, "", &flavor.name).map(|it| Target::object(it.uid())));
+                    keys.targets.push(
+                        board.world.named(Kind::ResourceFlavor, "", &flavor.name).map(|it| Target::object(it.uid())),
+                    );
                     keys.total += 1;
                     self.branches.push(Branch { path: path.clone(), flavor: Some(flavor) });
                 }
@@ -248,7 +250,8 @@ impl Queues {
         let has_kueue = tree.root.children.iter().any(|queue| queue.kind != Kind::Queue);
         let header = usize::from(area.height) > tree.branches.len() || area.height > 5;
         let wide = |title, width, keep| seat.zoomed.then(|| Column::right(title, width).optional(keep));
-        let others: Vec<_> = USUAL.into_iter().zip(tree.other_widths).filter(|(other, _)| *other != resource).take(2).collect();
+        let others: Vec<_> =
+            USUAL.into_iter().zip(tree.other_widths).filter(|(other, _)| *other != resource).take(2).collect();
         let name_width = (tree.name_width + if nested { 2 } else { 0 }).min(usize::from(area.width) / 2);
         let mut columns = vec![
             Some(Column::left("NAME", name_width)),

@@ -141,6 +141,8 @@ impl Workloads {
 
         let (listed, prospects, width) = (&self.listed.value, &self.prospects.value, usize::from(area.width));
         let widths = &listed.widths;
+        // Where room is short, one long name must not cost every row a column.
+        let name = if width < 100 && !seat.zoomed && width >= 80 { widths.usual_name } else { widths.name };
         let sorted = self.roster.sort.column;
         // The column that orders the list is shown wherever it can be.
         let column = |title, width, right: bool, shown: bool, keep| {
@@ -150,7 +152,7 @@ impl Workloads {
         // Room for the measured figure is kept while there is none, so columns stay put when a pod starts.
         let measured = if board.has_usage() { 1 } else { 0 };
         let columns = vec![
-            Some(Column::left("NAME", widths.name.clamp(10, (width / 3).clamp(10, 44)))),
+            Some(Column::left("NAME", name.clamp(10, (width / 3).clamp(10, 44)))),
             Some(if width < 56 { Column::left("", 1) } else { Column::left("STATE", 11) }),
             column(
                 "NAMESPACE",

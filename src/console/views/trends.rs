@@ -214,10 +214,18 @@ impl Trends {
                 if tiles.is_some() {
                     let figure = mean(nodes).map(|mean| format!("{:.0}%", mean * 100.0)).unwrap_or_default();
                     let name = theme.span(if is_selected { Role::Selection } else { Role::Text }, name(&nodes[0]));
-                    return vec![name, " ".into(), theme.span(role, glyph.repeat(3)), format!(" {figure:>4}   ").into()];
+                    return vec![
+                        name,
+                        " ".into(),
+                        theme.span(role, glyph.repeat(3)),
+                        format!(" {figure:>4}   ").into(),
+                    ];
                 }
                 let (role, glyph) = if is_selected { (Role::Mark, theme.glyph(Role::Mark)) } else { (role, glyph) };
-                vec![theme.span(role, glyph.repeat((grid.pitch - 1).max(1))), if grid.pitch > 1 { " " } else { "" }.into()]
+                vec![
+                    theme.span(role, glyph.repeat((grid.pitch - 1).max(1))),
+                    if grid.pitch > 1 { " " } else { "" }.into(),
+                ]
             };
             Line::from_iter(nodes.chunks(grid.nodes).enumerate().flat_map(cell)).render(place, buf);
         }
