@@ -324,10 +324,13 @@ impl Ledger {
     pub fn unassume(&mut self, uid: Uid, now: Time) {
         if let Some(pod) = self.assumed.remove(&uid).and(self.world.get::<Pod>(uid)) {
             let mut status = PodStatus { node: None, ..pod.status.clone() };
-            if status.stopping.is_some() {
+            let is_stopping = status.stopping.is_some();
+            if is_stopping {
                 end(&mut status, now);
             }
-            self.apply(Effect::SetStatus(uid, Status::Pod(status)), now);
+            // The scheduler looks again after a pause. Shown the pod now, it would bind it again at once.
+            let changed = self.world.apply(Change::Status(uid, Status::Pod(status)));
+            self.observe(changed.filter(|_| is_stopping));
         }
     }
 
@@ -343,7 +346,10 @@ impl Ledger {
                 has_group && self.duties.schedules(&pod.spec.shared)
                     || is_served(Kind::Job) && job.is_some_and(|job| job.outcome().is_none())
             }
-            other => is_served(other.kind()) && self.world.children(uid).next().is_some(),
+            other => {
+                let is_collected = other.kind() == Kind::Djob || !other.kind().is_configuration();
+                is_collected && is_served(other.kind()) && self.world.children(uid).next().is_some()
+            }
         };
         if !is_missed {
             return self.remove(uid);

@@ -298,7 +298,10 @@ impl Core {
                 if let Some(effect) = effect.filter(|_| is_first) {
                     self.refuse(&effect, &failure, now);
                 }
-                self.round.chains.entry(task.chain).and_modify(|chain| drop(chain.failure.get_or_insert(failure)));
+                self.round
+                    .chains
+                    .entry(task.chain)
+                    .and_modify(|chain| chain.failure = chain.failure.take().or(Some(failure)));
             }
         }
         self.close(task.chain, now);

@@ -1,0 +1,14 @@
+//! The engine on a cluster, against a real etcd and kube-apiserver.
+
+#[path = "../support/cluster.rs"]
+mod cluster;
+mod controllers;
+#[path = "../databricks/double/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "these tests use a part of it")]
+mod double;
+mod election;
+mod rig;
+mod scheduling;
+#[path = "../support/mod.rs"]
+mod support;
+mod wire;

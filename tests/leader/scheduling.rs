@@ -1,0 +1,148 @@
+//! The scheduler on a cluster: binds, evictions and volumes.
+
+use serde_json::{Value, json};
+
+use crate::{
+    rig::{RIG, Space, VOLCANO_JOBS, job, pod_spec},
+    support::wait_until,
+};
+
+const CORE: &str = "/api/v1";
+
+fn pod(name: &str, scheduler: &str, mut spec: Value) -> Value {
+    spec["schedulerName"] = scheduler.into();
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn the_pods_of_other_schedulers_take_room_and_are_left_alone() {
+    let space = Space::new("others");
+    space.node("shared", 4);
+    let mut placed = pod("placed", "default-scheduler", space.confined(pod_spec("idle", 3)));
+    placed["spec"]["nodeName"] = "shared".into();
+    space.apply(placed);
+    space.apply(pod("theirs", "default-scheduler", space.confined(pod_spec("idle", 1))));
+    space.apply(pod("ours", "batchdeck", space.confined(pod_spec("idle", 2))));
+    let waiting = space.wait(CORE, "pods/ours", "/status/conditions/0/reason", "Unschedulable");
+    let group = format!("podgroups/podgroup-{}", waiting["metadata"]["uid"].as_str().unwrap());
+    space.wait("/apis/scheduling.volcano.sh/v1beta1", &group, "/status/conditions/0/type", "Unschedulable");
+    space.wait_for_event("FailedScheduling");
+
+    RIG.plane.set_phase(space.0, "placed", "Succeeded", None);
+    space.wait(CORE, "pods/ours", "/spec/nodeName", "shared");
+    space.wait("/apis/scheduling.volcano.sh/v1beta1", &group, "/status/phase", "Running");
+    space.wait_for_event("Scheduled");
+    assert!(RIG.plane.writes().iter().all(|write| write.user != "engine" || !write.uri.contains("/pods/theirs")));
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn an_eviction_waits_for_a_disruption_budget() {
+    let (plane, space) = (&RIG.plane, Space::new("budget"));
+    space.node("contested", 2);
+    plane.create("/apis/scheduling.k8s.io/v1/priorityclasses", &json!({"metadata": {"name": "urgent"}, "value": 1000}));
+    space.apply(job("low", 1, space.confined(pod_spec("idle", 2))));
+    space.wait_for_phase("low", "Running");
+    let budget = space.path("/apis/policy/v1", "poddisruptionbudgets");
+    plane.create(&budget, &json!({"metadata": {"name": "all"}, "spec": {"minAvailable": 1, "selector": {}}}));
+    let status = json!({"observedGeneration": 1, "disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+    plane.patch(&format!("{budget}/all/status"), &json!({"status": status}));
+    let mut urgent = job("high", 1, space.confined(pod_spec("idle", 2)));
+    urgent["spec"]["priorityClassName"] = "urgent".into();
+    space.apply(urgent);
+    assert!(space.wait_for_event("FailedEviction")["message"].as_str().unwrap().contains("disruption budget"));
+    assert!(space.get(CORE, "pods/low-work-0")["metadata"]["deletionTimestamp"].is_null());
+    assert!(space.get(CORE, "pods/high-work-0")["spec"]["nodeName"].is_null());
+
+    plane.delete(&format!("{budget}/all"));
+    space.wait_for_phase("high", "Running");
+    assert!(space.wait(VOLCANO_JOBS, "jobs/low", "/status/state/phase", "Pending")["status"]["retryCount"] == 0);
+    let evictions: Vec<u64> = plane
+        .writes()
+        .iter()
+        .filter(|write| write.uri.ends_with("low-work-0/eviction"))
+        .map(|write| write.code)
+        .collect();
+    assert!(evictions[0] == 429 && evictions.ends_with(&[201]) && evictions.len() < 10, "{evictions:?}");
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_waiting_claim_is_bound_to_a_volume_before_its_pod_is_bound_beside_it() {
+    let (plane, space) = (&RIG.plane, Space::new("volumes"));
+    space.node("far", 64);
+    space.node("near", 1);
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["near"]}]});
+    let volume = json!({
+        "storageClassName": "local", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "2Gi"},
+        "local": {"path": "/disk"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    });
+    plane.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": "disk"}, "spec": volume}));
+    let claim = json!({"storageClassName": "local", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    space.apply(
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim}),
+    );
+    let mut spec = space.confined(pod_spec("idle", 1));
+    spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    space.apply(pod("reader", "volcano", spec));
+    space.wait(CORE, "pods/reader", "/spec/nodeName", "near");
+    let claim = space.get(CORE, "persistentvolumeclaims/data");
+    assert_eq!(claim["spec"]["volumeName"], "disk");
+    assert_eq!(plane.get("/api/v1/persistentvolumes/disk")["spec"]["claimRef"]["uid"], claim["metadata"]["uid"]);
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_queue_closes_and_opens_by_command() {
+    let (plane, space) = (&RIG.plane, Space::new("queues"));
+    let path = "/apis/scheduling.volcano.sh/v1beta1/queues";
+    let queue = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "team"}, "spec": {}});
+    let uid = plane.create(path, &queue)["metadata"]["uid"].take();
+    let status = || plane.get(&format!("{path}/team"))["status"].take();
+    let command = |action: &str| {
+        let target =
+            json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "name": "team", "uid": uid});
+        let name = action.to_lowercase();
+        space.apply(json!({"apiVersion": "bus.volcano.sh/v1alpha1", "kind": "Command", "metadata": {"name": name}, "action": action, "target": target}));
+    };
+    command("CloseQueue");
+    wait_until("the queue to close", || status()["state"] == "Closed");
+    command("OpenQueue");
+    wait_until("the queue to open", || status()["state"] == "Open");
+    let mut member = job("member", 2, pod_spec("idle", 1));
+    member["spec"]["queue"] = "team".into();
+    space.apply(member);
+    wait_until("the queue's counters", || status()["running"] == 1 && status()["allocated"]["cpu"] == "2");
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_refused_bind_is_reported_and_tried_again_after_a_pause() {
+    const API: &str = "/apis/admissionregistration.k8s.io/v1";
+    let (plane, space) = (&RIG.plane, Space::new("vetoed"));
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]});
+    let veto = json!({"expression": "request.namespace != 'vetoed'", "message": "not today"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [veto]});
+    plane.create(&format!("{API}/validatingadmissionpolicies"), &json!({"metadata": {"name": "veto"}, "spec": policy}));
+    let binding = json!({"metadata": {"name": "veto"}, "spec": {"policyName": "veto", "validationActions": ["Deny"]}});
+    plane.create(&format!("{API}/validatingadmissionpolicybindings"), &binding);
+    let probe =
+        json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "none"}, "target": {"name": "none"}})
+            .to_string();
+    wait_until("the policy to hold", || {
+        plane
+            .try_kubectl(&["create", "--raw", &space.path(CORE, "pods/none/binding"), "-f", "-"], Some(&probe))
+            .stderr
+            .contains("not today")
+    });
+    space.apply(pod("held", "batchdeck", pod_spec("idle", 1)));
+    assert!(space.wait_for_event("FailedScheduling")["message"].as_str().unwrap().contains("not today"));
+    let tries = || plane.writes().iter().filter(|write| write.uri.ends_with("pods/held/binding")).count();
+    let (before, start) = (tries(), std::time::Instant::now());
+    wait_until("two more tries", || tries() >= before + 2);
+    assert!(tries() - before <= 2 + start.elapsed().as_secs() as usize);
+    plane.delete(&format!("{API}/validatingadmissionpolicybindings/veto"));
+    space.wait(CORE, "pods/held", "/status/phase", "Running");
+}

@@ -1,0 +1,132 @@
+//! Upstream's JSON, read and written with no server.
+
+use std::sync::Arc;
+
+use batchdeck::model::{
+    Job, JobFlow, Kind, Object, Pod, Reason, State, Status, Step, Time, Typed, World,
+    job::{JobPhase, JobStatus, PodCounts},
+    pod::{PodPhase, StopCause},
+    wire::{self, Read, Reader},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    rig::{job, pod_spec},
+    support::Sandbox,
+};
+
+const UID: &str = "7d1f0c52-9a0e-4c55-8a53-0d6f3f1e2b01";
+
+fn read(reader: &mut Reader, kind: Kind, mut object: Value) -> Read {
+    object["metadata"]["uid"] = UID.into();
+    object["metadata"]["resourceVersion"] = "42".into();
+    reader.read(kind, &object.to_string()).unwrap()
+}
+
+fn one<T: Typed>(object: Value) -> Arc<T> {
+    T::of(&read(&mut Reader::default(), T::KIND, object).object).unwrap().clone()
+}
+
+#[test]
+fn pods_that_differ_only_in_what_does_not_place_them_share_a_spec() {
+    let mut reader = Reader::default();
+    let [first, second] = [0, 1].map(|index| {
+        let mut spec = pod_spec("idle", 2);
+        spec["nodeName"] = format!("node-{index}").into();
+        spec["volumes"] = json!([{"name": format!("kube-api-access-{index}"), "projected": {}}]);
+        spec["containers"][0]["env"] = json!([{"name": "RANK", "value": index.to_string()}]);
+        let owner = json!({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "j", "uid": UID.replace('7', "8")});
+        let marks = json!({"volcano.sh/task-spec": "work", "volcano.sh/task-index": index.to_string()});
+        let pod = json!({"metadata": {"name": "p", "annotations": marks, "ownerReferences": [owner]}, "spec": spec});
+        Pod::of(&read(&mut reader, Kind::Pod, pod).object).unwrap().clone()
+    });
+    assert!(Arc::ptr_eq(&first.spec.shared, &second.spec.shared));
+    assert_eq!(
+        (second.spec.task.as_str(), second.spec.index, second.status.node.as_deref()),
+        ("work", 1, Some("node-1"))
+    );
+}
+
+#[test]
+fn a_pods_status_is_summed_up() {
+    let ended = |code: i32, reason: &str, at: &str| json!({"state": {"terminated": {"exitCode": code, "reason": reason, "finishedAt": at}}});
+    let containers = [ended(1, "Error", "2026-01-01T00:00:09Z"), ended(137, "OOMKilled", "2026-01-01T00:00:05Z")];
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "x", "controller": true});
+    let pod: Arc<Pod> = one(json!({
+        "metadata": {"name": "p", "deletionTimestamp": "2026-01-01T00:00:30Z", "ownerReferences": [owner]},
+        "status": {"phase": "Failed", "containerStatuses": containers, "conditions": [{"type": "DisruptionTarget", "status": "True"}]},
+    }));
+    let status = &pod.status;
+    assert_eq!((status.phase, status.exit_code, status.reason.as_str()), (PodPhase::Failed, Some(137), "OOMKilled"));
+    assert_eq!(status.stopping, Some(StopCause::Evicted));
+    assert_eq!(pod.meta.annotations.value(wire::FOREIGN_OWNER), Some("ReplicaSet/web"));
+}
+
+#[test]
+fn a_jobs_status_comes_back_whole_and_a_plain_one_needs_no_note() {
+    let mut manifest = job("j", 2, pod_spec("idle", 1));
+    let mut object = Object::Job(one::<Job>(manifest.clone()));
+    let mut status =
+        JobStatus { tasks: vec![PodCounts { running: 2, ..PodCounts::default() }], ..JobStatus::default() };
+    status.enter(JobPhase::Running, Time(5_000_000));
+    status.started = Some(Time(5_000_000));
+    let eventful = JobStatus {
+        attempt: 3,
+        retries_spent: 2,
+        waiting: Some(Reason::Backoff),
+        ending: Some(State::Failed),
+        started: None,
+        remembered: [(0, 1)].into(),
+        ..status.clone()
+    };
+    for (status, has_note) in [(status, false), (eventful, true)] {
+        object.set_status(Status::Job(status.clone()));
+        manifest["status"] = wire::stored(&World::default(), &object).status;
+        assert_eq!(manifest["status"]["controlledResources"][wire::NOTE].is_string(), has_note);
+        assert_eq!(one::<Job>(manifest.clone()).status, status);
+    }
+}
+
+#[test]
+fn volcanos_own_job_flow_status_gives_steps_with_stable_uids() {
+    let entry = |name: &str, state: &str| json!({"name": name, "state": state, "startTimestamp": "2026-01-01T00:00:00Z", "endTimestamp": null, "runningHistories": null});
+    let flow = json!({
+        "metadata": {"name": "f-1"}, "spec": {"flows": [{"name": "a"}, {"name": "b-c"}, {"name": "d"}]},
+        "status": {"state": {"phase": "Failed"}, "jobStatusList": [entry("f-1-a", "Completed"), entry("f-1-b-c", "Failed")]},
+    });
+    let Read { object, parts, version, .. } = read(&mut Reader::default(), Kind::JobFlow, flow);
+    let steps: Vec<_> =
+        parts.iter().filter_map(Step::of).map(|step| (step.spec.name.as_str(), step.status.state)).collect();
+    assert_eq!(steps, [("a", State::Succeeded), ("b-c", State::Failed)]);
+    assert_eq!((parts[1].uid(), version), (wire::step_uid(object.uid(), "b-c"), 42));
+    let status = &JobFlow::of(&object).unwrap().status;
+    assert_eq!((status.state, status.steps.total, status.steps.failed), (State::Failed, 3, 1));
+}
+
+#[test]
+fn a_secret_is_read_without_its_values() {
+    let secret = json!({"metadata": {"name": "s"}, "data": {"token": "aHVudGVyMg=="}});
+    assert_eq!(
+        wire::manifest(&read(&mut Reader::default(), Kind::Secret, secret).object)["data"],
+        json!({"token": ""})
+    );
+    let error = Reader::default().read(Kind::Secret, r#"{"metadata": {}, "data": "hunter2"}"#).unwrap_err();
+    assert!(!error.contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_difference_removes_only_the_annotations_that_it_knew() {
+    let old = json!({"metadata": {"name": "a", "annotations": {"mine": "1"}}, "spec": {"x": 1, "y": [1]}});
+    let new = json!({"metadata": {"name": "a"}, "spec": {"y": [2]}});
+    assert_eq!(
+        wire::difference(&old, &new),
+        json!({"metadata": {"annotations": {"mine": null}}, "spec": {"x": null, "y": [2]}})
+    );
+}
+
+#[test]
+fn install_prints_the_chosen_namespace_and_image() {
+    let printed = Sandbox::new().ok(&["install", "-n", "batch", "--image", "registry.example/batchdeck:1"]);
+    assert!(!printed.contains("batchdeck-system") && printed.contains(r#"namespace: "batch""#), "{printed}");
+    assert!(printed.contains(r#"image: "registry.example/batchdeck:1""#));
+}
