@@ -5,11 +5,12 @@ use std::{
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
+use batchdeck::{backend::kubernetes::Choice, runtime};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{ControlPlane, Crds},
+    cluster::{ControlPlane, Crds, Write},
     rig::{Engine, VOLCANO_JOBS, creations, installed, job, pod_spec},
     support::{self, shared, wait_for, wait_until},
 };
@@ -122,7 +123,8 @@ fn an_engine_whose_lease_is_taken_writes_nothing_more_and_one_that_is_told_to_st
     plane.patch(LEASE, &json!({"spec": {"holderIdentity": "rival", "leaseDurationSeconds": 3600}}));
     engine.wait_for_line("Standing by: rival", 1);
     assert!(engine.log().contains("another has taken the Lease"));
-    let writes = || plane.writes().iter().filter(|write| write.user == "engine" && write.uri.contains("/jobs/late")).count();
+    let writes =
+        || plane.writes().iter().filter(|write| write.user == "engine" && write.uri.contains("/jobs/late")).count();
     plane.create(&jobs, &job("late", 1, pod_spec("idle", 1)));
     plane.patch(LEASE, &json!({"spec": {"holderIdentity": "heir"}}));
     engine.wait_for_line("Standing by: heir", 1);
@@ -176,4 +178,39 @@ fn a_user_without_the_role_is_told_so() {
     let outcome = plane().sandbox("viewer").run(&["engine", "--kube"]);
     assert_ne!(outcome.code, Some(0));
     assert!(outcome.stderr.contains("the user viewer may not create leases"), "{}", outcome.stderr);
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_hosted_engine_leads_until_its_console_closes() {
+    let (plane, sandbox) = (plane(), support::Sandbox::new());
+    plane.create_namespace("hosted");
+    let kube = Some(Choice { kubeconfig: Some(plane.kubeconfig("engine")), ..Choice::default() });
+    let options = runtime::Options { kube, host_engine: true, config_dir: sandbox.config(), ..Default::default() };
+    let place = runtime::open(&options).unwrap();
+    plane.create(&format!("{VOLCANO_JOBS}/namespaces/hosted/jobs"), &job("guest", 1, pod_spec("idle", 1)));
+    wait_until("the job", || plane.get("/api/v1/namespaces/hosted/pods/guest-work-0")["spec"]["nodeName"].is_string());
+    place.release_engine();
+    assert_eq!(plane.get(LEASE)["spec"]["holderIdentity"], "");
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn binds_that_get_a_429_are_all_made_in_the_end() {
+    const API: &str = "/apis/flowcontrol.apiserver.k8s.io/v1";
+    let plane = plane();
+    let limited =
+        json!({"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let level = json!({"metadata": {"name": "narrow"}, "spec": {"type": "Limited", "limited": limited}});
+    plane.create(&format!("{API}/prioritylevelconfigurations"), &level);
+    let binds = json!({"verbs": ["create"], "apiGroups": [""], "resources": ["pods/binding"], "namespaces": ["*"]});
+    let rule = json!({"subjects": [{"kind": "User", "user": {"name": "engine"}}], "resourceRules": [binds]});
+    let schema = json!({"priorityLevelConfiguration": {"name": "narrow"}, "matchingPrecedence": 100, "rules": [rule]});
+    plane.create(&format!("{API}/flowschemas"), &json!({"metadata": {"name": "narrow"}, "spec": schema}));
+    assert_eq!(plane.load(&["gangs", "4", "15", "--prefix", "throttled", "--cpu", "10m"]).code, Some(0));
+    let _engine = start(&plane, "throttled");
+    let is_throttled = |write: &Write| write.code == 429 && write.uri.contains("/throttled-");
+    wait_until("a 429", || plane.writes().iter().any(is_throttled));
+    wait_until("every pod", || bound(&plane, "throttled") == 60);
+    plane.delete(&format!("{API}/flowschemas/narrow"));
 }

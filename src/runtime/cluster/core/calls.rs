@@ -144,7 +144,10 @@ fn replace_status(object: &Object, status: Value) -> Call {
 pub fn effect(ledger: &Ledger, effect: &Effect) -> Vec<Call> {
     let Some(object) = effect.subject(&ledger.world) else { return Vec::new() };
     if let Effect::Create(_) = effect {
-        return if ledger.duties.missing.contains(&object.kind()) { Vec::new() } else { create(object) };
+        // The scheduler needs these two, and can keep them to itself.
+        let is_private =
+            matches!(object.kind(), Kind::Queue | Kind::PodGroup) && ledger.duties.missing.contains(&object.kind());
+        return if is_private { Vec::new() } else { create(object) };
     }
     let Some(held) = ledger.held(object.uid()) else { return Vec::new() };
     let is_going =

@@ -31,6 +31,8 @@ use trail::Trail;
 
 /// How many calls may be under way. Each takes a connection.
 const WINDOW: usize = 32;
+/// A server that says it is overloaded halves that. This many answers then widen it by one again.
+const ANSWERS_A_SLOT: usize = 64;
 /// How many of them may be trailing writes.
 const TRAILING_WINDOW: usize = 8;
 /// How long a stream of binds may keep statuses and events back.
@@ -83,6 +85,8 @@ pub struct Core {
     /// Nothing is sent before this, because the server is away or has asked for it.
     paused_until: Time,
     pause: Span,
+    /// The window, times [`ANSWERS_A_SLOT`].
+    credit: usize,
     explain_after: Time,
     seed_after: Time,
     has_more: bool,
@@ -106,6 +110,7 @@ impl Core {
             tickets: 0,
             paused_until: Time::default(),
             pause: FIRST_PAUSE,
+            credit: WINDOW * ANSWERS_A_SLOT,
             explain_after: Time::default(),
             seed_after: Time::default(),
             has_more: false,
@@ -240,7 +245,7 @@ impl Core {
 
     /// The next calls to make, most urgent first. With `binds_only` it only finishes the gangs that it has placed.
     pub fn next_errand(&mut self, now: Time, binds_only: bool) -> Option<Errand> {
-        if now < self.paused_until || self.flying.len() >= WINDOW {
+        if now < self.paused_until || self.flying.len() >= self.credit / ANSWERS_A_SLOT {
             return None;
         }
         let mut next = self.next_bind(now);
@@ -291,8 +296,11 @@ impl Core {
             Err(Trouble::Busy(wait)) if self.paused_until <= now => {
                 self.paused_until = now + wait.unwrap_or(self.pause);
                 self.pause = Span(self.pause.0 * 2).min(LONGEST_PAUSE);
+                if wait.is_some() {
+                    self.credit = (self.credit / 2).max(ANSWERS_A_SLOT);
+                }
             }
-            Ok(_) => self.pause = FIRST_PAUSE,
+            Ok(_) => (self.pause, self.credit) = (FIRST_PAUSE, (self.credit + 1).min(WINDOW * ANSWERS_A_SLOT)),
             Err(_) => {}
         }
         match purpose {
