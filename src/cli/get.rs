@@ -13,6 +13,7 @@ use crate::report::{self, text};
 
 /// How many finished workloads `get events` looks at when it is given no name.
 const EVENTS_OF_RECENT: usize = 100;
+const EVENT_HEADER: [&str; 5] = ["AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -168,6 +169,14 @@ fn table(world: &World, kind: Kind, objects: &[&Object], within: &Namespaces, no
 
 fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
     let within = ops.namespaces().clone();
+    if let (Some(cluster), None) = (ops.place().cluster(), &reference) {
+        let (events, now) = (cluster.events_in(within.name())?, ops.place().now());
+        return print(
+            globals,
+            || as_list(events.clone()),
+            || out::table(&EVENT_HEADER, events.iter().map(|event| cluster_cells(event, now))),
+        );
+    }
     let (world, subjects) = match reference {
         Some(reference) => {
             let (world, target) = ops.find(&reference.parse()?, &within)?;
@@ -175,7 +184,7 @@ fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
             (world, subjects)
         }
         None => {
-            let world = ops.read_in(&Scope::unfinished().recent(EVENTS_OF_RECENT), &within, &[])?;
+            let world = ops.place().read(&Scope::unfinished().recent(EVENTS_OF_RECENT))?;
             let is_subject = |object: &&Object| {
                 within.contains(object) && (object.meta().owner.is_none() || report::is_workload(&world, object))
             };
@@ -222,6 +231,18 @@ fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
     print(
         globals,
         || as_list(events.iter().enumerate().map(exported).collect()),
-        || out::table(&["AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"], events.iter().map(cells)),
+        || out::table(&EVENT_HEADER, events.iter().map(cells)),
     )
+}
+
+/// A cluster's event may be about an object of any kind.
+fn cluster_cells(event: &Value, now: Time) -> Vec<String> {
+    let at = |path: &str| event.pointer(path).and_then(Value::as_str).unwrap_or_default();
+    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
+    let age = times.iter().find_map(|path| at(path).parse::<Time>().ok()).map(|time| text::short_duration(now - time));
+    let (name, group) =
+        (at("/involvedObject/kind"), at("/involvedObject/apiVersion").split_once('/').unwrap_or_default().0);
+    let kind = Kind::ALL.iter().find(|kind| (kind.manifest_kind(), kind.group()) == (name, group));
+    let about = format!("{}/{}", kind.map_or_else(|| name.to_lowercase(), Kind::to_string), at("/involvedObject/name"));
+    vec![age.unwrap_or_default(), at("/type").into(), at("/reason").into(), about, at("/message").into()]
 }

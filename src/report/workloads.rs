@@ -149,8 +149,8 @@ pub fn rows(world: &World) -> Vec<Row> {
     let mut rows: Vec<Row> =
         kinds.flat_map(|kind| world.of_kind(*kind)).filter(is_listed).map(|object| row(world, object)).collect();
     let order = [State::Queued, State::Running, State::Stopping, State::Waiting, State::Suspended];
-    rows.sort_by_key(|row| {
-        (order.iter().take_while(|state| **state != row.state).count(), std::cmp::Reverse(row.finished), row.uid)
+    rows.sort_by_cached_key(|row| {
+        (order.iter().take_while(|state| **state != row.state).count(), std::cmp::Reverse(row.finished), age(row))
     });
     rows
 }
@@ -176,7 +176,15 @@ pub fn members(world: &World, uid: Uid) -> Vec<Row> {
         }
         _ => Vec::new(),
     };
-    found.into_iter().map(|member| row(world, member)).collect()
+    let mut rows = Vec::from_iter(found.into_iter().map(|member| row(world, member)));
+    rows.sort_by_cached_key(|row| (row.kind == Kind::Pod, age(row)));
+    rows
+}
+
+/// Oldest first. A cluster's uids are random and its times whole seconds, so there names settle a tie, `w-2` before `w-10`.
+fn age(row: &Row) -> impl Ord + use<> {
+    let is_random = row.uid.0.get_version() == Some(uuid::Version::Random);
+    (is_random.then(|| (row.submitted, row.name.len(), row.name.clone())), row.uid)
 }
 
 fn step_row(world: &World, flow: &Object, step: GraphStep) -> Row {

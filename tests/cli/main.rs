@@ -7,7 +7,6 @@ mod cluster;
 mod console_twins;
 mod docs;
 mod doctor;
-#[allow(dead_code, reason = "this program uses a part of it")]
 #[path = "../databricks/double/mod.rs"]
 mod double;
 mod history;

@@ -57,7 +57,6 @@ impl Submission {
             retries: request.retries,
             working_dir: request.folder.unwrap_or_default(),
             timeout: request.timeout,
-            ..CommandJob::default()
         });
         meta.annotations = annotations;
         let admitted = manifest::admit(Job::new(meta, spec).into(), &options.for_loading());
