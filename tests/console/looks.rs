@@ -122,6 +122,13 @@ fn the_k9s_and_emacs_keymaps_have_their_own_keys() {
     let mut k9s = Terminal::open(&sandbox, &["--keymap", "k9s"]);
     k9s.sees("> newer").press(" ").sees("1 marked").press("\x1c").loses("marked").press("\x1a").sees("Problems");
     let mut emacs = Terminal::open(&sandbox, &["--keymap", "emacs"]);
-    emacs.sees("> newer").press("\x0e").sees("> older").press("\x13new").sees("/new  1 of 2").press("\x07").loses("ctrl-g clear");
+    emacs
+        .sees("> newer")
+        .press("\x0e")
+        .sees("> older")
+        .press("\x13new")
+        .sees("/new  1 of 2")
+        .press("\x07")
+        .loses("ctrl-g clear");
     emacs.press("\x1bx").sees("Action or object");
 }

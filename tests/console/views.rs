@@ -33,7 +33,13 @@ fn logs_open_on_the_latest_try_and_reach_earlier_tries_and_other_members() {
     console.press("[").sees("run number 1").press("]").sees("run number 2").press(ESC);
 
     sandbox.ok(&["run", "--name", "gang", "--replicas", "2", "--", "sh", "-c", "echo rank $RANK here; sleep 600"]);
-    console.sees_line(&["gang", "2/2"]).press("gl").sees("all 2 members").press(TAB).sees("member 1 of 2").sees(" here");
+    console
+        .sees_line(&["gang", "2/2"])
+        .press("gl")
+        .sees("all 2 members")
+        .press(TAB)
+        .sees("member 1 of 2")
+        .sees(" here");
     let other = if console.text().contains("rank 0") { "rank 1 here" } else { "rank 0 here" };
     console.press(TAB).sees("member 2 of 2").sees(other);
 }
@@ -47,7 +53,9 @@ fn a_huge_log_opens_at_either_end_and_pages_past_what_was_read() {
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("> huge").press("l").sees("tail 5000.");
     console.press(PAGE_UP).sees("tail 4979.");
-    crate::support::wait_until("lines that were not read at first", || console.press(PAGE_UP).text().contains("tail 39"));
+    crate::support::wait_until("lines that were not read at first", || {
+        console.press(PAGE_UP).text().contains("tail 39")
+    });
     console.press("g").sees("head 1.").sees("paused at 0% of 5GiB").press("G").sees("tail 5000.");
 }
 

@@ -206,9 +206,13 @@ impl Reservation {
         Self { holder, tenant, ..Self::default() }
     }
 
-    /// What the holder will take on each node.
-    pub fn room(&self) -> &[(NodeId, Vector)] {
-        self.hold.as_ref().map_or(&[], |hold| &hold.room)
+    /// What is held on each node, or would be if another group came to take it.
+    pub fn room(&self, cache: &Cache) -> Vec<(NodeId, Vector)> {
+        let planned = || {
+            let (holder, need) = self.holder.as_ref()?;
+            Some(Plan::new(cache, *holder, need, &self.stubborn)?.held(cache))
+        };
+        self.hold.as_ref().map(|hold| hold.room.clone()).or_else(planned).unwrap_or_default()
     }
 
     /// The PodGroup that holds room, or [`Uid::NONE`].

@@ -88,8 +88,9 @@ fn account(session: &mut Session, id: GroupId) -> Option<Account> {
         |&(role, _)| format!("{} {message}", misfit::fit_error(cache, id, role)).into(),
     );
     let holding = session.reservation.holder() == Some(id);
-    let room = session.reservation.room().iter().filter(|_| holding);
-    let held = room.map(|(node, room)| (cache.nodes[*node].name().clone(), cache.dims.resources(room))).collect();
+    let room = if holding { session.reservation.room(cache) } else { Vec::new() };
+    let held =
+        room.iter().map(|(node, room)| (cache.nodes[*node].name().clone(), cache.dims.resources(room))).collect();
     Some(Account {
         verdict: Verdict {
             reason,

@@ -56,7 +56,9 @@ pub fn set(world: &World, object: &Object, settings: &[Setting]) -> Outcome {
     }
     match &mut changed {
         Object::Flow(_) | Object::JobFlow(_) => {
-            for job in world.children(object.uid()).filter(|child| matches!(child, Object::Job(_))) {
+            for job in
+                world.children(object.uid()).filter(|child| matches!(child, Object::Job(_) | Object::SparkApp(_)))
+            {
                 let applies = |setting: &&Setting| !matches!(setting, Setting::Queue(_)) || !is_running(world, job);
                 let settings: Vec<Setting> = settings.iter().filter(applies).cloned().collect();
                 effects.extend(set(world, job, &settings).unwrap_or_default());

@@ -212,9 +212,7 @@ impl Cache {
             let same_spec =
                 task.state != TaskState::Waiting || same(&self.groups[group].roles[task.role].spec, &pod.spec.shared);
             let same_node = task.node.map(|node| self.nodes[node].name()) == node_name;
-            // Only a pod that no job made can change its group.
-            let same_group =
-                !pod.spec.task.is_empty() || self.groups[group].name == group_name.map_or("", Name::as_str);
+            let same_group = self.groups[group].name == group_name.map_or("", Name::as_str);
             if Some(task.state) == state && same_node && same_spec && same_group {
                 return;
             }
