@@ -11,7 +11,7 @@ use crate::{
     build::{DIALECTS, kubeflow, merged, node, queued, quota, scheduled, text},
     cluster::{ControlPlane, Crds},
     machine::spark_home,
-    support::{Sandbox, finish, wait_for, wait_until},
+    support::{Sandbox, wait_for, wait_until},
 };
 
 const KUBEFLOW: &str = "/apis/sparkoperator.k8s.io/v1beta2/namespaces/default/sparkapplications";
@@ -210,8 +210,8 @@ fn spark_submit_makes_the_same_driver_service_and_configuration() {
         for setting in settings.into_iter().map(String::from).chain(common).chain(labels) {
             submit.arg("--conf").arg(setting);
         }
-        let outcome = finish(submit.args(arguments).stdin(Stdio::null()), None);
-        assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+        let output = submit.args(arguments).stdin(Stdio::null()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         for ((ours, mut theirs), part) in
             ours.into_iter().zip(stage.made(&theirs)).zip(["pod", "service", "properties"])
         {

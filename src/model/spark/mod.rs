@@ -139,3 +139,10 @@ pub fn image_of(object: &Object) -> Option<(String, String)> {
         _ => None,
     }
 }
+
+/// Whether the field at this path is inside one of Kubeflow's pod templates, where its CRD lets any name pass.
+pub fn keeps_unknown_fields(path: &str) -> bool {
+    ["spec", "template", "spark"]
+        .iter()
+        .any(|spec| Role::BOTH.iter().any(|role| path.contains(&format!("{spec}.{role}.template."))))
+}

@@ -239,7 +239,9 @@ impl<'a> Sync<'a, '_> {
         let (app_id, prefix) = match app {
             App::Kubeflow(_) => {
                 labels.extend([(SUBMISSION_ID, id), ("sparkoperator.k8s.io/launched-by-spark-operator", "true")]);
-                let stem = name.get(..35).unwrap_or(name).trim_end_matches(['-', '.']);
+                // A step's application has its flow's name, which need not suit a Service.
+                let stem = name.get(..35).unwrap_or(name).trim_end_matches('-');
+                let stem = if stem.starts_with(char::is_alphabetic) && !stem.contains('.') { stem } else { "spark" };
                 (application_id(id), format_smolstr!("{stem}-{:016x}", hash(id)))
             }
             App::Apache(_) => {
