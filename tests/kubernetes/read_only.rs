@@ -5,6 +5,7 @@ use batchdeck::backend::{Place, Scope};
 use batchdeck::model::Kind;
 use serde_json::json;
 
+use crate::support::wait_until;
 use crate::terminal::{ENTER, ESC, Terminal};
 use crate::{Scene, says, vcjob};
 
@@ -75,17 +76,22 @@ fn no_key_writes() {
         scene.admin.set_env(variable, "true");
     }
     let before = scene.writes_sent();
-    let mut console = Terminal::sized(&scene.admin, &["--kube", "-n", "unpressed", "--read-only"], 160, 48);
+    let mut console = Terminal::open(&scene.admin, &["--kube", "-n", "unpressed", "--read-only"]);
     console.sees("READ-ONLY").sees("running");
-    let keys = || {
-        ('!'..='~').filter(|key| *key != 'q').map(String::from).chain(["\x12", "\x13", "\x05", ENTER].map(String::from))
+    // A dialog drops the keys that came before it was drawn, so each group waits for a repaint.
+    let mut press = |keys: &str| {
+        let written = console.output().len();
+        console.press(&format!("{keys}\x0c"));
+        wait_until("a repaint", || console.output().len() > written);
     };
-    for pane in ["1", "2", "3", "3j", "3jj", "3\r"] {
+    let keys = || (' '..='~').filter(|key| *key != 'q').chain(['\x12', '\x13', '\x05', '\r']);
+    for row in ["1", "2", "3g", "3gj", "3G"] {
         for key in keys() {
-            console.press(&format!("{pane}{key}y{ENTER}y\x13{ESC}{ESC}{ESC}"));
+            press(&format!("{ESC}{ESC}{ESC}{row}{key}"));
+            press(&format!("y{ENTER}y\x13"));
         }
-        console.press("?").sees("Keys").press(ESC).loses("Keys");
     }
+    console.press(&format!("{ESC}{ESC}{ESC}3x")).sees("read-only");
     assert_eq!(console.press("\x03").exit_code(), 0);
     assert_eq!(scene.writes_sent(), before);
 }

@@ -53,7 +53,7 @@ fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
         .until("the panes to be whole", |text| text.contains("gang-00019") && !text.to_lowercase().contains("loading"));
 
     for (view, shown) in
-        [("1", ""), ("2", ""), ("3", ""), ("3d", "uid"), ("3y", "apiVersion"), ("3w", "Why"), ("3m", "")]
+        [("1", ""), ("2", ""), ("3", ""), ("3d", "Describe"), ("3y", "apiVersion"), ("3w", "Why"), ("3m", "")]
     {
         for (key, verb) in [("s", "submit"), ("x", "cancel"), ("r", "retry"), ("p", "suspend"), ("D", "delete")] {
             is_refused(console.press(view).sees(shown).press(key), verb);
