@@ -66,6 +66,7 @@ fn work_is_submitted_read_changed_and_awaited_in_the_namespace_of_the_context() 
     exits(&sandbox, "--kube submit -f in.yaml --on-host", 2, "--on-host");
     assert_eq!(exits(&sandbox, "--kube submit -f in.yaml", 0, "serviceaccount/runner created").stdout, "job/etl\n");
     exits(&sandbox, "--kube submit -f in.yaml", 1, "--replace");
+    exits(&sandbox, "--kube run --image busybox --dry-run -- true", 0, "vcjob/true-*****, which");
     exits(&sandbox, "--kube run -- true", 1, "--image");
     exits(&sandbox, "--kube run --name typed --image busybox -- true", 0, "vcjob/typed");
     exits(&sandbox, "--kube run --after typed --image busybox -- true", 1, "--after");

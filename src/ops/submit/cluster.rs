@@ -41,7 +41,7 @@ impl Ops {
         let entries = manifests.iter().zip(answers).map(|(Manifest { object, .. }, answer)| {
             let is_member = matches!(object, Some(Object::Pod(pod)) if pod.group_name().is_some());
             Entry {
-                reference: answer.reference,
+                reference: object.as_ref().filter(|_| dry_run).map_or(answer.reference, names::expected),
                 namespace: object.as_ref().map(|object| object.meta().namespace.clone()).unwrap_or_default(),
                 uid: answer.uid,
                 is_workload: object.as_ref().is_some_and(is_work) && !is_member,
@@ -105,5 +105,5 @@ fn choose_scheduler(place: &Cluster, object: &mut Object, is_typed: bool) -> Res
         return Ok(None);
     }
     let who = controllers.scheduler_of(&name);
-    Ok(who.starts_with("nobody").then(|| format!("the pods of {} will be placed by {who}", object.reference())))
+    Ok(who.starts_with("nobody").then(|| format!("the pods of {} will be placed by {who}", names::expected(object))))
 }

@@ -200,7 +200,7 @@ impl Ops {
                 let objects = || submission.documents.iter().map(|document| &document.object);
                 let first = objects().find(|object| !object.kind().is_configuration()).or(objects().next());
                 let (reference, namespace) =
-                    first.map(|one| (one.reference(), one.meta().namespace.clone())).unwrap_or_default();
+                    first.map(|one| (names::expected(one), one.meta().namespace.clone())).unwrap_or_default();
                 self.record(vec![self.entry(action, &reference, &namespace, Err(error))]);
             }
         }

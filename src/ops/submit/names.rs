@@ -5,7 +5,7 @@ use std::path::Path;
 
 use smol_str::format_smolstr;
 
-use crate::model::{Name, manifest::Document};
+use crate::model::{Name, Object, manifest::Document};
 use crate::ops::{OpsError, Result};
 
 /// Kubernetes' alphabet: no vowels, and nothing that looks like something else.
@@ -40,6 +40,16 @@ pub(super) fn with_fresh_names<T>(
 /// Hides the drawn end of a name: a preview's draw is not that of the submission after it.
 pub(super) fn mask_suffix(reference: &mut String) {
     reference.replace_range(reference.len() - SUFFIX_LENGTH.., &"*".repeat(SUFFIX_LENGTH));
+}
+
+/// The reference of an object whose name may be yet to be drawn.
+pub(super) fn expected(object: &Object) -> String {
+    match object.meta() {
+        meta if meta.name.is_empty() => {
+            format!("{}/{}{}", object.kind(), meta.generate_name, "*".repeat(SUFFIX_LENGTH))
+        }
+        _ => object.reference(),
+    }
 }
 
 fn suffix(number: u64) -> String {
