@@ -45,7 +45,6 @@ kind: Job
 metadata:
   name: sweep
   labels: {kueue.x-k8s.io/queue-name: research}
-  annotations: {batchdeck.io/duration: 2s}
 spec:
   completionMode: Indexed
   completions: 6
@@ -63,7 +62,6 @@ kind: Job
 metadata:
   name: summary
   labels: {kueue.x-k8s.io/queue-name: reports}
-  annotations: {batchdeck.io/duration: 5s}
 spec:
   template:
     spec:

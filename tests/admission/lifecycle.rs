@@ -128,3 +128,18 @@ fn a_bare_workload_is_admitted_preempted_and_finished() {
     }
     assert_eq!(scene.0.outcome().workload("workload/low").unwrap().finished, Some(30.0));
 }
+
+#[test]
+fn a_spark_application_holds_quota_for_its_driver_and_its_executors() {
+    let app = "{apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, metadata: {name: app, \
+               labels: {kueue.x-k8s.io/queue-name: q}, annotations: {batchdeck.io/duration: 1h}}, \
+               spec: {type: Scala, sparkVersion: 4.0.0, image: spark, mainClass: Main, \
+               mainApplicationFile: 'local:///app.jar', driver: {cores: 1}, executor: {cores: 1, instances: 2}}}";
+    let q =
+        queue("q", "steady=4}, {name: memory, nominalQuota: 8Gi", "preemption: {withinClusterQueue: LowerPriority}");
+    let high = job("high", "q", 2).class("high").at(5).lasts(5);
+    let mut scene = Scene::new(&[&q.replace("[cpu]", "[cpu, memory]"), &app, &high]);
+    assert_eq!(scene.run().runs(), "app 0-5 x3, high 5-10, app 10-3610 x3");
+    assert_eq!(scene.nodes("sparkapp/app"), ["n2"; 6].join(","));
+    assert_eq!(scene.workload("sparkapp/app").stage(), Stage::Finished);
+}

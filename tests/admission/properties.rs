@@ -18,7 +18,7 @@ use batchdeck::{
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::scene::{basics, groups, job, kueue, queue};
+use crate::scene::{basics, groups, job, kueue, member, queue};
 
 const FLAVORS: [&str; 2] = ["spot", "steady"];
 /// The first three nodes are cohorts, the second and third below the first.
@@ -307,6 +307,10 @@ fn start(manifests: &[String]) -> Run {
     run
 }
 
+fn stages(run: &Run) -> Vec<Stage> {
+    run.world.all::<Workload>().map(Workload::stage).collect()
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 
@@ -339,7 +343,6 @@ proptest! {
 fn a_preemptor_waits_for_its_victims_pods_and_keeps_what_they_free() {
     let q = queue("q", "4", "preemption: {withinClusterQueue: LowerPriority}");
     let mut run = start(&[q, job("a", "q", 2).to_string(), job("b", "q", 2).to_string()]);
-    let stages = |run: &Run| Vec::from_iter(run.world.all::<Workload>().map(Workload::stage));
     run.apply(creations(&job("high", "q", 4).class("high").to_string()));
     for expected in [[Stage::Evicted, Stage::Evicted], [Stage::Pending, Stage::Evicted]] {
         run.settle();
@@ -351,6 +354,24 @@ fn a_preemptor_waits_for_its_victims_pods_and_keeps_what_they_free() {
     }
     run.settle();
     assert_eq!(stages(&run), [Stage::Pending, Stage::Pending, Stage::Admitted]);
+}
+
+#[test]
+fn a_victim_whose_queue_stops_borrowing_when_it_goes_does_not_come_back() {
+    let queues = [
+        member("a", "1", ""),
+        member("b", "5", "preemption: {reclaimWithinCohort: LowerPriority}"),
+        member("c", "0", ""),
+    ];
+    let jobs = [job("slow", "a", 1), job("quick", "a", 2).class("low"), job("safe", "c", 2).class("high")];
+    let mut run = start(&[queues, jobs.map(|job| job.to_string())].concat());
+    run.apply(creations(&job("own", "b", 4).class("mid").to_string()));
+    run.settle();
+    let quick = run.world.all::<Pod>().find(|pod| pod.meta.name.starts_with("quick")).unwrap();
+    let stopped = end(quick, run.now);
+    run.apply(vec![stopped]);
+    run.settle();
+    assert_eq!(stages(&run), [Stage::Evicted, Stage::Pending, Stage::Admitted, Stage::Pending]);
 }
 
 #[test]
@@ -375,7 +396,6 @@ fn an_admission_that_was_not_written_is_made_again_and_overtaken_by_nobody() {
     run.apply(workloads);
     let [admission] = &run.engine.step(&run.world, run.now)[..] else { panic!("one is admitted") };
     run.engine.refused(&run.world, admission, &Rebuff { cause: Cause::Passing, message: "timed out".into() }, run.now);
-    let stages = |run: &Run| Vec::from_iter(run.world.all::<Workload>().map(Workload::stage));
     run.settle();
     assert_eq!(stages(&run), [Stage::Pending, Stage::Pending], "it rests first");
     run.now = run.engine.next_wake().unwrap();

@@ -106,7 +106,8 @@ impl<'a> Hearing<'a> {
             return sources;
         }
         for &other in &layout.trees[&layout.queues[self.queue].root] {
-            if other == self.queue || !self.oversteps(other, contested) {
+            let has_evicted = || lines[other].holders.first_key_value().is_some_and(|(holder, _)| !holder.stays);
+            if other == self.queue || !self.oversteps(other, contested) && !has_evicted() {
                 continue;
             }
             let is_outside = entitled_at.is_some_and(|node| self.quotas.path(other).all(|above| above != node));
@@ -156,7 +157,8 @@ impl<'a> Hearing<'a> {
         while !fits(self)
             && let Some(Reverse((_, is_own, holder, index, queue, ground, usage))) = next.pop()
         {
-            if is_own || self.oversteps(queue, contested) {
+            // A queue may stop borrowing when the first of its victims has gone. The rest are still on their way.
+            if is_own || !holder.stays || self.oversteps(queue, contested) {
                 self.quotas.add(queue, usage, -1);
                 taken.push(Taken { queue, holder, usage, ground });
                 advance(self, index, &mut next);
