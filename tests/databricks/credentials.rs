@@ -124,3 +124,21 @@ fn the_logins_of_the_command_line_tools_are_used() {
         "{calls}"
     );
 }
+
+#[test]
+fn a_profile_reads_the_same_however_it_was_saved() {
+    let (home, text) = (home(""), "; ours\n[DEFAULT]\nhost = a.invalid\ntoken = secret-t\n");
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(unit));
+    let found = |bytes: &[u8]| {
+        fs::write(home.path().join(".databrickscfg"), bytes).unwrap();
+        Workspace::new(options(&home, &[])).connection()
+    };
+    let expected = found(text.as_bytes()).unwrap();
+    let wide = [utf16(&windows, u16::to_le_bytes), utf16(&windows, u16::to_be_bytes), utf16(text, u16::to_le_bytes)];
+    for bytes in wide.into_iter().chain([windows.into_bytes()]) {
+        assert_eq!(found(&bytes).as_ref(), Ok(&expected));
+    }
+    let error = found(b"[DEFAULT]\ntoken = secret-\xff").unwrap_err();
+    assert!(error.message.contains("not UTF-8") && !error.message.contains("secret-"), "{error}");
+}

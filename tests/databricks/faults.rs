@@ -116,3 +116,21 @@ fn long_output_arrives_whole_but_for_the_token() {
     let output = workspace.output(workspace.run(id).unwrap().tasks[0].run_id).unwrap();
     assert!(output.truncated && output.logs == format!("{noise}***"));
 }
+
+#[test]
+fn what_the_official_sdk_tries_again_or_accepts_is_no_refusal() {
+    let (double, workspace) = connect();
+    let id = double.world().add_run("theirs");
+    let answer = |message| Trouble::Answer(400, json!({"error_code": "BAD_REQUEST", "message": message}).to_string());
+    for (message, fault) in [
+        ("RPC token bucket limit has been exceeded", Fault::Throttled),
+        ("Unknown worker environment workerenv-1", Fault::Unknown),
+    ] {
+        double.spoil("runs/get", answer(message));
+        assert_eq!(hasty(&double).run(id).unwrap_err().fault, fault);
+        double.spoil("runs/get", answer(message));
+        assert_eq!(workspace.run(id).unwrap().id, id);
+    }
+    double.spoil("runs/cancel", Trouble::Answer(200, String::new()));
+    hasty(&double).cancel(id).unwrap();
+}

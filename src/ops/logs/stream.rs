@@ -268,6 +268,11 @@ impl LogStream<'_> {
         for change in changes {
             world.apply(change);
         }
+        for reader in &mut self.ready {
+            if let Position::Tap(tap) = &mut reader.position {
+                tap.is_orphan = world.object(reader.run.pod).is_none();
+            }
+        }
         let place = &*self.ops.place;
         let open: FxHashMap<(Uid, Time), usize> =
             self.ready.iter().enumerate().map(|(at, reader)| ((reader.run.pod, reader.run.started), at)).collect();

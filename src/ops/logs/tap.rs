@@ -42,6 +42,8 @@ pub(super) struct Tap {
     pause: Duration,
     /// Why it is not connected.
     pub trouble: Option<String>,
+    /// Set once its pod has gone. Another may have its name by now, so it is not asked for again.
+    pub is_orphan: bool,
     lines: Lines,
 }
 
@@ -56,7 +58,7 @@ impl Tap {
             tail,
         };
         let now = Instant::now();
-        let (body, opened, trouble, lines) = Default::default();
+        let (body, opened, trouble, is_orphan, lines) = Default::default();
         Self {
             place,
             source,
@@ -68,6 +70,7 @@ impl Tap {
             retry: now,
             pause: PAUSES[0],
             trouble,
+            is_orphan,
             lines,
         }
     }
@@ -103,6 +106,10 @@ impl Tap {
     }
 
     fn connect(&mut self, timeout: Duration, has_ended: bool, each: &mut dyn FnMut(Tapped<'_>)) -> Result<bool> {
+        if self.is_orphan {
+            self.lines.give_up("the pod has gone", each);
+            return Ok(false);
+        }
         let is_overdue = has_ended && self.request.follow && self.trouble.is_none();
         if let Some(rest) = self.retry.checked_duration_since(Instant::now()).filter(|_| !is_overdue) {
             thread::sleep(rest.min(timeout));

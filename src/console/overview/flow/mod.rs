@@ -27,7 +27,6 @@ use crate::console::text::cut;
 use crate::console::widgets::{Border, Cursor, draw_note, padded};
 use crate::model::{Kind, Name, Object, State, Time, Uid};
 use crate::report;
-pub use shown::minute;
 use shown::{Shown, urgency};
 
 /// A graph with more nodes opens as a list.
@@ -271,7 +270,7 @@ impl Flow {
             });
         }
         if self.shows_history() {
-            let live = || Live::new(move |_, board| report::graph::recent_runs(&board.world, uid, RECENT_RUNS));
+            let live = || Live::of_world(move |_, board| report::graph::recent_runs(&board.world, uid, RECENT_RUNS));
             self.history.get_or_insert_with(live).poll(cx);
         } else {
             self.history = None;

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
-use super::shown::{Shown, minute, urgency};
+use super::shown::{Shown, urgency};
 use crate::console::config::theme::Role;
 use crate::console::context::Context;
 use crate::console::widgets::{Column, Cursor, List};
@@ -89,7 +89,7 @@ impl Rows<'_> {
             let place = |y| Rect { x, y, width: RUN_WIDTH - 1, height: 1 };
             if area.height > 2 {
                 let start = run.steps.iter().filter_map(|step| step.standing.started).min();
-                let title = start.map_or("-".into(), |at| minute(at, cx).chars().take(6).collect::<String>());
+                let title = start.map_or("-".into(), |at| cx.board.minute(at).chars().take(6).collect::<String>());
                 cx.theme
                     .span(if run.uid == shown.flow.uid { Role::Header } else { Role::Dim }, title)
                     .render(place(area.y), buf);

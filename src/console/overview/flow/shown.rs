@@ -36,15 +36,6 @@ fn counted(tally: &Tally) -> impl Iterator<Item = (State, u32)> {
     URGENCY.into_iter().zip(*tally).filter(|(_, count)| *count > 0)
 }
 
-/// The hours and minutes of a time of today, or the date and time of another.
-pub fn minute(time: Time, cx: &Context) -> String {
-    let mut clock = cx.board.clock(time);
-    if !clock.contains(' ') {
-        clock.truncate(5);
-    }
-    clock
-}
-
 struct Summary {
     speaker: usize,
     tally: Tally,
@@ -178,7 +169,7 @@ impl Shown {
     /// Such as `✗ 1  ● 1  27/32 done, ends ~15:02`, with as much of it as fits.
     pub fn progress(&self, room: usize, cx: &Context) -> Line<'static> {
         let done = format!("{}/{} done", self.flow.parts.done, self.flow.parts.total);
-        let end = self.timeline.expected_end.map(|end| format!(", ends ~{}", minute(end, cx))).unwrap_or_default();
+        let end = self.timeline.expected_end.map(|end| format!(", ends ~{}", cx.board.minute(end))).unwrap_or_default();
         let line = |states: &dyn Fn(State) -> bool, end: &str| -> Line<'static> {
             let counts = counted(&self.tally).filter(|(state, _)| states(*state));
             let badges = counts.flat_map(|(state, count)| [cx.theme.badge(state, count), Span::raw("  ")]);
@@ -198,7 +189,7 @@ impl Shown {
         let (step, drawn) = (self.speaker(node), &self.graph.nodes[node]);
         let mut text = format!("{}: {}", plain(&step.name), step.standing.state.to_string().to_lowercase());
         if let Some(at) = step.standing.finished.filter(|_| step.standing.started.is_some()) {
-            text += &format!(" at {}", minute(at, cx));
+            text += &format!(" at {}", cx.board.minute(at));
         }
         if !step.note.is_empty() && !step.note.starts_with("after ") {
             text += &format!(", {}", step.note.trim_end_matches('.'));

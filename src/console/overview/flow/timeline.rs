@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::rows::Rows;
-use super::shown::{Shown, minute};
+use super::shown::Shown;
 use crate::console::config::action::Action;
 use crate::console::config::theme::{Role, Theme};
 use crate::console::context::Context;
@@ -212,7 +212,7 @@ fn labels(scale: &Scale, now: Option<usize>, cx: &Context) -> String {
             cells[at..].iter_mut().zip(label.chars()).for_each(|(cell, letter)| *cell = letter);
         }
     };
-    let label = |time: Time| if tick < 60 * SECOND { cx.board.clock(time) } else { minute(time, cx) };
+    let label = |time: Time| if tick < 60 * SECOND { cx.board.clock(time) } else { cx.board.minute(time) };
     now.into_iter().for_each(|now| put(now.saturating_sub(1).min(scale.width - 3), "now"));
     let times = (scale.start.0.div_euclid(tick) + 1..).map(|count| Time(count * tick));
     for (at, time) in times.map_while(|time| Some((scale.visible(scale.cell(time))?, time))) {

@@ -13,7 +13,6 @@ use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::Context;
 use crate::console::overview::Seat;
-use crate::console::overview::flow::minute;
 use crate::console::text::cut;
 use crate::console::widgets::{Border, Column, List, draw_lines, draw_note, padded, paragraphs};
 use crate::databricks::Run;
@@ -82,7 +81,7 @@ impl Runs {
             (Some(_), None) => theme.span(Role::Stale, " NO DATA "),
             _ if self.is_connected() && !snapshot.complete => theme.span(Role::Dim, "reading"),
             _ if cx.ops.permit_databricks("change").is_err() => theme.span(Role::ReadOnly, " READ-ONLY "),
-            (None, Some(at)) => theme.span(Role::Dim, format!("polled {}", minute(at, cx))),
+            (None, Some(at)) => theme.span(Role::Dim, format!("polled {}", cx.board.minute(at))),
             (None, None) => Span::default(),
         };
         let title = if self.name.is_empty() { seat.title } else { format!("{}: {}", seat.title, self.name) };
@@ -114,7 +113,7 @@ impl Runs {
         }
         let (runs, zoomed) = (&self.rows, seat.zoomed);
         let widest = |width: fn(&Run) -> usize| runs.iter().map(|run| width(run)).max().unwrap_or(0);
-        let start = |run: &Run| run.progress.started.map(|at| minute(at, cx)).unwrap_or_default();
+        let start = |run: &Run| run.progress.started.map(|at| cx.board.minute(at)).unwrap_or_default();
         let oldest = runs.iter().min_by_key(|run| (run.progress.started.is_none(), run.progress.started));
         let columns = vec![
             Some(Column::left("JOB", widest(|run| run.name.width()).clamp(8, usize::from(area.width / 4).max(8)))),

@@ -103,7 +103,7 @@ impl Logs {
     pub fn new(target: Uid, cx: &Context) -> Logs {
         Logs {
             name: cx.board.reference(target),
-            members: Live::new(move |ops, board| {
+            members: Live::of_world(move |ops, board| {
                 ops.log_sources(&board.world, target).map(members).map_err(|error| error.to_string())
             }),
             has_begun: false,
