@@ -59,6 +59,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
         _ if args.pod.is_some() => false,
         _ if target.step.is_some() => args.follow && row.parts.total > 1,
         Object::Job(job) => job.spec.replicas() > 1,
+        Object::BatchJob(_) => row.parts.total > 1,
         Object::Pod(_) => false,
         _ => true,
     };

@@ -35,7 +35,8 @@ pub struct Run {
     pub trigger: String,
     pub url: String,
     pub progress: Progress,
-    /// The latest attempt of each task, or a for-each task's iterations. Empty in a list.
+    /// The latest attempt of each task, after those that it depends on, or a for-each task's iterations.
+    /// Empty in a list.
     pub tasks: Vec<Task>,
     /// Oldest first. Empty in a list.
     pub repairs: Vec<Repair>,
@@ -206,7 +207,7 @@ impl Run {
     }
 
     pub(super) fn read(run: &Value) -> Result<Self> {
-        let mut tasks = Task::latest_of(run);
+        let mut tasks = in_order(Task::latest_of(run));
         let iterations = items(&run["iterations"]).iter().map(Task::read).enumerate();
         tasks.extend(iterations.map(|(index, task)| Task { key: format!("{}[{index}]", task.key), ..task }));
         let repair = |item: &Value| Some(Repair { id: item["id"].as_i64()?, progress: Progress::read(item) });
@@ -245,6 +246,21 @@ impl Run {
         let over = |id| self.repairs.iter().any(|repair| repair.id == id && repair.progress.state.is_finished());
         self.progress.state.is_finished() && repair.is_none_or(over)
     }
+}
+
+/// Each task after those that it depends on, and otherwise by key. The service's own order can change between reads.
+fn in_order(mut rest: Vec<Task>) -> Vec<Task> {
+    rest.sort_by(|a, b| a.key.cmp(&b.key));
+    let (mut unplaced, mut tasks) = (BTreeSet::from_iter(rest.iter().map(|task| task.key.clone())), Vec::new());
+    while !rest.is_empty() {
+        let placed = tasks.len();
+        tasks.extend(rest.extract_if(.., |task| !task.depends_on.iter().any(|key| unplaced.contains(key))));
+        if tasks.len() == placed {
+            tasks.append(&mut rest);
+        }
+        tasks[placed..].iter().for_each(|task| _ = unplaced.remove(&task.key));
+    }
+    tasks
 }
 
 impl Task {

@@ -101,7 +101,7 @@ fn the_console_merges_pods_by_time_and_says_when_lines_may_be_missing() {
 #[ignore = "needs K8S_BIN and BATCHDECK_SHARED"]
 fn a_spark_application_shows_its_drivers_log() {
     let (node, sandbox) = site("spark");
-    PLANE.install(Crds::Spark);
+    PLANE.install(Crds::SparkKubeflow);
     let spec = json!({
         "type": "Python", "mode": "cluster", "image": "spark", "sparkVersion": "4.0.0",
         "mainApplicationFile": "local:///pi.py", "driver": {}, "executor": {},
@@ -114,7 +114,8 @@ fn a_spark_application_shows_its_drivers_log() {
         run_pod("spark", pod, &["main"], metadata);
         node.print(&format!("{pod}/main"), &format!("the {role} speaks"));
     }
-    assert_eq!(sandbox.ok(&["--kube", "-n", "spark", "logs", "sparkapp/pi"]), "the driver speaks");
+    let printed = sandbox.run(&["--kube", "-n", "spark", "logs", "sparkapp/pi"]);
+    assert_eq!(printed.stdout, "the driver speaks\n", "{}", printed.stderr);
     assert_eq!(sandbox.ok(&["--kube", "-n", "spark", "logs", "sparkapp/pi", "--pod", "exec-1"]), "the executor speaks");
     let mut console = Terminal::open(&sandbox, &["--kube", "-n", "spark"]);
     console.sees("> pi").press("l").sees("Logs: pi-main").sees("the driver speaks");

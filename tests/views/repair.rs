@@ -37,7 +37,7 @@ fn day_4_a_data_engineer_repairs_a_run() {
     });
     assert_eq!(first.fields, expected);
 
-    console.press("r").sees("is Running; Databricks repairs only a run that has ended").press("y").press(ESC);
+    console.press("r").sees("is Running; Databricks repairs only").press("y").press(ESC);
     double.world().finish_task(id, "join-fx", "FAILED");
     console.sees("✗ join-fx").press("r").sees("try 3").sees("currency = SEK").press("y").sees("● join-fx");
     let repairs = double.requests("runs/repair");

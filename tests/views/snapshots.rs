@@ -48,7 +48,7 @@ fn graphs_problems_and_logs_look_as_they_did() {
         let mut console = open(&mut sandbox, "graphs_problems_and_logs_look_as_they_did", cols, rows);
         console.sees("nightly").press("!").sees("flow/nightly/stats").press("j");
         check(&mut console, &["5 open", "--step stats"], "problems");
-        check(console.press("\rz"), &["Its failure skipped report"], "graph");
+        check(console.press("\rz"), &["stats: failed"], "graph");
         check(console.press("v"), &["2 tries"], "timeline");
         check(console.press("v"), &["v graph"], "history");
         console.press("vz3/crawl\r").sees("> crawl").press("l").sees("all 3 members").sees("loss 0.412");
@@ -64,8 +64,8 @@ fn a_databricks_run_and_its_repair_look_as_they_did() {
         let _double = std::env::var_os(CHILD).is_none().then(|| workspace(&mut sandbox));
         let mut console = open(&mut sandbox, "a_databricks_run_and_its_repair_look_as_they_did", cols, rows);
         console.sees("polled").press("5").sees("✗ join-fx");
-        check(console.press("z"), &["✓✓✗", "1 of 3", "unzoom"], "runs");
-        check(console.press("\r"), &["Its failure skipped totals"], "tasks");
+        check(console.press("z").loses("Workloads"), &["┏━ 5 Databricks", "1 of 3", "TASKS"], "runs");
+        check(console.press("\r"), &["join-fx: failed"], "tasks");
         check(console.press("l"), &["at line 3"], "output");
         console.press(ESC).press("r").sees("[x] ✗ join-fx").press("e\x7f\x7f\x7fSEK\r");
         check(&mut console, &["NOK → SEK"], "repair");

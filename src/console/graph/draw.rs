@@ -10,7 +10,7 @@ use super::layers::LANE_EVERY;
 use super::route::{self, Path, Wiring};
 use super::{Density, Graph, LONGEST_NAME, Picture, THINNED_GAP};
 use crate::console::config::theme::{Role, Theme};
-use crate::console::text::{cut, cut_middle};
+use crate::console::text::cut_middle;
 use crate::model::State;
 
 const LEFT: u8 = 1;
@@ -28,9 +28,9 @@ pub struct Face {
 }
 
 impl Face {
-    fn detail(&self, width: usize) -> String {
-        let fitting = self.details.iter().find(|detail| detail.width() <= width).or(self.details.last());
-        fitting.map(|detail| cut(detail, width)).unwrap_or_default()
+    /// A figure that is cut short would mislead, so none may be shown.
+    fn detail(&self, width: usize) -> &str {
+        self.details.iter().find(|detail| detail.width() <= width).map_or("", String::as_str)
     }
 }
 
@@ -126,8 +126,8 @@ impl Canvas<'_> {
     /// Brings out the cells of one link. Where it passes behind another, that one keeps its look.
     fn light(&mut self, left: usize, width: usize, path: &Path, tie: Tie) {
         let (Path { rows, turns }, height) = (path, usize::from(self.view.area.height));
-        let flat = [(0, turns[0]), (turns[0], turns[1]), (turns[1], width - 1)].into_iter().zip(rows);
-        let flat = flat.flat_map(|((from, to), &y)| (from..=to).map(move |x| (x, y, LEFT | RIGHT)));
+        let flat =
+            path.runs(width).into_iter().flat_map(|run| (run.from..=run.to).map(move |x| (x, run.y, LEFT | RIGHT)));
         let top = self.view.scroll.1;
         let upright = turns.iter().zip(rows.windows(2)).flat_map(|(&x, ends)| {
             (ends[0].min(ends[1]).max(top)..=ends[0].max(ends[1]).min(top + height)).map(move |y| (x, y, UP | DOWN))
@@ -284,7 +284,8 @@ impl Graph {
             canvas.text(x, y, &label, label_style);
             if picture.density == Density::TwoLines {
                 // The gap's first column holds no track, so the detail may run into the spare cell before it.
-                canvas.text(x + 2, y + 1, &face.detail(width - 1), theme.style(Role::Dim));
+                let detail = face.detail(width + 2);
+                canvas.text(x + (width + 2 - detail.width()).min(2), y + 1, detail, theme.style(Role::Dim));
             }
             return;
         }

@@ -139,7 +139,7 @@ impl Graph {
             let label = ids.iter().filter(|&&id| id < self.nodes.len()).map(|&id| self.label_width(id)).max();
             let width = label.map_or(0, |label| match density {
                 Density::Boxes => label.max(10) + 4,
-                Density::TwoLines => label.max(7) + 1,
+                Density::TwoLines => label.max(6) + 1,
                 Density::OneLine => label + 1,
             });
             if layer > 0 && width > 0 {

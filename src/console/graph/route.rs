@@ -1,15 +1,18 @@
 //! Routes the links between two layers at right angles, so that the picture shows no link that is not there.
 //!
-//! A link leaves its source, runs along that source's own vertical track, crosses the middle of
-//! the gap on a row that it has to itself (its lane), and reaches its target along that target's
-//! own track. Lines therefore part only in the left half and meet only in the right half.
+//! Each source and each target may have one vertical track, so the links on a track share a source or share a
+//! target. A link takes its source's track and then its target's row, or its source's row and then its target's
+//! track. Where both rows are taken it uses both tracks, and crosses between them on a spare row. Whatever lies on
+//! one row must keep its order there, and those orders decide the tracks' columns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 /// Past this many columns of tracks, a gap is a thicket that nobody can read.
 const MOST_TRACKS: usize = 6;
 /// Past this many bends, routing is not even tried.
-const MOST_BENDS: usize = 160;
+const MOST_BENDS: usize = 400;
+/// With more tracks than this in a gap, they are not compared pair by pair for the fewest crossings.
+const MOST_COMPARED: usize = 24;
 
 /// A horizontal line through the cells `from..=to`.
 pub struct Run {
@@ -30,6 +33,13 @@ pub struct Path {
     pub turns: [usize; 2],
 }
 
+impl Path {
+    pub fn runs(&self, width: usize) -> [Run; 3] {
+        let ends = [0, self.turns[0], self.turns[1], width - 1];
+        [0, 1, 2].map(|part| Run { y: self.rows[part], from: ends[part], to: ends[part + 1] })
+    }
+}
+
 /// The lines of one gap. Column 0 and the column after the last track hold only runs.
 pub struct Wiring {
     pub runs: Vec<Run>,
@@ -39,126 +49,215 @@ pub struct Wiring {
     pub width: usize,
 }
 
-/// The sources or the targets of a gap, by row.
-#[derive(Default)]
-struct Side {
-    lanes: BTreeMap<usize, Vec<usize>>,
-    /// Pairs `(near, far)`: the track of `near` must be closer to its layer than that of `far`.
-    nearer: BTreeSet<(usize, usize)>,
+/// The track of the source in row `r` is `2r`, and that of the target `2r + 1`.
+type TrackId = usize;
+
+/// What may lie on a row, from left to right.
+#[derive(Clone, Copy)]
+enum Stop {
+    OwnSource,
+    /// The target's track at which the source's row ends.
+    Outlet,
+    LaneStart,
+    LaneEnd,
+    /// The source's track at which the target's row begins.
+    Inlet,
+    OwnTarget,
 }
 
-impl Side {
-    fn must_be_nearer(&self, near: usize, far: usize) -> bool {
-        let (mut stack, mut seen) = (vec![near], BTreeSet::new());
-        while let Some(end) = stack.pop() {
-            let beyond = self.nearer.range((end, 0)..(end + 1, 0)).map(|&(_, next)| next);
-            stack.extend(beyond.filter(|&next| seen.insert(next)));
+#[derive(Clone, Default)]
+struct Row {
+    stops: [Option<TrackId>; 6],
+    is_straight: bool,
+}
+
+#[derive(Default)]
+struct Gap {
+    rows: Vec<Row>,
+    /// For each track, those that must be to its left.
+    lefts: Vec<Vec<TrackId>>,
+    /// For each track, the rows other than its own that it joins.
+    joins: Vec<Vec<usize>>,
+}
+
+impl Gap {
+    fn grow(&mut self, row: usize) {
+        let count = self.rows.len().max(row + 1);
+        self.rows.resize(count, Row::default());
+        self.lefts.resize(2 * count, Vec::new());
+        self.joins.resize(2 * count, Vec::new());
+    }
+
+    fn must_be_left(&self, left: TrackId, of: TrackId) -> bool {
+        let (mut stack, mut seen) = (vec![of], BTreeSet::new());
+        while let Some(track) = stack.pop() {
+            if track == left {
+                return true;
+            }
+            stack.extend(self.lefts[track].iter().filter(|&&next| seen.insert(next)));
         }
-        seen.contains(&far)
+        false
     }
 
-    /// A lane on another end's row must begin beyond the point where that end turns off.
-    fn allows(&self, end: usize, lane: usize) -> bool {
-        lane == end || !self.lanes.contains_key(&lane) || !self.must_be_nearer(end, lane)
-    }
-
-    fn take(&mut self, end: usize, lane: usize) {
-        if lane != end && self.lanes.contains_key(&lane) {
-            self.nearer.insert((lane, end));
+    /// Has these tracks stop on a row, from `first` on, unless that is taken or no order of columns would allow it.
+    fn try_stops(&mut self, row: usize, first: Stop, tracks: &[TrackId]) -> bool {
+        self.grow(row);
+        let (Row { stops, is_straight }, places) = (&self.rows[row], first as usize..first as usize + tracks.len());
+        if *is_straight || stops[places.clone()].iter().any(Option::is_some) {
+            return false;
         }
-        self.lanes.entry(end).or_default().push(lane);
+        let (before, after) =
+            (stops[..places.start].iter().flatten().last(), stops[places.end..].iter().flatten().next());
+        let chain: Vec<TrackId> = before.into_iter().chain(tracks).chain(after).copied().collect();
+        for (done, pair) in chain.windows(2).enumerate() {
+            if self.must_be_left(pair[1], pair[0]) {
+                chain[1..=done].iter().for_each(|&track| _ = self.lefts[track].pop());
+                return false;
+            }
+            self.lefts[pair[1]].push(pair[0]);
+        }
+        for (place, &track) in places.zip(tracks) {
+            self.rows[row].stops[place] = Some(track);
+            self.joins[track].push(row);
+        }
+        true
     }
 
-    /// Packs the tracks into columns, counted from the layer, and returns how many there are.
-    fn wire(&self, runs: &mut Vec<Run>, tracks: &mut Vec<Track>, lane_starts: &mut BTreeMap<usize, usize>) -> usize {
-        let mut columns: Vec<Vec<(usize, usize)>> = Vec::new();
-        let mut beyond: BTreeMap<usize, usize> = BTreeMap::new();
-        let mut waiting: Vec<usize> = self.lanes.keys().copied().collect();
-        let blocked = |end, beyond: &BTreeMap<usize, usize>| {
-            self.nearer.iter().any(|&(near, far)| far == end && !beyond.contains_key(&near))
+    /// Finds the row on which a link crosses the gap.
+    fn lay(&mut self, (from, to): (usize, usize), prefers_inlet: bool) -> Option<usize> {
+        let (source, target) = (2 * from, 2 * to + 1);
+        let ends = [(to, Stop::Inlet, source), (from, Stop::Outlet, target)];
+        let mut natural = if prefers_inlet { ends } else { [ends[1], ends[0]] }.into_iter();
+        if let Some((row, ..)) = natural.find(|&(row, stop, track)| self.try_stops(row, stop, &[track])) {
+            return Some(row);
+        }
+        let (top, bottom) = (from.min(to), from.max(to));
+        let outward =
+            (1..=self.rows.len() - top).flat_map(|step| [Some(bottom + step), top.checked_sub(step)]).flatten();
+        (top + 1..bottom).chain(outward).find(|&row| self.try_stops(row, Stop::LaneStart, &[source, target]))
+    }
+
+    /// The rows that a track joins, its own among them, in order.
+    fn rows_of(&self, track: TrackId) -> Vec<usize> {
+        let mut rows = [&self.joins[track][..], &[track / 2]].concat();
+        rows.sort_unstable();
+        rows
+    }
+
+    /// Whether a track's own row goes on beyond it.
+    fn is_passed(&self, track: TrackId) -> bool {
+        let row = &self.rows[track / 2];
+        row.is_straight || row.stops[if track % 2 == 0 { Stop::Outlet } else { Stop::Inlet } as usize].is_some()
+    }
+
+    /// How many lines cross a track if these two are in this order.
+    fn crossings(&self, left: TrackId, right: TrackId) -> isize {
+        let through = |track: TrackId, other: TrackId, rightwards: bool| {
+            let others = self.joins[other].iter().copied().chain([other / 2]);
+            let (top, bottom) = others.fold((usize::MAX, 0), |(top, bottom), row| (top.min(row), bottom.max(row)));
+            let is_fan_side = (track % 2 == 0) == rightwards;
+            let own = (!is_fan_side || self.is_passed(track)).then_some(track / 2);
+            let rows = self.joins[track].iter().copied().filter(|_| is_fan_side).chain(own);
+            rows.filter(|&row| top < row && row < bottom).count() as isize
         };
-        // Lines mostly run down, and then they cross least when the lowest end turns first.
-        while let Some(next) = waiting.iter().rposition(|&end| !blocked(end, &beyond)) {
-            let end = waiting.remove(next);
-            let lanes = &self.lanes[&end];
-            let mut joins: Vec<_> = lanes.iter().copied().chain([end]).collect();
-            joins.sort_unstable();
-            joins.dedup();
-            let own = joins.partition_point(|&row| row < end);
-            // Four arms would read as a crossing, so such a junction is drawn as two tees.
-            let four_armed = lanes.contains(&end) && own > 0 && own + 1 < joins.len();
-            let parts = if four_armed { vec![&joins[..=own], &joins[own..]] } else { vec![&joins[..]] };
-            let mut column =
-                self.nearer.iter().filter(|pair| pair.1 == end).map(|(near, _)| beyond[near]).max().unwrap_or(0);
-            let mut turn = 0;
-            for part in parts.into_iter().filter(|part| part.len() > 1) {
-                let (top, bottom) = (part[0], part[part.len() - 1]);
-                while columns.get(column).is_some_and(|taken| taken.iter().any(|&(a, b)| a <= bottom && top <= b)) {
-                    column += 1;
+        through(left, right, true) + through(right, left, false)
+    }
+
+    /// Gives each track its column. Returns the tracks, and for each id its columns above and below its own row.
+    fn arrange(&self) -> Option<(Vec<Track>, Vec<[usize; 2]>)> {
+        let is_drawn = |track: TrackId| !self.joins[track].is_empty();
+        let mut unmet: Vec<usize> = self.lefts.iter().map(Vec::len).collect();
+        let mut rights = vec![Vec::new(); unmet.len()];
+        (0..unmet.len()).for_each(|track| self.lefts[track].iter().for_each(|&left| rights[left].push(track)));
+        let (mut ready, mut bare): (Vec<_>, Vec<_>) =
+            (0..unmet.len()).filter(|&track| unmet[track] == 0).partition(|&track| is_drawn(track));
+        let mut unplaced: Vec<TrackId> = (0..unmet.len()).filter(|&track| is_drawn(track)).collect();
+        let is_small = unplaced.len() <= MOST_COMPARED;
+        let (mut tracks, mut xs, mut columns) =
+            (Vec::new(), vec![[0; 2]; unmet.len()], Vec::<Vec<(usize, usize)>>::new());
+        loop {
+            let regret = |&track: &TrackId| {
+                let others =
+                    unplaced.iter().filter(|&&other| other != track).take(if is_small { usize::MAX } else { 0 });
+                let regret: isize =
+                    others.map(|&other| self.crossings(track, other) - self.crossings(other, track)).sum();
+                // Lines mostly run down, and then they cross least when the lowest turns first.
+                (regret, track % 2, std::cmp::Reverse(track))
+            };
+            let Some(track) = bare.pop().or_else(|| ready.iter().copied().min_by_key(regret)) else { break };
+            let mut x = self.lefts[track].iter().map(|&left| xs[left][1]).max().unwrap_or(0);
+            xs[track] = [x; 2];
+            if is_drawn(track) {
+                [&mut ready, &mut unplaced].into_iter().for_each(|list| list.retain(|&other| other != track));
+                let rows = self.rows_of(track);
+                let own = rows.partition_point(|&row| row < track / 2);
+                // Four arms would read as a crossing, so such a junction is drawn as two tees.
+                let four_armed = self.is_passed(track) && own > 0 && own + 1 < rows.len();
+                let parts = if four_armed { vec![&rows[..=own], &rows[own..]] } else { vec![&rows[..]] };
+                for (side, part) in parts.into_iter().enumerate() {
+                    let (top, bottom) = (part[0], part[part.len() - 1]);
+                    let is_free = |taken: &Vec<(usize, usize)>| taken.iter().all(|&(a, b)| a > bottom || top > b);
+                    x = 1 + (x..MOST_TRACKS).find(|&column| columns.get(column).is_none_or(is_free))?;
+                    columns.resize(columns.len().max(x), Vec::new());
+                    columns[x - 1].push((top, bottom));
+                    tracks.push(Track { x, joins: part.to_vec() });
+                    xs[track][side..].fill(x);
                 }
-                columns.resize(columns.len().max(column + 1), Vec::new());
-                columns[column].push((top, bottom));
-                column += 1;
-                turn = column;
-                tracks.push(Track { x: turn, joins: part.to_vec() });
-                lane_starts.extend(part.iter().filter(|row| lanes.contains(row)).map(|&lane| (lane, turn)));
             }
-            if turn == 0 {
-                lane_starts.insert(end, 0);
+            for &right in &rights[track] {
+                unmet[right] -= 1;
+                if unmet[right] == 0 {
+                    if is_drawn(right) { ready.push(right) } else { bare.push(right) }
+                }
             }
-            runs.push(Run { y: end, from: 0, to: turn });
-            beyond.insert(end, column);
         }
-        columns.len()
+        Some((tracks, xs))
     }
 }
 
 /// Routes links given as `(source row, target row)`. `None` when they are too tangled to draw.
 pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
-    if links.iter().filter(|(from, to)| from != to).count() > MOST_BENDS {
+    let mut bends: Vec<(usize, usize)> = links.iter().copied().filter(|(from, to)| from != to).collect();
+    if bends.len() > MOST_BENDS {
         return None;
     }
-    let (mut sources, mut targets) = (Side::default(), Side::default());
-    let (mut fan_out, mut fan_in) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
-    for &(from, to) in links {
-        sources.lanes.entry(from).or_default();
-        targets.lanes.entry(to).or_default();
-        *fan_out.entry(from).or_default() += 1;
-        *fan_in.entry(to).or_default() += 1;
+    let straight = links.iter().filter(|(from, to)| from == to);
+    let mut paths: Vec<Path> = straight.map(|&(row, _)| Path { rows: [row; 3], turns: [0; 2] }).collect();
+    let mut tracks = Vec::new();
+    if !bends.is_empty() {
+        let mut gap = Gap::default();
+        gap.grow(links.iter().map(|&(from, to)| from.max(to)).max()?);
+        let mut degrees = vec![0; gap.lefts.len()];
+        for &(from, to) in links {
+            gap.rows[from].stops[Stop::OwnSource as usize] = Some(2 * from);
+            gap.rows[to].stops[Stop::OwnTarget as usize] = Some(2 * to + 1);
+            gap.rows[from].is_straight |= from == to;
+            [2 * from, 2 * to + 1].into_iter().for_each(|end| degrees[end] += 1);
+            // Every way of laying the link needs this, and with it a spare row always serves.
+            gap.lefts[2 * to + 1].push(2 * from);
+        }
+        for row in (0..gap.rows.len()).filter(|row| degrees[2 * row] > 0 && degrees[2 * row + 1] > 0) {
+            gap.lefts[2 * row + 1].push(2 * row);
+        }
+        // An end's only link has the first claim on that end's row. Short links have the fewest spare rows to go to.
+        bends.sort_by_key(|&(from, to)| (degrees[2 * from].min(degrees[2 * to + 1]), from.abs_diff(to), from, to));
+        let lay = |&(from, to): &(usize, usize)| gap.lay((from, to), degrees[2 * to + 1] <= degrees[2 * from]);
+        let lanes: Vec<usize> = bends.iter().map(lay).collect::<Option<_>>()?;
+        let xs;
+        (tracks, xs) = gap.arrange()?;
+        paths.extend(bends.into_iter().zip(lanes).map(|((from, to), lane)| {
+            let leaves = (lane != from).then(|| xs[2 * from][usize::from(lane > from)]);
+            let arrives = (lane != to).then(|| xs[2 * to + 1][usize::from(lane > to)]);
+            Path {
+                rows: [from, lane, to],
+                turns: [leaves.or(arrives), arrives.or(leaves)].map(Option::unwrap_or_default),
+            }
+        }));
     }
-    // Links that have a natural lane choose first: straight ones, then an end's only link.
-    let mut links = links.to_vec();
-    links.sort_by_key(|&(from, to)| (from != to, fan_in[&to].min(fan_out[&from]), from, to));
-    let mut taken = BTreeMap::new();
-    for (from, to) in links {
-        let natural = if fan_in[&to] <= fan_out[&from] { [to, from] } else { [from, to] };
-        let (top, bottom) = (from.min(to), from.max(to));
-        let outward = (1..).flat_map(|step| [top.checked_sub(step), Some(bottom + step)]).flatten();
-        let lane = natural
-            .into_iter()
-            .chain(top..bottom)
-            .chain(outward)
-            .find(|&lane| !taken.contains_key(&lane) && sources.allows(from, lane) && targets.allows(to, lane))?;
-        taken.insert(lane, (from, to));
-        sources.take(from, lane);
-        targets.take(to, lane);
-    }
-
-    let (mut runs, mut tracks, mut starts) = (Vec::new(), Vec::new(), BTreeMap::new());
-    let left = sources.wire(&mut runs, &mut tracks, &mut starts);
-    let (mut right_runs, mut right_tracks, mut ends) = (Vec::new(), Vec::new(), BTreeMap::new());
-    let right = targets.wire(&mut right_runs, &mut right_tracks, &mut ends);
-    if left + right > MOST_TRACKS {
-        return None;
-    }
-    let last = left + right + 1;
-    runs.extend(right_runs.into_iter().map(|run| Run { y: run.y, from: last - run.to, to: last }));
-    tracks.extend(right_tracks.into_iter().map(|track| Track { x: last - track.x, ..track }));
-    let path = |(lane, (from, to))| Path { rows: [from, lane, to], turns: [starts[&lane], last - ends[&lane]] };
-    let mut paths: Vec<Path> = taken.into_iter().map(path).collect();
     paths.sort_unstable_by_key(|path| (path.rows[0], path.rows[2]));
-    runs.extend(paths.iter().map(|path| Run { y: path.rows[1], from: path.turns[0], to: path.turns[1] }));
-    Some(Wiring { runs, tracks, paths, width: last + 1 })
+    let width = tracks.iter().map(|track| track.x).max().unwrap_or(0) + 2;
+    let runs = paths.iter().flat_map(|path| path.runs(width)).collect();
+    Some(Wiring { runs, tracks, paths, width })
 }
 
 /// The links of one end alone, for a graph that is too tangled to draw whole.

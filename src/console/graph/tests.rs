@@ -109,7 +109,7 @@ fn drawn_lines_lead_to_exactly_the_real_children() {
             }
         }
     }
-    assert!(traced > 1000, "only {traced} of 1200 small graphs were drawn whole");
+    assert!(traced > 1150, "only {traced} of 1200 small graphs were drawn whole");
 }
 
 #[test]

@@ -76,7 +76,7 @@ impl Databricks {
 
     /// A run, with each task after those that it depends on.
     pub fn run(&self, id: RunId) -> Result<Run> {
-        self.service.run(id).map(in_order).map_err(|error| match error.fault {
+        self.service.run(id).map_err(|error| match error.fault {
             Fault::Gone => OpsError::NotFound(format!("run/{id} does not exist in this Databricks workspace")),
             _ => error.into(),
         })
@@ -187,19 +187,6 @@ pub fn task_of<'a>(run: &'a Run, key: &str) -> Result<&'a Task> {
 /// A workspace keeps real time, whatever the place does.
 pub fn now() -> Time {
     jiff::Timestamp::now().into()
-}
-
-fn in_order(mut run: Run) -> Run {
-    let mut rest = std::mem::take(&mut run.tasks);
-    while !rest.is_empty() {
-        let unplaced = BTreeSet::from_iter(rest.iter().map(|task| task.key.clone()));
-        let placed = run.tasks.len();
-        run.tasks.extend(rest.extract_if(.., |task| !task.depends_on.iter().any(|key| unplaced.contains(key))));
-        if run.tasks.len() == placed {
-            run.tasks.append(&mut rest);
-        }
-    }
-    run
 }
 
 impl From<databricks::Error> for OpsError {

@@ -21,7 +21,7 @@ pub use stream::{LogStream, Output};
 
 use super::{Ops, OpsError, Result, Target};
 use crate::backend::{self, Place, PodRun};
-use crate::model::{Kind, Name, Object, Pod, Step, Uid, World, diagnostic::suggest};
+use crate::model::{Kind, Name, Object, Pod, Step, Uid, World, diagnostic::suggest, spark::Role};
 use crate::report::{self, text};
 use spool::Spool;
 use tap::{Tap, Tapped};
@@ -78,8 +78,8 @@ impl LogSource {
 }
 
 fn is_driver(world: &World, run: &PodRun) -> bool {
-    match world.get::<Pod>(run.pod).and_then(|pod| pod.meta.labels.value("spark-role")) {
-        Some(role) => role == "driver",
+    match world.get::<Pod>(run.pod).and_then(Role::of) {
+        Some(role) => role == Role::Driver,
         None => run.pod_name.ends_with("-driver"),
     }
 }

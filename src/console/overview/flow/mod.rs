@@ -13,7 +13,6 @@ use std::time::Duration;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
 
 use super::Seat;
 use super::target::Target;
@@ -24,7 +23,7 @@ use crate::console::config::keymap::Scope;
 use crate::console::context::{Context, Hint};
 use crate::console::task::{Live, Task, discard};
 use crate::console::text::cut;
-use crate::console::widgets::{Border, Cursor, draw_note, padded};
+use crate::console::widgets::{Border, Cursor, draw_lines, draw_note, padded, paragraphs};
 use crate::model::{Kind, Name, Object, State, Time, Uid};
 use crate::report;
 use shown::{Shown, urgency};
@@ -295,8 +294,9 @@ impl Flow {
         let (mode, next_mode) = (self.mode(), self.next_mode());
         let Some(shown) = &self.shown else { return };
         let caption = (seat.zoomed && inner.height > 5).then(|| {
-            inner.height -= 1;
-            padded(Rect { y: inner.bottom(), height: 1, ..inner })
+            let height = if inner.width < 110 && inner.height > 10 { 2 } else { 1 };
+            inner.height -= height;
+            padded(Rect { y: inner.bottom(), height, ..inner })
         });
 
         let mut hints: Vec<Hint<'_>> = vec![(&[Action::NextView], next_mode.word())];
@@ -339,7 +339,11 @@ impl Flow {
             }
         }
         if let Some(place) = caption {
-            Line::raw(cut(&shown.caption(self.node, cx), place.width.into())).render(place, buf);
+            let text = cut(
+                &shown.caption(self.node, cx),
+                place.area().saturating_sub(16 * u32::from(place.height - 1)) as usize,
+            );
+            draw_lines(&paragraphs(&text, theme.base(), place.width), place, buf);
         }
     }
 }

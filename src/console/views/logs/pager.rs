@@ -2,6 +2,7 @@
 //!
 //! It holds a window of a few screens, and asks for another in the background as the top line nears its edge.
 
+use std::collections::VecDeque;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -70,6 +71,8 @@ pub struct Pager {
     hit: Option<(Spot, bool)>,
     /// Each gives the line found, and whether it went round the end.
     searching: Task<backend::Result<Option<(Spot, bool)>>>,
+    /// The keys for more matches that were pressed while a search ran.
+    queued: VecDeque<Heading>,
     saving: Task<io::Result<(PathBuf, u64)>>,
 }
 
@@ -92,7 +95,7 @@ impl Pager {
             window.lines.is_empty()
         });
         (self.asked, self.error, self.paused_at) = Default::default();
-        (self.reading, self.searching) = Default::default();
+        (self.reading, self.searching, self.queued) = Default::default();
     }
 
     pub fn is_paused(&self) -> bool {
@@ -183,7 +186,8 @@ impl Pager {
             match action {
                 Action::Open => {
                     let typed = self.prompt.take().and_then(|prompt| Needle::new(&plain(prompt.text())));
-                    (self.needle, self.hit) = (typed, None);
+                    (self.hit, self.searching, self.queued) = Default::default();
+                    self.needle = typed;
                     self.search(if self.is_paused() { Heading::From } else { Heading::Before }, cx);
                 }
                 Action::Back => self.prompt = None,
@@ -212,7 +216,7 @@ impl Pager {
             }
             Action::NextMatch => self.search(Heading::After, cx),
             Action::PreviousMatch => self.search(Heading::Before, cx),
-            Action::Back if !self.searching.is_idle() => self.searching = Task::default(),
+            Action::Back if !self.searching.is_idle() => (self.searching, self.queued) = Default::default(),
             Action::Save if self.members.is_empty() => return Reply::Refuse("There is no log to save.".into()),
             Action::Save if self.saving.is_idle() => self.save(name, cx),
             Action::Save => {}
@@ -223,6 +227,9 @@ impl Pager {
 
     fn search(&mut self, heading: Heading, cx: &Context) {
         let Some(needle) = self.needle.clone() else { return };
+        if !self.searching.is_idle() {
+            return self.queued.extend((self.queued.len() < 8).then_some(heading));
+        }
         let (first, _) = self.position(cx);
         let is_in_view = |&(spot, is_new): &(Spot, bool)| {
             is_new
@@ -293,6 +300,14 @@ impl Pager {
             }
             Some(Ok(None)) => cx.post(Reply::Refuse(format!("`{sought}` is nowhere in this log."))),
             Some(Err(error)) => cx.post(Reply::Refuse(format!("The search failed: {error}"))),
+            None => {}
+        }
+        match self.queued.front().copied().filter(|_| self.searching.is_idle()) {
+            Some(_) if self.hit.is_none() => self.queued.clear(),
+            Some(heading) => {
+                self.queued.pop_front();
+                self.search(heading, cx);
+            }
             None => {}
         }
         match self.saving.take() {
