@@ -63,12 +63,14 @@ impl Logs {
     }
 
     fn answer(&self, stream: &mut (impl io::Read + Write)) -> io::Result<()> {
-        let head: Vec<String> = BufReader::new(&mut *stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> =
+            BufReader::new(&mut *stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
         let url = reqwest::Url::parse(&format!("https://node{target}")).unwrap();
         let query: BTreeMap<_, _> = url.query_pairs().collect();
         let has = |flag: &str| query.get(flag).is_some_and(|value| value == "true");
-        let name = url.path().splitn(4, '/').nth(3).unwrap().to_owned() + if has("previous") { "/previous" } else { "" };
+        let name =
+            url.path().splitn(4, '/').nth(3).unwrap().to_owned() + if has("previous") { "/previous" } else { "" };
         let since = query.get("sinceTime").map_or(Timestamp::MIN, |time| time.parse().unwrap());
         let tail = query.get("tailLines").map_or(usize::MAX, |lines| lines.parse().unwrap());
         let mut sent = self.node().logs.get(&name).map_or(0, Vec::len).saturating_sub(tail);

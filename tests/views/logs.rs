@@ -19,13 +19,23 @@ fn file_with(folder: &Path, text: &str) -> Option<PathBuf> {
 #[test]
 fn search_and_save_cover_the_whole_log_and_a_pause_counts_what_it_misses() {
     let sandbox = Sandbox::with_cpus(1);
-    let script = format!(r"printf 'the \033[31mNeedle\033[0m\n'; seq 100000; echo last needle; {}; seq 18; {}", gate("more"), gate("end"));
+    let script = format!(
+        r"printf 'the \033[31mNeedle\033[0m\n'; seq 100000; echo last needle; {}; seq 18; {}",
+        gate("more"),
+        gate("end")
+    );
     job(&sandbox, "long", &[], &script, "Running");
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("> long").press("l").sees("last needle").sees("following");
     console.press("/needle\r").sees("nN match").press("N").sees("Needle").loses("last needle").sees("paused at 0%");
     sandbox.write("more", "");
-    console.sees("18 new lines").press("/54321\r").sees("54320").sees("54322").press("/absent\r").sees("nowhere in this log");
+    console
+        .sees("18 new lines")
+        .press("/54321\r")
+        .sees("54320")
+        .sees("54322")
+        .press("/absent\r")
+        .sees("nowhere in this log");
     console.press(&PAGE_UP.repeat(3)).sees("54270").press("t").sees("stored without times");
     console.press(CTRL_S).sees("Saved").press(CTRL_S).sees("long-main-0-2.log");
     assert!(sandbox.read("long-main-0.log") == sandbox.run(&["logs", "long", "--raw"]).stdout);
@@ -75,7 +85,8 @@ fn what_the_cap_dropped_is_marked_and_never_printed() {
     fs::write(sandbox.config().join("config.toml"), "[keep]\nlog = \"64Ki\"\n").unwrap();
     job(&sandbox, "loud", &[], &format!("seq 300000; {}", gate("end")), "Running");
     let printed = crate::support::wait_for("the cap", || {
-        Some(sandbox.run(&["logs", "loud", "--raw"])).filter(|run| run.stderr.contains("dropped here") && run.stdout.ends_with("300000\n"))
+        Some(sandbox.run(&["logs", "loud", "--raw"]))
+            .filter(|run| run.stderr.contains("dropped here") && run.stdout.ends_with("300000\n"))
     });
     assert!(printed.stdout.starts_with("1\n2\n") && !printed.stdout.contains('\0') && printed.stdout.len() < 1 << 20);
     let mut console = Terminal::open(&sandbox, &[]);
@@ -87,7 +98,13 @@ fn what_the_cap_dropped_is_marked_and_never_printed() {
 #[test]
 fn previous_is_the_attempt_before_the_latest() {
     let sandbox = Sandbox::with_cpus(1);
-    job(&sandbox, "twice", &["--retries", "1"], "test -e tried && echo second || { touch tried; echo first; exit 1; }", "Succeeded");
+    job(
+        &sandbox,
+        "twice",
+        &["--retries", "1"],
+        "test -e tried && echo second || { touch tried; echo first; exit 1; }",
+        "Succeeded",
+    );
     assert_eq!(sandbox.ok(&["logs", "twice", "--previous"]), "first");
     job(&sandbox, "once", &[], "true", "Succeeded");
     assert_eq!(sandbox.run(&["logs", "once", "-p"]).code, Some(4));

@@ -30,7 +30,8 @@ const CTRL_S: &str = "\x13";
 const PRESENT: i64 = 72 * 60;
 
 fn stage_at(second: i64) -> Simulation {
-    let mut simulation = Simulation::from_yaml(include_str!("stage.yaml"), None).unwrap_or_else(|error| panic!("{error}"));
+    let mut simulation =
+        Simulation::from_yaml(include_str!("stage.yaml"), None).unwrap_or_else(|error| panic!("{error}"));
     simulation.run_until(Span::seconds(second)).unwrap();
     simulation
 }

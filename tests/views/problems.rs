@@ -24,7 +24,9 @@ fn an_acknowledged_problem_stays_so_until_it_happens_again() {
     job(&sandbox, "bad", &[], "exit 1", "Failed");
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("! 1").press("!a").sees("0 open, 1 acknowledged").loses("! 1");
-    crate::support::wait_until("it to be stored", || std::fs::read(sandbox.state().join("acknowledged")).is_ok_and(|text| !text.is_empty()));
+    crate::support::wait_until("it to be stored", || {
+        std::fs::read(sandbox.state().join("acknowledged")).is_ok_and(|text| !text.is_empty())
+    });
     assert_eq!(console.press("qq").exit_code(), 0);
 
     let mut console = Terminal::open(&sandbox, &[]);

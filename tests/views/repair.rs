@@ -66,14 +66,23 @@ fn a_repair_takes_the_tasks_that_were_picked_and_earlier_tries_stay_readable() {
     let mut console = Terminal::sized(&sandbox, &[], 120, 36);
     console.sees("join-fx failed").press("5").sees("✗ join-fx").press("r").sees("[x] ✗ join-fx");
     console.press("g ").sees("[chosen + downstream]").press(TAB).sees("[chosen only]").sees("Runs 2 tasks");
-    console.sees("kept, and then out of date").press("eX").press(ESC).sees("currency = NOK").press("y").sees("retried");
+    console
+        .sees("kept, and then out of date")
+        .press("eX")
+        .sees("NOKX")
+        .press(ESC)
+        .loses("NOKX")
+        .sees("y repair")
+        .press("y")
+        .sees("retried");
     let fields = &double.requests("runs/repair")[0].fields;
     assert_eq!((fields["rerun_tasks"].as_array().unwrap().len(), fields.get("rerun_dependent_tasks")), (2, None));
     assert_eq!(fields.get("job_parameters"), None);
 
     double.world().finish(id, "SUCCESS");
     console.sees("✓ join-fx").press("\rzv").sees_line(&["join-fx", "2 tries"]).press("v");
-    console.until("three runs", |text| text.lines().any(|line| line.contains("orders") && line.matches('✓').count() == 4));
+    console
+        .until("three runs", |text| text.lines().any(|line| line.contains("orders") && line.matches('✓').count() == 4));
     assert_eq!(sandbox.ok(&["logs", &format!("run/{id}"), "--pod", "join-fx"]), "42 rows");
     assert!(sandbox.ok(&["logs", &format!("run/{id}"), "--pod", "join-fx", "--attempt", "1"]).contains("no rows"));
 }
@@ -93,7 +102,9 @@ fn a_run_of_ours_that_is_repaired_elsewhere_is_followed_again() {
     let mut console = Terminal::sized(&sandbox, &[], 120, 36);
     let browser = Workspace::new(Options { environment: double.environment(), ..Options::default() });
     browser.repair(id, &Rerun::default()).unwrap();
-    console.until("both rows to run", |text| text.lines().filter(|line| line.contains("ours") && line.contains("● Running")).count() >= 2);
+    console.until("both rows to run", |text| {
+        text.lines().filter(|line| line.contains("ours") && line.contains("● Running")).count() >= 2
+    });
     double.world().finish(id, "SUCCESS");
     assert_eq!(sandbox.wait_for_state("run/ours", "Succeeded")["attempt"], 2);
     assert_eq!(double.requests("runs/repair").len(), 1);

@@ -41,7 +41,8 @@ fn a_timeline_tells_waiting_from_running_and_finds_the_critical_path() {
     assert_eq!(bar("train"), [(Phase::Queued, 6 * 60), (Phase::Ran, 42 * 60), (Phase::Estimate, 18 * 60)]);
     assert_eq!(bar("report"), []);
     assert_eq!(line.expected_end.map(|end| (end - stage.now()).as_seconds()), Some(30.0 * 60.0));
-    let critical = graph.steps.iter().zip(&line.bars).filter(|(_, bar)| bar.critical).map(|(step, _)| step.group.as_str());
+    let critical =
+        graph.steps.iter().zip(&line.bars).filter(|(_, bar)| bar.critical).map(|(step, _)| step.group.as_str());
     assert_eq!(Vec::from_iter(critical), ["ingest", "clean", "shard", "train", "eval", "publish"]);
     // Before `labels` has ended there is no usual time for it, and so no end to promise.
     let early = stage_at(300);

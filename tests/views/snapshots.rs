@@ -18,7 +18,8 @@ const CHILD: &str = "RUN_THE_STAGED_CONSOLE";
 fn open(sandbox: &mut Sandbox, test: &str, cols: u16, rows: u16) -> Terminal {
     if std::env::var_os(CHILD).is_some() {
         let databricks = Databricks::new(Options::from_environment(), Default::default());
-        batchdeck::console::run(staged::ops(stage_at(PRESENT), Still).with_databricks(databricks), Default::default()).unwrap();
+        batchdeck::console::run(staged::ops(stage_at(PRESENT), Still).with_databricks(databricks), Default::default())
+            .unwrap();
         std::process::exit(0);
     }
     sandbox.set_env(CHILD, "1");
@@ -33,7 +34,10 @@ fn check(console: &mut Terminal, words: &[&str], name: &str) {
     let text = console.until(name, |text| words.iter().all(|word| text.contains(word)));
     let clock = Regex::new(r"[A-Z][a-z]{2} \d\d( \d\d:\d\d(:\d\d)?)?").unwrap();
     let host = Regex::new(r"127\.0\.0\.1:\d+").unwrap();
-    let steady = |line: &str| host.replace_all(&clock.replace_all(line, |found: &regex::Captures<'_>| "*".repeat(found[0].len())), "HOST").into_owned();
+    let steady = |line: &str| {
+        host.replace_all(&clock.replace_all(line, |found: &regex::Captures<'_>| "*".repeat(found[0].len())), "HOST")
+            .into_owned()
+    };
     let boxed = text.lines().filter(|line| line.starts_with(['┏', '┃', '┗', '┌', '│', '└'])).map(steady);
     let size = format!("{}x{}", text.lines().map(|line| line.chars().count()).max().unwrap(), text.lines().count());
     insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {

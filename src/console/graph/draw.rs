@@ -177,11 +177,11 @@ impl Graph {
 
     /// The links of a thinned graph's gap: the selection's, with those that span layers in the nearest empty row.
     /// Also that row's line, if they pass through this layer there.
-    fn own_links(&self, node: usize, layer: usize, density: Density) -> (Vec<(usize, usize)>, Option<usize>) {
+    fn own_links(&self, node: usize, layer: usize, picture: &Picture) -> (Vec<(usize, usize)>, Option<usize>) {
         let (slots, here) = (&self.layers.slots, &self.layers.slots[node]);
-        let line = |id: usize| density.line(slots[id].row);
+        let line = |id: usize| picture.line(slots[id].row);
         let last_row = self.layers.order.iter().filter_map(|ids| Some(slots[*ids.last()?].row)).max().unwrap_or(0);
-        let lane = density.line((here.row + LANE_EVERY / 2).min(last_row) / LANE_EVERY * LANE_EVERY);
+        let lane = picture.line((here.row + LANE_EVERY / 2).min(last_row) / LANE_EVERY * LANE_EVERY);
         if layer < here.layer {
             let parents = &self.nodes[node].parents;
             let to = if layer + 1 == here.layer { line(node) } else { lane };
@@ -216,13 +216,13 @@ impl Graph {
             let left = column.x + column.width;
             if let Some(wiring) = &column.wiring {
                 canvas.wire(left, wiring, Tie::None);
-                for ([from, to], lines) in self.links(layer, density) {
+                for ([from, to], lines) in self.links(layer, picture) {
                     let path = wiring.paths.binary_search_by_key(&lines, |path| (path.rows[0], path.rows[2]));
                     path.into_iter()
                         .for_each(|path| canvas.light(left, wiring.width, &wiring.paths[path], link_tie(from, to)));
                 }
             } else if let Some(node) = view.selected {
-                let (links, passing) = self.own_links(node, layer, density);
+                let (links, passing) = self.own_links(node, layer, picture);
                 canvas.wire(left, &route::star(&links, THINNED_GAP), own_edge);
                 passing.into_iter().for_each(|y| pass(&mut canvas, layer, y, own_edge));
             }
@@ -233,7 +233,7 @@ impl Graph {
             let column = &picture.columns[layer];
             for &id in &self.layers.order[layer] {
                 let (slot, tie) = (&self.layers.slots[id], ties[id][0].max(ties[id][1]));
-                let y = density.line(slot.row);
+                let y = picture.line(slot.row);
                 if !lines.contains(&y) {
                     continue;
                 }

@@ -24,6 +24,8 @@ use layers::Layers;
 use route::Wiring;
 
 const LONGEST_NAME: usize = 24;
+/// How often a picture of one line a step is opened up for its links.
+const SPACINGS: usize = 2;
 /// The width of each gap of a thinned graph.
 const THINNED_GAP: usize = 5;
 
@@ -40,11 +42,6 @@ impl Density {
 
     fn pitch(self) -> usize {
         self as usize + 1
-    }
-
-    /// The line on which edges meet a slot in this row.
-    fn line(self, row: usize) -> usize {
-        row * self.pitch() + usize::from(self == Density::Boxes)
     }
 }
 
@@ -69,6 +66,15 @@ pub struct Picture {
     columns: Vec<Column>,
     pub width: usize,
     pub height: usize,
+    /// The first line of each row.
+    tops: Vec<usize>,
+}
+
+impl Picture {
+    /// The line on which edges meet a slot in this row.
+    fn line(&self, row: usize) -> usize {
+        self.tops[row] + usize::from(self.density == Density::Boxes)
+    }
 }
 
 /// A laid-out flow. Pictures are routed when first asked for, and kept.
@@ -123,29 +129,47 @@ impl Graph {
         2 + self.nodes[node].name.width().min(LONGEST_NAME)
     }
 
-    fn links(&self, layer: usize, density: Density) -> impl Iterator<Item = ([usize; 2], (usize, usize))> {
+    fn links(&self, layer: usize, picture: &Picture) -> impl Iterator<Item = ([usize; 2], (usize, usize))> {
         let slots = &self.layers.slots;
-        let line = move |id: usize| density.line(slots[id].row);
+        let line = move |id: usize| picture.line(slots[id].row);
         self.layers.order[layer]
             .iter()
             .flat_map(move |&from| slots[from].right.iter().map(move |&to| ([from, to], (line(from), line(to)))))
     }
 
+    /// Opens an empty line wherever a link would have to double back for want of one. Says whether any did.
+    fn make_room(&self, picture: &mut Picture) -> bool {
+        let links = |layer| Vec::from_iter(self.links(layer, picture).map(|(_, lines)| lines));
+        let mut cramped: Vec<usize> =
+            (0..self.layers.order.len()).flat_map(|layer| route::detours(&links(layer))).collect();
+        cramped.sort_unstable();
+        cramped.dedup();
+        picture.tops.iter_mut().for_each(|top| *top += cramped.partition_point(|line| line < top));
+        !cramped.is_empty()
+    }
+
     fn route(&self, density: Density) -> Option<Picture> {
         let rows = self.layers.slots.iter().map(|slot| slot.row + 1).max().unwrap_or(0);
-        let mut picture = Picture { density, columns: Vec::new(), width: 0, height: rows * density.pitch() };
+        let tops = (0..=rows).map(|row| row * density.pitch()).collect();
+        let mut picture = Picture { density, columns: Vec::new(), width: 0, height: 0, tops };
+        for _ in 0..SPACINGS {
+            if density != Density::OneLine || !self.make_room(&mut picture) {
+                break;
+            }
+        }
+        picture.height = picture.tops[rows];
         let mut x = 0;
         for (layer, ids) in self.layers.order.iter().enumerate() {
             let label = ids.iter().filter(|&&id| id < self.nodes.len()).map(|&id| self.label_width(id)).max();
             let width = label.map_or(0, |label| match density {
-                Density::Boxes => label.max(10) + 4,
+                Density::Boxes => label.max(11) + 4,
                 Density::TwoLines => label.max(6) + 1,
                 Density::OneLine => label + 1,
             });
             if layer > 0 && width > 0 {
                 x += draw::arrow_width(density);
             }
-            let links: Vec<_> = self.links(layer, density).map(|(_, lines)| lines).collect();
+            let links: Vec<_> = self.links(layer, &picture).map(|(_, lines)| lines).collect();
             let column = Column { x, width, wiring: if self.is_thinned { None } else { Some(route::route(&links)?) } };
             let runs = column.wiring.iter().flat_map(|wiring| &wiring.runs);
             picture.height = runs.map(|run| run.y + 1).fold(picture.height, usize::max);
@@ -161,7 +185,7 @@ impl Graph {
         let slot = &self.layers.slots[node];
         let column = &picture.columns[slot.layer];
         let pitch = picture.density.pitch();
-        (column.x, slot.row * pitch, column.width - usize::from(picture.density != Density::Boxes), pitch)
+        (column.x, picture.tops[slot.row], column.width - usize::from(picture.density != Density::Boxes), pitch)
     }
 
     /// The node that is drawn in this cell of a picture.

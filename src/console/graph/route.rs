@@ -213,19 +213,14 @@ impl Gap {
         }
         Some((tracks, xs))
     }
-}
 
-/// Routes links given as `(source row, target row)`. `None` when they are too tangled to draw.
-pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
-    let mut bends: Vec<(usize, usize)> = links.iter().copied().filter(|(from, to)| from != to).collect();
-    if bends.len() > MOST_BENDS {
-        return None;
-    }
-    let straight = links.iter().filter(|(from, to)| from == to);
-    let mut paths: Vec<Path> = straight.map(|&(row, _)| Path { rows: [row; 3], turns: [0; 2] }).collect();
-    let mut tracks = Vec::new();
-    if !bends.is_empty() {
-        let mut gap = Gap::default();
+    /// Lays the links that bend, and returns the rows of each: its source's, its lane and its target's.
+    fn of(links: &[(usize, usize)], favours_inlets: bool) -> Option<(Gap, Vec<[usize; 3]>)> {
+        let (mut gap, mut bends) =
+            (Gap::default(), Vec::from_iter(links.iter().copied().filter(|(from, to)| from != to)));
+        if bends.is_empty() || bends.len() > MOST_BENDS {
+            return bends.is_empty().then_some((gap, Vec::new()));
+        }
         gap.grow(links.iter().map(|&(from, to)| from.max(to)).max()?);
         let mut degrees = vec![0; gap.lefts.len()];
         for &(from, to) in links {
@@ -241,19 +236,35 @@ pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
         }
         // An end's only link has the first claim on that end's row. Short links have the fewest spare rows to go to.
         bends.sort_by_key(|&(from, to)| (degrees[2 * from].min(degrees[2 * to + 1]), from.abs_diff(to), from, to));
-        let lay = |&(from, to): &(usize, usize)| gap.lay((from, to), degrees[2 * to + 1] <= degrees[2 * from]);
-        let lanes: Vec<usize> = bends.iter().map(lay).collect::<Option<_>>()?;
-        let xs;
-        (tracks, xs) = gap.arrange()?;
-        paths.extend(bends.into_iter().zip(lanes).map(|((from, to), lane)| {
-            let leaves = (lane != from).then(|| xs[2 * from][usize::from(lane > from)]);
-            let arrives = (lane != to).then(|| xs[2 * to + 1][usize::from(lane > to)]);
-            Path {
-                rows: [from, lane, to],
-                turns: [leaves.or(arrives), arrives.or(leaves)].map(Option::unwrap_or_default),
-            }
-        }));
+        let lay = |(from, to): (usize, usize)| {
+            let prefers_inlet = degrees[2 * to + 1] < degrees[2 * from] + usize::from(favours_inlets);
+            Some([from, gap.lay((from, to), prefers_inlet)?, to])
+        };
+        let ways = bends.into_iter().map(lay).collect::<Option<_>>()?;
+        Some((gap, ways))
     }
+}
+
+/// The upper row of each link that finds no lane between its ends, and so would have to double back.
+pub fn detours(links: &[(usize, usize)]) -> Vec<usize> {
+    let ways = Gap::of(links, true).map(|(_, ways)| ways).unwrap_or_default();
+    let doubles_back = |&[from, lane, to]: &[usize; 3]| !(from.min(to)..=from.max(to)).contains(&lane);
+    ways.into_iter().filter(doubles_back).map(|[from, _, to]| from.min(to)).collect()
+}
+
+/// Routes links given as `(source row, target row)`. `None` when they are too tangled to draw.
+pub fn route(links: &[(usize, usize)]) -> Option<Wiring> {
+    let (ways, (tracks, xs)) = [true, false].into_iter().find_map(|favours_inlets| {
+        let (gap, ways) = Gap::of(links, favours_inlets)?;
+        Some((ways, gap.arrange()?))
+    })?;
+    let straight = links.iter().filter(|(from, to)| from == to);
+    let mut paths: Vec<Path> = straight.map(|&(row, _)| Path { rows: [row; 3], turns: [0; 2] }).collect();
+    paths.extend(ways.into_iter().map(|rows @ [from, lane, to]| {
+        let leaves = (lane != from).then(|| xs[2 * from][usize::from(lane > from)]);
+        let arrives = (lane != to).then(|| xs[2 * to + 1][usize::from(lane > to)]);
+        Path { rows, turns: [leaves.or(arrives), arrives.or(leaves)].map(Option::unwrap_or_default) }
+    }));
     paths.sort_unstable_by_key(|path| (path.rows[0], path.rows[2]));
     let width = tracks.iter().map(|track| track.x).max().unwrap_or(0) + 2;
     let runs = paths.iter().flat_map(|path| path.runs(width)).collect();

@@ -105,15 +105,22 @@ impl LogChoice {
     }
 
     fn sources(&self, world: &World, runs: &[PodRun], on_cluster: bool) -> Result<Vec<LogSource>> {
-        let mut picked: Vec<PodRun> = self.pick(runs).into_iter().cloned().collect();
+        let latest = |runs: &[PodRun]| {
+            let mut picked: Vec<PodRun> = self.pick(runs).into_iter().cloned().collect();
+            // The driver of each attempt may have a name of its own.
+            let last = picked.iter().map(|run| run.attempt).max();
+            picked.retain(|run| !self.driver_only || Some(run.attempt) == last);
+            picked
+        };
+        let mut runs: Vec<PodRun> = runs.iter().filter(|run| self.admits_in(world, run)).cloned().collect();
+        let mut picked = latest(&runs);
         if self.previous && on_cluster {
             picked.retain(|run| has_restarted(world, run));
         } else if self.previous {
-            let latest: FxHashSet<_> = picked.iter().map(|run| (run.pod, run.started)).collect();
-            let earlier = Vec::from_iter(runs.iter().filter(|run| !latest.contains(&(run.pod, run.started))).cloned());
-            picked = self.pick(&earlier).into_iter().cloned().collect();
+            let newest: FxHashSet<_> = picked.iter().map(|run| (run.pod, run.started)).collect();
+            runs.retain(|run| !newest.contains(&(run.pod, run.started)));
+            picked = latest(&runs);
         }
-        picked.retain(|run| self.admits_in(world, run));
         picked.into_iter().map(|run| self.source(world, run, on_cluster)).collect()
     }
 

@@ -72,7 +72,7 @@ fn colours_last_and_a_progress_bar_takes_one_line() {
 
 #[test]
 fn five_gigabytes_open_anywhere_with_little_reading() {
-    const SIZE: u64 = 5_000_000_000;
+    const SIZE: u64 = 5_000_000_040;
     for pattern in [&b"a line\n"[..], "one endless lïne ".as_bytes()] {
         let (book, read) = Endless::log(b"", pattern, SIZE, None);
         for anchor in [Anchor::Start, Anchor::At(Spot { member: 0, offset: SIZE / 2 }), Anchor::End] {

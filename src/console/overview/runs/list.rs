@@ -125,10 +125,11 @@ impl Runs {
             zoomed.then(|| Column::left("RUN", widest(|run| run.id.to_string().len())).optional(6)),
             zoomed.then(|| Column::left("TRIGGER", widest(|run| run.trigger.len()).clamp(8, 14)).optional(5)),
             zoomed.then(|| Column::right("REPAIRS", 7).optional(4)),
-            zoomed.then(|| Column::left("CLUSTER", widest(|run| report::cluster(run).len()).min(24)).optional(3)),
+            (zoomed && widest(|run| report::cluster(run).len()) > 0)
+                .then(|| Column::left("CLUSTER", widest(|run| report::cluster(run).len()).min(24)).optional(3)),
             zoomed.then(|| Column::left("OWNER", widest(|run| run.creator.width()).min(20)).optional(2)),
             zoomed.then(|| Column::left("LINK", widest(|run| run.url.len())).optional(1)),
-            Some(Column::left("NOTE", usize::from(area.width / 4))),
+            Some(Column::left("NOTE", usize::from(area.width / 4).min(24))),
         ];
         let header = area.height > 4 && !runs.is_empty();
         let (cursor, marked) = (&mut self.cursor, self.followed.is_some());

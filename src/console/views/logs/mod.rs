@@ -37,7 +37,10 @@ type Tries = Vec<LogSource>;
 fn members(sources: Vec<LogSource>) -> Vec<Tries> {
     let (mut members, mut places) = (Vec::<Tries>::new(), FxHashMap::default());
     for source in sources {
-        let place = *places.entry(source.run.pod_name.clone()).or_insert(members.len());
+        // The driver of each attempt may have a name of its own.
+        let name = if source.is_driver { Name::default() } else { source.run.pod_name.clone() };
+        let place =
+            *places.entry((source.run.job_name.clone(), source.run.step.clone(), name)).or_insert(members.len());
         members.resize(members.len().max(place + 1), Vec::new());
         members[place].push(source);
     }
@@ -142,7 +145,8 @@ impl Logs {
         let latest = || self.all().iter().filter_map(|tries| tries.last());
         let is_one_job = latest().all(|source| source.run.step == self.all()[0][0].run.step);
         let driver = latest().rfind(|source| source.is_driver && is_one_job);
-        let first = driver.or_else(|| first_to_fail(latest())).map(|source| source.run.pod_name.clone());
+        let first = driver.or_else(|| first_to_fail(latest()));
+        let first = self.all().iter().find(|tries| tries.last() == first).map(|tries| tries[0].run.pod_name.clone());
         (self.has_begun, self.pod) = (!self.all().is_empty(), first);
     }
 
