@@ -70,7 +70,7 @@ impl Drop for Watch {
 }
 
 impl Workspace {
-    /// Starts polling on a thread, which calls `changed` whenever a snapshot differs in more than its time.
+    /// Starts polling on a thread, which calls `changed` whenever a snapshot differs in more than its seconds.
     /// With no workspace set up, it publishes that as [`Snapshot::stale`] and sleeps until a refresh.
     pub fn watch(&self, changed: impl Fn() + Send + 'static) -> Watch {
         let (sender, nudges) = mpsc::channel();
@@ -309,7 +309,7 @@ impl Poller {
         runs.sort_by_key(|run| (run.progress.state.is_finished(), Reverse((run.progress.started, run.id))));
         let new = Arc::new(Snapshot { runs, ..self.next.clone() });
         let old = std::mem::replace(&mut *lock(&self.latest), new.clone());
-        let status = |of: &Snapshot| (of.complete, of.updated.is_some(), of.stale.clone());
+        let status = |of: &Snapshot| (of.complete, of.updated.map(|at| at.0 / 60_000_000), of.stale.clone());
         if old.runs != new.runs || old.selected != new.selected || status(&old) != status(&new) {
             (self.changed)();
         }

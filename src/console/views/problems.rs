@@ -14,7 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::text::{Line, Span};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use unicode_width::UnicodeWidthStr;
@@ -291,6 +291,10 @@ impl View for Problems {
             }
             _ => Reply::Ignored,
         }
+    }
+
+    fn click(&mut self, at: Position, _: &Context) -> Reply {
+        if self.cursor.click(at, &self.desk.borrow().keys) { Reply::Handled } else { Reply::Ignored }
     }
 
     fn poll(&mut self, cx: &Context) {

@@ -2,10 +2,11 @@
 //!
 //! It holds a window of a few screens, and asks for another in the background as the top line nears its edge.
 
+mod save;
+mod search;
+
 use std::collections::VecDeque;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -225,49 +226,6 @@ impl Pager {
         Reply::Handled
     }
 
-    fn search(&mut self, heading: Heading, cx: &Context) {
-        let Some(needle) = self.needle.clone() else { return };
-        if !self.searching.is_idle() {
-            return self.queued.extend((self.queued.len() < 8).then_some(heading));
-        }
-        let (first, _) = self.position(cx);
-        let is_in_view = |&(spot, is_new): &(Spot, bool)| {
-            is_new
-                || self
-                    .index_of(spot)
-                    .is_some_and(|index| (first..first + usize::from(self.room.height)).contains(&index))
-        };
-        let top = self.window().and_then(|window| window.lines.get(first)).map(|line| Anchor::At(line.spot()));
-        let (from, heading) = match (self.hit.filter(is_in_view), heading) {
-            (Some((spot, _)), _) => (Anchor::At(spot), heading),
-            (None, Heading::Before) => (self.top, heading),
-            (None, _) => (top.filter(|_| self.top != Anchor::Start).unwrap_or(Anchor::Start), Heading::From),
-        };
-        let book = self.book();
-        self.searching = Task::spawn(cx, move |ops, wanted| {
-            book.refresh(ops.place().now())?;
-            if let Some(spot) = book.find(&needle, from, heading, wanted)? {
-                return Ok(Some((spot, false)));
-            }
-            let other_end = if heading == Heading::Before { Anchor::End } else { Anchor::Start };
-            let again = if from == other_end { None } else { book.find(&needle, other_end, heading, wanted)? };
-            Ok(again.map(|spot| (spot, true)))
-        });
-    }
-
-    fn save(&mut self, name: &str, cx: &Context) {
-        let stem = name.replace(|c: char| !c.is_alphanumeric() && !"-_@".contains(c), "-");
-        let (book, names) = (self.book(), Vec::from_iter(self.members.iter().map(|member| member.label.clone())));
-        self.saving = Task::spawn(cx, move |ops, _| {
-            book.refresh(ops.place().now()).map_err(io::Error::other)?;
-            let (path, file) = new_file(&stem)?;
-            let mut out = BufWriter::new(&file);
-            let written = book.save(&names, &mut out).and_then(|()| out.flush()).and_then(|()| file.metadata());
-            // Half a log would pass for the whole.
-            Ok((path.clone(), written.inspect_err(|_| drop(fs::remove_file(&path)))?.len()))
-        });
-    }
-
     pub fn poll(&mut self, cx: &Context) {
         match self.reading.take().flatten() {
             Some(Ok(read)) => {
@@ -282,38 +240,11 @@ impl Pager {
             Some(Err(error)) => self.error = Some(error.to_string()),
             None => {}
         }
-        self.report(cx);
+        self.collect_search(cx);
+        self.collect_save(cx);
         self.paused_at = self.is_paused().then(|| self.paused_at.unwrap_or_else(|| self.arrivals()));
         if !self.members.is_empty() {
             self.read_on(cx);
-        }
-    }
-
-    fn report(&mut self, cx: &Context) {
-        let sought = self.needle.as_ref().map_or("", Needle::text);
-        match self.searching.take() {
-            Some(Ok(Some((spot, went_round)))) => {
-                (self.hit, self.top, self.row) = (Some((spot, true)), Anchor::At(spot), 0);
-                if went_round {
-                    cx.post(Reply::Say("The search went on from the other end.".into()));
-                }
-            }
-            Some(Ok(None)) => cx.post(Reply::Refuse(format!("`{sought}` is nowhere in this log."))),
-            Some(Err(error)) => cx.post(Reply::Refuse(format!("The search failed: {error}"))),
-            None => {}
-        }
-        match self.queued.front().copied().filter(|_| self.searching.is_idle()) {
-            Some(_) if self.hit.is_none() => self.queued.clear(),
-            Some(heading) => {
-                self.queued.pop_front();
-                self.search(heading, cx);
-            }
-            None => {}
-        }
-        match self.saving.take() {
-            Some(Ok((path, size))) => cx.post(Reply::Say(format!("Saved {}B to {}", bytes(size), path.display()))),
-            Some(Err(error)) => cx.post(Reply::Refuse(format!("The log was not saved in this folder: {error}"))),
-            None => {}
         }
     }
 
@@ -451,32 +382,6 @@ impl Pager {
             for (colour, themed) in [(&mut cell.fg, base.fg), (&mut cell.bg, base.bg)] {
                 *colour = themed.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
             }
-        }
-    }
-
-    /// Brings a new match to a third of the way down, once its line has been read.
-    fn aim(&mut self, cx: &Context) {
-        let Some((spot, true)) = self.hit else { return };
-        let (Some(index), Some(window)) = (self.index_of(spot), self.window()) else { return };
-        let look = self.look(cx);
-        let (column, width) = (look.column_of_match(&window.lines[index]), look.text_width());
-        let row = if self.pan.is_some() { 0 } else { column / width };
-        let (index, row) = self.step((index, row), -(self.room.height as isize / 3), cx);
-        (self.top, self.row) = (window.lines.get(index).map_or(self.top, |line| Anchor::At(line.spot())), row);
-        self.pan = self.pan.map(|_| if column < width * 2 / 3 { 0 } else { column - width / 3 });
-        self.hit = Some((spot, false));
-        self.read_on(cx);
-    }
-}
-
-/// `STEM.log` in this folder or, if that exists, `STEM-2.log` and so on.
-fn new_file(stem: &str) -> io::Result<(PathBuf, File)> {
-    let (folder, mut number) = (std::env::current_dir()?, 1);
-    loop {
-        let path = folder.join(if number == 1 { format!("{stem}.log") } else { format!("{stem}-{number}.log") });
-        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-            opened => return opened.map(|file| (path, file)),
         }
     }
 }
