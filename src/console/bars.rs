@@ -9,7 +9,7 @@ use super::config::action::Action;
 use super::config::keymap::Scope;
 use super::config::theme::Role;
 use super::context::{Context, Hint};
-use super::text::{cut, share, wrap};
+use super::text::{cut, cut_middle, share, wrap};
 use super::widgets::{draw_lines, padded};
 use crate::model::State;
 use crate::report::text;
@@ -71,7 +71,7 @@ pub fn header(area: Rect, buf: &mut Buffer, problems: usize, cx: &Context) {
             None if cx.guarded => parts.push(theme.span(Role::Danger, "GUARDED")),
             None => {}
         }
-        parts.push(theme.span(Role::Header, text::plain(&board.place)));
+        parts.push(theme.span(Role::Header, cut_middle(&text::plain(&board.place), usize::from(area.width / 5 * 2))));
         parts.extend(board.namespace.iter().map(|namespace| Span::raw(format!("ns {}", text::plain(namespace)))));
         if !board.nodes.is_empty() && detail > 0 {
             let (resource, all) = (&board.resource, &board.queues);
@@ -79,7 +79,7 @@ pub fn header(area: Rect, buf: &mut Buffer, problems: usize, cx: &Context) {
             parts.push(Span::raw(format!("{} {share}", text::plain(text::resource_name(resource)))));
         }
         let states = [State::Running, State::Queued, State::Waiting, State::Suspended, State::Failed];
-        for &state in &states[..if detail > 1 { 5 } else { 2 }] {
+        for &state in &states[..[0, 2, 5][usize::from(detail.min(2))]] {
             match board.count(state) {
                 0 => {}
                 count if detail > 3 => {

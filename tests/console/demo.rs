@@ -24,3 +24,11 @@ fn the_demo_fills_every_pane_takes_work_and_writes_nothing() {
     assert_eq!(console.exit_code(), 0);
     assert!(!sandbox.state().exists());
 }
+
+#[test]
+fn a_spark_application_opens_to_its_driver_and_executors() {
+    let sandbox = Sandbox::new();
+    let mut console = Terminal::open(&sandbox, &["--demo"]);
+    console.press("z/kind:sparkapp state:running\r").sees("> spark").press(ENTER).sees("› sparkapp/");
+    console.sees_line(&["-driver", "Running"]).sees_line(&["-exec-1", "Running"]);
+}

@@ -1,6 +1,9 @@
 //! The console, driven by key in a pseudo-terminal, over real processes and a real store.
 
 mod actions;
+#[path = "../support/cluster.rs"]
+mod cluster;
+mod clusters;
 mod databricks;
 mod demo;
 #[path = "../databricks/double/mod.rs"]

@@ -105,3 +105,47 @@ fn shared_volcano_jobflow_is_watched_in_the_graph() {
         sandbox.json(&["get", "vcjob"])["items"] == serde_json::json!([])
     });
 }
+
+#[test]
+fn kueues_queues_stand_in_the_tree_and_a_workload_under_its_job() {
+    let sandbox = Sandbox::with_cpus(4);
+    let kueue = |kind: &str, name: &str, spec: &str| {
+        format!(
+            "---\n{{apiVersion: kueue.x-k8s.io/v1beta2, kind: {kind}, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n"
+        )
+    };
+    let quota = "cohortName: lab, namespaceSelector: {}, resourceGroups: [{coveredResources: [cpu], flavors: [\
+        {name: spot, resources: [{name: cpu, nominalQuota: 1}]}, {name: owned, resources: [{name: cpu, nominalQuota: 3}]}]}]";
+    let objects = [
+        kueue("ResourceFlavor", "spot", ""),
+        kueue("ResourceFlavor", "owned", ""),
+        kueue("ClusterQueue", "team", quota),
+        kueue("LocalQueue", "mine", "clusterQueue: team"),
+    ];
+    sandbox.submit(
+        &(objects.concat()
+            + "---\n{apiVersion: batch/v1, kind: Job, metadata: {name: trial, labels: {kueue.x-k8s.io/queue-name: mine}}, \
+               spec: {template: {spec: {restartPolicy: Never, containers: [\
+               {name: main, command: [sleep, '600'], resources: {requests: {cpu: 2}}}]}}}}"),
+    );
+    job(&sandbox, "elsewhere", "sleep 600", "Running");
+    let mut console = Terminal::sized(&sandbox, &[], 140, 30);
+    console
+        .press("1z")
+        .sees_line(&["▾ lab", "2/4", "cohort"])
+        .sees_line(&["(spot)", "0/1"])
+        .sees_line(&["(owned)", "2/3"]);
+    console.sees_line(&["mine", "localqueue"]).press("j").press(ENTER).sees("> trial").loses("elsewhere");
+    console.press(ENTER).sees("› job/trial").sees("Kueue Workload").sees_line(&["trial-", "Running", "pod"]);
+}
+
+#[test]
+fn room_that_is_held_for_a_waiting_gang_is_drawn_as_reserved() {
+    let sandbox = Sandbox::new();
+    sandbox.submit("{apiVersion: v1, kind: Node, metadata: {name: box}, status: {allocatable: {cpu: 8, nvidia.com/gpu: 4, pods: 9}}}");
+    for (name, gpus, state) in [("small", "1", "Running"), ("large", "4", "Queued"), ("late", "1", "Queued")] {
+        sandbox.ok(&["run", "--name", name, "--gpu", gpus, "--", "sleep", "600"]);
+        sandbox.wait_for_state(name, state);
+    }
+    Terminal::open(&sandbox, &[]).sees_line(&["box", "█▒▒▒"]).sees("▒ reserved");
+}

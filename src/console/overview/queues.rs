@@ -22,6 +22,7 @@ use crate::console::task::Derived;
 use crate::console::text::{natural, share};
 use crate::console::views::trends::use_line;
 use crate::console::widgets::{Column, gauge};
+use crate::model::meta::DEFAULT;
 use crate::model::queue::QueueState;
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Kind, Quantity, State, Uid};
@@ -136,7 +137,7 @@ impl Tree {
 
     fn measure(&mut self, queue: &QueueRow, depth: usize, resource: &str) {
         self.name_width = self.name_width.max(2 * depth + label(queue).width());
-        self.used_width = self.used_width.max(used(queue, resource).len());
+        self.used_width = self.used_width.max(headline(queue, resource).len());
         self.other_widths = [0, 1, 2].map(|at| self.other_widths[at].max(used(queue, USUAL[at]).len()));
     }
 
@@ -176,7 +177,7 @@ fn flavors(queue: &QueueRow) -> Vec<QueueRow> {
 
 fn label(queue: &QueueRow) -> String {
     match queue.kind {
-        Kind::LocalQueue => format!("{}/{}", queue.namespace, queue.name),
+        Kind::LocalQueue if queue.namespace != DEFAULT => format!("{}/{}", queue.namespace, queue.name),
         Kind::ResourceFlavor => format!("({})", queue.name),
         _ => queue.name.to_string(),
     }
@@ -199,6 +200,19 @@ fn compare(column: &str, a: &QueueRow, b: &QueueRow, resource: &str) -> Ordering
 
 fn used(queue: &QueueRow, resource: &str) -> String {
     share(resource, queue.used.get(resource), queue.deserved.get(resource))
+}
+
+/// The resource of a queue's bar. A Kueue queue that has nothing to do with the scarcest one shows its CPUs.
+fn gauged<'a>(queue: &QueueRow, scarcest: &'a str) -> &'a str {
+    let has = |resource| queue.deserved.get(resource).max(queue.used.get(resource)) > Quantity::ZERO;
+    if queue.kind != Kind::Queue && !has(scarcest) && has(CPU) { CPU } else { scarcest }
+}
+
+fn headline(queue: &QueueRow, scarcest: &str) -> String {
+    match gauged(queue, scarcest) {
+        resource if resource == scarcest => used(queue, resource),
+        resource => format!("{} {}", used(queue, resource), resource_name(resource)),
+    }
 }
 
 impl Queues {
@@ -252,7 +266,9 @@ impl Queues {
         let wide = |title, width, keep| seat.zoomed.then(|| Column::right(title, width).optional(keep));
         let others: Vec<_> =
             USUAL.into_iter().zip(tree.other_widths).filter(|(other, _)| *other != resource).take(2).collect();
-        let name_width = (tree.name_width + if nested { 2 } else { 0 }).min(usize::from(area.width) / 2);
+        // A long name loses its middle before the bar is given up.
+        let room = usize::from(area.width).saturating_sub(BAR + 13 + tree.used_width.max(5)).max(10);
+        let name_width = (tree.name_width + if nested { 2 } else { 0 }).min(room).min(usize::from(area.width) / 2);
         let mut columns = vec![
             Some(Column::left("NAME", name_width)),
             Some(Column::left("", BAR + 1).optional(12)),
@@ -284,9 +300,10 @@ impl Queues {
                     theme.span(role, format!("{} ", theme.glyph(role)))
                 }
             };
-            let (using, deserved) =
-                (queue.used.get(resource).milli() as f64, queue.deserved.get(resource).milli() as f64);
-            let mut bar = gauge(using, deserved, BAR, theme);
+            let [using, deserved] =
+                [&queue.used, &queue.deserved].map(|list| list.get(gauged(queue, resource)).milli() as f64);
+            // A local queue has no quota of its own to measure against.
+            let mut bar = gauge(using, deserved, if queue.kind == Kind::LocalQueue { 0 } else { BAR }, theme);
             bar.push_span(theme.span(Role::Reserved, if using > deserved && deserved > 0.0 { "+" } else { "" }));
             let none = || Line::from(theme.span(Role::Dim, "-"));
             let or_none =
@@ -300,7 +317,7 @@ impl Queues {
             let mut cells = vec![
                 Line::from(vec!["  ".repeat(branch.depth()).into(), fold, label(queue).into()]),
                 bar,
-                used(queue, resource).into(),
+                headline(queue, resource).into(),
                 if queue.running == 0 { none() } else { queue.running.to_string().into() },
                 waiting.into(),
             ];
@@ -309,7 +326,7 @@ impl Queues {
                 or_none(queue.capability.get(resource)),
                 or_none(queue.guarantee.get(resource)),
                 or_none(queue.borrowed(resource)),
-                or_none(queue.lent.get(resource)),
+                or_none(Quantity::from_milli((queue.lent.get(resource).milli() + 50) / 100 * 100)),
                 if queue.weight == 0 { none() } else { queue.weight.to_string().into() },
                 queue.oldest_wait.map_or_else(none, |since| short_duration(board.now - since).into()),
                 theme.span(Role::Dim, queue.kind.word()).into(),
