@@ -3,6 +3,7 @@
 //!
 //! It runs the real binary in a pseudo-terminal, and fails if a figure is past its limit. For the large
 //! world it runs itself there instead: the same console, over a place whose changes are made up.
+//! `cargo bench --bench console -- keys` runs that part alone.
 
 #[path = "../tests/console/staged.rs"]
 mod staged;
@@ -169,11 +170,7 @@ fn measure_keys(gang: usize) -> bool {
     high <= 10.0
 }
 
-fn main() -> ExitCode {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    if let [_, gang] = &words[..] {
-        return run_large(gang.parse().unwrap());
-    }
+fn measure_idle() -> bool {
     println!("160x48, {STARTS} starts; output and wake-ups in {} s", IDLE.as_secs());
     println!("{:<24}{:>12}{:>12}{:>13}{:>11}{:>10}", "", "first frame", "worst", "memory", "output", "wake-ups");
     let empty = measure("no work", &Sandbox::new(), &[], "No work yet", true);
@@ -191,11 +188,20 @@ fn main() -> ExitCode {
     let history = measure("300 finished flows", &used, &[], "3/3 done", true);
 
     let demo = measure("the demo, running", &Sandbox::new(), &["--demo"], "Running", false);
+    empty && history && demo
+}
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let [_, gang] = &words[..] {
+        return run_large(gang.parse().unwrap());
+    }
+    let idle = words.iter().any(|word| word == "keys") || measure_idle();
 
     println!("\nkey to screen: {PODS} pods, {NODES} nodes, {CHANGES_A_SECOND} changes a second");
     println!("{:<24}{:>12}{:>12}{:>12}{:>9}", "", "median", "99%", "worst", "keys");
     let keys = [8, 1].map(measure_keys);
-    if empty && history && demo && keys == [true; 2] {
+    if idle && keys == [true; 2] {
         return ExitCode::SUCCESS;
     }
     println!("past a limit: 100 ms to the first frame, 30 MiB, no output when idle, or 10 ms from a key to the screen");

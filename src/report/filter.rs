@@ -140,9 +140,9 @@ impl Filter {
         if self.is_empty() {
             return true;
         }
-        let object = world.object(row.uid);
         let asks =
             |field: &str| self.terms.iter().any(|(test, _)| matches!(test, Test::Field(name, _) if *name == field));
+        let object = (asks("queue") || asks("flow")).then(|| world.object(row.uid)).flatten();
         let above = object.filter(|_| asks("queue")).into_iter().flat_map(|object| queue_path(world, object));
         let mut owners = std::iter::successors(object, |object| world.object(object.meta().owner_uid()?)).take(4);
         let flow = owners.find(|object| matches!(object.kind(), Kind::Flow | Kind::JobFlow));
@@ -156,7 +156,7 @@ impl Filter {
             owner: row.owner.as_deref().unwrap_or_default(),
             kind: row.kind.word(),
             namespace: &row.namespace,
-            nodes: row.nodes.iter().map(|node| node.as_str()).collect(),
+            nodes: row.nodes.iter().filter(|_| asks("node")).map(|node| node.as_str()).collect(),
             flow: flow.map(|flow| flow.meta().name.as_str()).or(parent.map(|(_, name)| name)).unwrap_or_default(),
             labels: Some(&row.labels),
             requests: Some(&row.requests),
@@ -195,6 +195,7 @@ impl Pattern {
 
     fn is_in(&self, text: &str) -> bool {
         match self {
+            Self::AnyOf(words) if !text.contains(char::is_uppercase) => words.iter().any(|word| text.contains(word)),
             Self::AnyOf(words) => {
                 let text = text.to_lowercase();
                 words.iter().any(|word| text.contains(word))

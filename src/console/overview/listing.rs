@@ -91,7 +91,6 @@ pub struct Widths {
     pub priority: usize,
     pub parts: usize,
     pub cpu: usize,
-    pub memory: usize,
     pub has_gpus: bool,
     pub are_pods: bool,
     pub many_namespaces: bool,
@@ -181,27 +180,38 @@ fn compare(column: &str, a: &Row, b: &Row, board: &Board) -> Ordering {
 }
 
 impl Widths {
-    fn of<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> Widths {
-        let widest = |width: &dyn Fn(&Row) -> usize| rows.clone().map(width).max().unwrap_or(0);
-        let optional = |text: Option<&Name>| text.map_or(0, |text| text.width()).min(16);
-        let first = rows.clone().next();
-        let mut names: Vec<usize> = rows.clone().map(|row| row.name.width()).collect();
+    fn of<'a>(rows: impl Iterator<Item = &'a Row>) -> Widths {
+        let (mut widths, mut names) = (Widths { are_pods: true, ..Widths::default() }, Vec::new());
+        let (mut namespace, mut most_cpu) = (None, Quantity::ZERO);
+        for row in rows {
+            names.push(row.name.width());
+            for (widest, text) in [
+                (&mut widths.namespace, Some(row.namespace.as_str())),
+                (&mut widths.kind, Some(row.kind.word())),
+                (&mut widths.owner, row.owner.as_deref()),
+                (&mut widths.queue, row.queue.as_deref()),
+                (&mut widths.node, row.nodes.first().map(Name::as_str)),
+                (&mut widths.priority, row.priority.as_deref()),
+            ] {
+                *widest = text.map_or(0, str::width).min(16).max(*widest);
+            }
+            widths.parts = widths.parts.max(2 * row.parts.total.max(1).ilog10() as usize + 3);
+            let cpu = row.requests.get(CPU);
+            most_cpu = most_cpu.max(cpu);
+            // Writing each figure out would be most of the work.
+            if cpu.milli() % 1000 != 0 {
+                widths.cpu = widths.cpu.max(amount(CPU, cpu).len());
+            }
+            widths.has_gpus |= row.requests.get(GPU) > Quantity::ZERO;
+            widths.are_pods &= matches!(row.kind, Kind::Pod | Kind::Workload);
+            widths.many_namespaces |= *namespace.get_or_insert(&row.namespace) != &row.namespace;
+        }
         names.sort_unstable();
         Widths {
             name: names.last().copied().unwrap_or(0),
             usual_name: names.get((names.len() * 9).div_ceil(10).saturating_sub(1)).copied().unwrap_or(0),
-            namespace: widest(&|row| optional(Some(&row.namespace))),
-            kind: widest(&|row| row.kind.word().len()),
-            owner: widest(&|row| optional(row.owner.as_ref())),
-            queue: widest(&|row| optional(row.queue.as_ref())),
-            node: widest(&|row| optional(row.nodes.first())),
-            priority: widest(&|row| optional(row.priority.as_ref())),
-            parts: widest(&|row| 2 * row.parts.total.max(1).ilog10() as usize + 3),
-            cpu: widest(&|row| amount(CPU, row.requests.get(CPU)).len()),
-            memory: widest(&|row| amount(MEMORY, row.requests.get(MEMORY)).len()),
-            has_gpus: rows.clone().any(|row| row.requests.get(GPU) > Quantity::ZERO),
-            are_pods: rows.clone().all(|row| matches!(row.kind, Kind::Pod | Kind::Workload)),
-            many_namespaces: rows.clone().any(|row| first.is_some_and(|first| first.namespace != row.namespace)),
+            cpu: widths.cpu.max(amount(CPU, most_cpu).len()),
+            ..widths
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The list of workloads, and of what is inside one. Every wait and failure has its cause on its row.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::text::{Line, Span};
@@ -13,7 +14,7 @@ use crate::console::board::Board;
 use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::Context;
-use crate::console::task::{Derived, Live};
+use crate::console::task::{Derived, Live, discard};
 use crate::console::widgets::Column;
 use crate::engine::what_if::{Prospect, prospects};
 use crate::model::resources::{CPU, GPU, MEMORY};
@@ -35,8 +36,8 @@ const KINDS: &[Kind] = &[
 
 pub struct Workloads {
     pub roster: Roster,
-    /// The listings that have been opened, each with the list that it covers.
-    opened: Vec<(Listing, Roster)>,
+    /// The listings that have been opened, each with the list that it covers, which is back at once when it is left.
+    opened: Vec<(Listing, Roster, Derived<Query, Listed>)>,
     listed: Derived<Query, Listed>,
     prospects: Live<BTreeMap<Uid, Prospect>>,
 }
@@ -58,17 +59,18 @@ impl Workloads {
     }
 
     fn listing(&self) -> Option<&Listing> {
-        self.opened.last().map(|(listing, _)| listing)
+        self.opened.last().map(|(listing, ..)| listing)
     }
 
     pub fn enter(&mut self, listing: Listing) {
         let inner = Roster { sort: self.roster.sort, ..Roster::default() };
-        self.opened.push((listing, std::mem::replace(&mut self.roster, inner)));
+        self.opened.push((listing, std::mem::replace(&mut self.roster, inner), std::mem::take(&mut self.listed)));
     }
 
     pub fn leave(&mut self) {
-        if let Some((_, roster)) = self.opened.pop() {
+        if let Some((_, roster, listed)) = self.opened.pop() {
             self.roster = roster;
+            discard(std::mem::replace(&mut self.listed, listed));
         }
     }
 
@@ -86,9 +88,7 @@ impl Workloads {
         self.listed.refresh(&query, query.filter.is_timed(), cx, Listed::new);
         self.roster.is_behind = self.listed.query() != Some(&query);
         let keys = &self.listed.value.keys;
-        if self.listed.query().is_none_or(|made| made.listing != query.listing) {
-            self.roster.keys = Default::default();
-        } else if !std::sync::Arc::ptr_eq(keys, &self.roster.keys) {
+        if self.listed.query().is_some() && !Arc::ptr_eq(keys, &self.roster.keys) {
             // A row that was asked for is not given up for a list that was made without it in mind.
             let wanted = self.roster.cursor.uid.filter(|_| self.roster.is_behind);
             self.roster.take(keys, board);
@@ -175,7 +175,7 @@ impl Workloads {
                 seat.zoomed || !widths.has_gpus || width > 100,
                 if widths.has_gpus { 8 } else { 11 },
             ),
-            column("MEMORY", widths.memory + 6 * measured, true, seat.zoomed || !widths.has_gpus || width > 100, 7),
+            column("MEMORY", 5 + 6 * measured, true, seat.zoomed || !widths.has_gpus || width > 100, 7),
             column("TRY", 3, true, seat.zoomed, 3),
             column("TIME", 5, true, true, 15),
             Some(Column::left("NOTE", if width < 100 { 22 } else { 30 })),
