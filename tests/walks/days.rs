@@ -83,7 +83,7 @@ fn day_2_a_step_of_a_flow_has_failed() {
     let before = places(&console.text());
 
     console.press("w").sees("Why is flow/nightly/stats failed?").sees("8Gi").sees("137");
-    console.press("l").sees("try 2 of 2").sees("attempt 2").press("[").sees("try 1 of 2").sees("attempt 1");
+    console.press("l").sees("try 2 of 2").sees("Killed").press("[").sees("try 1 of 2").press("g").sees("attempt 1");
     console.press(ESC).sees("Why is").press(ESC).loses("Why is").sees("stats: ");
 
     console.press("r").sees("[failed]").sees("y retry").sees("[x] X stats").sees("[x] _ report");
@@ -91,7 +91,7 @@ fn day_2_a_step_of_a_flow_has_failed() {
     console.press("e").sees("8Gi, as before").press("16Gi").press(ENTER).sees("memory 8Gi").sees("> 16Gi");
     console.sees("y retry").press("y").sees("* stats").sees(". report").sees("* train");
     assert_eq!(places(&console.text()), before);
-    console.press("l").sees("try 3 of 3").sees("16Gi").press(ESC);
+    console.press("l").sees("try 3 of 3").press("g").sees("16Gi").press(ESC);
 
     console.press("v").sees("timeline").sees_line(&[">", "stats", "3 tries"]).sees("queued");
     console.resize(120, 36);

@@ -24,7 +24,14 @@ fn a_clone_is_whole_what_if_is_inferred_rewind_reaches_the_opening_and_a_guarded
     let mut console = Terminal::sized(&sandbox, &["--kube"], 120, 36);
     console.sees("> train").press("W").press("cancel train").sees("inferred").sees("another scheduler decides");
 
-    console.press(ESC).press("C").sees("vcjob/train-*****").press(CTRL_S).sees("y submit").press("y").sees("> train-");
+    console
+        .press(ESC)
+        .press("C")
+        .sees("Creates   vcjob/train-")
+        .press(CTRL_S)
+        .sees("y submit")
+        .press("y")
+        .sees("> train-");
     let clone = wait_for("the clone", || plane.items(JOBS).into_iter().find(|job| job["metadata"]["name"] != "train"));
     assert_eq!(clone["metadata"]["annotations"]["note"], "kept");
     assert_eq!(clone["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["terminationMessagePath"], "/tmp/why");

@@ -70,11 +70,29 @@ fn work_that_would_evict_says_whom_and_asks_first() {
 }
 
 #[test]
+fn work_that_would_put_off_another_says_so() {
+    let sandbox = Sandbox::with_cpus(1);
+    sandbox.submit(CONFIGURATION);
+    sleeper(&sandbox, "now", &["--timeout", "1h"], "Running");
+    sleeper(&sandbox, "next", &[], "Queued");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console
+        .sees("> next")
+        .press("s")
+        .press("true")
+        .press(&TAB.repeat(7))
+        .press("high")
+        .press(&TAB.repeat(2))
+        .press("2h");
+    console.sees_line(&["Delays", "vcjob/next starts in ~2h5", "not in ~5"]);
+}
+
+#[test]
 fn a_databricks_job_is_one_of_the_sources() {
     let sandbox = Sandbox::new();
     let mut console = Terminal::sized(&sandbox, &["--demo"], 120, 36);
     console.sees("revenue-report").press("s").press(&CTRL_O.repeat(3)).sees("[Databricks job]").sees("type part of");
-    console.press("fraud").sees("> fraud-model").press(ENTER).loses("type part of").press(CTRL_S);
+    console.press("fraud").sees("> fraud-model").press(ENTER).sees_line(&["region", "eu"]).press(CTRL_S);
     console.sees("Start fraud-model in Databricks?").press("y").sees("Submitted run/");
 }
 

@@ -9,11 +9,13 @@ use ratatui::layout::Rect;
 use super::field::{Item, Pick};
 use super::submit::Submit;
 use super::{Dialog, Scroll, View, confirm};
+use crate::console::board::Board;
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::context::{Context, Hint, Reply};
 use crate::console::overview::Chosen;
-use crate::model::{Kind, Object, World};
+use crate::console::text::share;
+use crate::model::{Object, World};
 use crate::ops::{self, draft::Aim};
 use crate::report::{self, text};
 
@@ -43,11 +45,11 @@ pub fn open(action: Action, chosen: &Chosen, argument: &str, cx: &Context) -> Re
         (Action::Edit, _) => return Reply::open(Submit::for_object(object, Aim::Edit, cx)),
         (Action::Clone, _) => return Reply::open(Submit::for_object(object, Aim::Copy, cx)),
         (Action::Weight, Object::Queue(queue)) => ("weight", "Weight", numbers(queue.weight().into(), 1)),
-        (Action::Weight, _) => return Reply::Refuse("Only a queue has a weight.".into()),
+        (Action::Weight, _) => return Reply::Refuse("Only a Volcano queue has a weight.".into()),
         (Action::Priority, Object::Queue(queue)) => ("priority", "Priority", numbers(queue.spec.priority.into(), 0)),
         _ if object.kind().is_configuration() => return Reply::Refuse("That key is for work.".into()),
         (Action::Priority, _) => ("priority", "Priority", classes(world, object)),
-        _ => ("queue", "Queue", queues(world, object)),
+        _ => ("queue", "Queue", queues(&cx.board, object)),
     };
     let what = match chosen.targets.len() {
         1 => object.reference(),
@@ -83,17 +85,16 @@ fn classes(world: &World, object: &Object) -> Vec<Item<()>> {
     classes.map(|(name, value)| item(name, format!("{value}{}", mark(name)))).collect()
 }
 
-fn queues(world: &World, object: &Object) -> Vec<Item<()>> {
-    let tree = report::queue_tree(world);
-    let (rows, resource) = (tree.flatten(), report::scarcest(&tree));
+fn queues(board: &Board, object: &Object) -> Vec<Item<()>> {
+    let (rows, resource) = (board.queues.flatten(), report::scarcest(&board.queues));
     let note = |name: &str| match rows.iter().find(|(_, row)| row.name == name) {
         Some((_, row)) => {
-            let used = crate::console::text::share(&resource, row.used.get(&resource), row.deserved.get(&resource));
+            let used = share(&resource, row.used.get(&resource), row.deserved.get(&resource));
             format!("{used} {}, {} waiting", text::resource_name(&resource), row.pending)
         }
-        None => Kind::LocalQueue.to_string(),
+        None => String::new(),
     };
-    ops::what_if::other_queues(world, object).into_iter().map(|name| item(name, note(name))).collect()
+    ops::what_if::other_queues(&board.world, object).into_iter().map(|name| item(name, note(name))).collect()
 }
 
 impl Setting {

@@ -13,11 +13,12 @@ use crate::console::config::theme::Role;
 use crate::console::context::{Context, Hint, Reply};
 use crate::console::task::Task;
 use crate::console::views::confirm::{Choice, Confirm};
-use crate::console::views::field::{Fields, Item, Pick};
+use crate::console::views::field::{Fields, Item, LABEL, Pick};
 use crate::console::views::{Dialog, Scroll, View};
 use crate::console::widgets::paragraphs;
 use crate::databricks::Job;
 use crate::ops;
+use crate::report::text::plain;
 
 #[derive(Default)]
 pub struct JobForm {
@@ -43,17 +44,18 @@ impl JobForm {
         let theme = &cx.theme;
         let mut lines = Vec::new();
         match &self.picked {
-            Some((_, fields)) if fields.is_empty() => {
-                lines.push(theme.span(Role::Dim, "This job has no parameters.").into())
+            Some((job, fields)) => {
+                let note = if fields.is_empty() { ", which has no parameters" } else { "" };
+                let label = theme.span(Role::Dim, format!("{:LABEL$}", "Job"));
+                lines.push(Line::from(vec![label, format!("{}{note}", plain(&job.name)).into()]));
+                lines.extend(fields.lines(rows, width, theme));
             }
-            Some((_, fields)) => lines.extend(fields.lines(rows, width, theme)),
             None => {
                 lines.push(self.jobs.typed.line("Job", "type part of its name, or its id", true, width, theme));
                 if !self.listing.is_idle() || !self.opening.is_idle() {
                     lines.push(theme.span(Role::Dim, "Reading…").into());
                 } else if !self.jobs.items.is_empty() || self.error.is_empty() {
-                    let none =
-                        self.chosen().map_or("No job matches.".into(), |job| crate::report::text::plain(&job.name));
+                    let none = self.chosen().map_or("No job matches.".into(), |job| plain(&job.name));
                     lines.extend(self.jobs.lines(rows.min(self.jobs.items.len()).max(1), &none, theme));
                 }
             }

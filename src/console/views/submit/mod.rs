@@ -192,7 +192,7 @@ impl View for Submit {
         let mut lines = vec![tabs("Source", SOURCES.into_iter().chain(own.as_deref()), self.tab as usize, theme)];
         let to_send: [Hint<'_>; 3] =
             [(&[Action::Send], "submit"), (&[Action::Open], "review"), (&[Action::Editor], "editor")];
-        let to_pick: [Hint<'_>; 2] = [(&[Action::Open], "open"), (&[Action::Up, Action::Down], "choose")];
+        let to_pick: [Hint<'_>; 2] = [(&[Action::Open], "next"), (&[Action::Up, Action::Down], "move")];
         let mut hints = Vec::from(if self.trial().is_some() { &to_send[..] } else { &to_pick[..] });
         hints.push((&[Action::Scope], "source"));
         hints.push((&[Action::Back], if self.picked_in.is_some() { "back" } else { "close" }));

@@ -48,11 +48,11 @@ impl Trial {
         read: impl Fn() -> ops::Result<Submission> + Send + Sync + 'static,
     ) {
         let once = OnceLock::new();
-        self.answer.ask(move |ops, board| {
+        self.answer.ask(move |ops, _| {
             let submission = once.get_or_init(|| read().map(Arc::new).map_err(|error| error.to_string())).clone()?;
             let preview = ops.preview(&submission).map_err(|error| error.to_string())?;
             let warnings = submission.warnings.0.iter().map(|it| ops::Line { label: "Warning", text: it.to_string() });
-            let facts = ops.caveat(&board.world).into_iter().chain(draft::graphs(&submission)).chain(warnings);
+            let facts = draft::graphs(&submission).into_iter().chain(warnings);
             Ok(Tried { facts: facts.collect(), submission, preview })
         });
         self.subject = Some((name, source));
