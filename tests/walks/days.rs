@@ -93,7 +93,11 @@ fn day_2_a_step_of_a_flow_has_failed() {
     assert_eq!(places(&console.text()), before);
     console.press("l").sees("try 3 of 3").press("g").sees("16Gi").press(ESC);
 
-    console.press("v").sees("timeline").sees_line(&[">", "stats", "3 tries"]).sees("queued");
+    console
+        .press("v")
+        .sees_line(&[">", "stats", "3 tries"])
+        .sees("o queued  # ran")
+        .sees_line(&["train", "6m + 4", "o#"]);
     console.resize(120, 36);
     console.until("the larger screen", |text| text.lines().any(|line| line.trim_end().len() > 100));
     console.sees_line(&[">", "stats", "3 tries"]).resize(80, 24);

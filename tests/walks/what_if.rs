@@ -95,5 +95,5 @@ fn a_spark_application_is_one_pod_on_this_machine_and_several_elsewhere() {
     assert!(preview.contains("NeverFits"), "no one node has its 4 CPUs: {preview}");
 
     let mut console = Terminal::sized(&sandbox, &["--demo"], 120, 36);
-    console.sees("spark-index").press("W").press("remove-node cpu-01").sees("sparkapp/spark-index-");
+    console.sees("spark-etl").press("W").press("remove-node cpu-01").sees("sparkapp/spark-etl-");
 }

@@ -146,6 +146,25 @@ items:
               containers:
                 - {name: main, command: [python, train.py, --task=segment],
                    resources: {limits: {nvidia.com/gpu: 4, cpu: 24, memory: 256Gi}}}
+  - <<: *job
+    metadata:
+      name: llm-eval
+      annotations:
+        batchdeck.io/owner: res-a
+        batchdeck.io/submit-at: 110m
+        batchdeck.io/duration: 33m
+        volcano.sh/preemptable: "false"
+    spec:
+      queue: nlp
+      tasks:
+        - name: worker
+          replicas: 2
+          template:
+            spec:
+              nodeSelector: {pool: h100}
+              containers:
+                - {name: main, command: [torchrun, eval.py, --size=7b],
+                   resources: {limits: {nvidia.com/gpu: 8, cpu: 32, memory: 256Gi}}}
   - &flow
     apiVersion: batchdeck.io/v1alpha1
     kind: Flow
@@ -174,7 +193,8 @@ items:
           resources: {cpu: 2, memory: 8Gi}
           retries: 1
           annotations: {batchdeck.io/duration: 2m, batchdeck.io/usual-duration: 2m, batchdeck.io/exit-code: "137,137,0"}
-        - {name: report, after: [stats], run: python report.py, annotations: {batchdeck.io/duration: 40s}}
+        - {name: report, after: [stats], run: python report.py,
+           annotations: {batchdeck.io/duration: 40s, batchdeck.io/usual-duration: 40s}}
         - name: train
           after: [labels, shard]
           run: python train.py --config=nightly
@@ -355,7 +375,7 @@ items:
   - apiVersion: sparkoperator.k8s.io/v1beta2
     kind: SparkApplication
     metadata:
-      generateName: spark-index-
+      generateName: spark-etl-
       annotations:
         batchdeck.io/owner: data
         batchdeck.io/submit-at: 172m
