@@ -3,6 +3,7 @@
 //! Tests whose names start with `long_` are for a run of their own.
 
 mod crashes;
+mod format;
 mod keeping;
 mod machine;
 mod others;

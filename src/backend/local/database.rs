@@ -55,7 +55,15 @@ pub(super) fn create_with(folder: &StateFolder, migrations: &[&str]) -> Result<C
     let migrate = || {
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216")?;
         if version == 0 {
-            connection.execute_batch("PRAGMA journal_mode = WAL")?;
+            // Where it cannot, SQLite keeps the old mode and reports no error.
+            let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+            if mode != "wal" {
+                let cause = "its file system cannot hold a write-ahead log; choose another folder with --state-dir";
+                return Err(rusqlite::Error::SqliteFailure(
+                    rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_ERROR),
+                    Some(cause.into()),
+                ));
+            }
         }
         for (done, migration) in migrations.iter().enumerate().skip(version) {
             let next = done + 1;

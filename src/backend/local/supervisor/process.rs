@@ -337,5 +337,8 @@ fn last_line(log: &Path) -> String {
     }
     let tail = String::from_utf8_lossy(&tail);
     let telling = |line: &&str| !line.trim().is_empty() && !line.contains("--help'");
-    tail.lines().rfind(telling).unwrap_or("the container runtime gave no reason").to_owned()
+    let line = tail.lines().rfind(telling).unwrap_or("the container runtime gave no reason");
+    // Kubernetes and docker assume a registry, and podman does not.
+    let remedy = if line.contains("short-name") { "; write the image's name with its registry" } else { "" };
+    format!("{line}{remedy}")
 }
