@@ -2,11 +2,14 @@
 
 use batchdeck::{
     engine::{Effect, controllers::actions},
-    model::{Name, Pod, Resources},
+    model::{Kind, Name, Pod, Resources, State},
 };
 use serde_json::{Value, json};
 
-use crate::build::{Scene, load, merged, retry, script, try_load};
+use crate::{
+    build::{Scene, load, merged, retry, script, try_load},
+    lagging::{Cluster, Fate, is_live},
+};
 
 const FLOW: &str = "flow/f";
 
@@ -83,5 +86,26 @@ fn chosen_steps_run_again_with_or_without_what_follows() {
         let pod: &Pod = scene.world().find("default", "f-a-main-0").unwrap();
         let expected = if reruns.contains('a') { 2 } else { 1 };
         assert_eq!(Resources::of_pod(&pod.spec.shared).get("memory").units() >> 30, expected);
+    }
+}
+
+#[test]
+fn a_spark_step_runs_once_whichever_write_is_lost() {
+    let step = json!({"name": "stats", "spark": {"image": "spark", "mainApplicationFile": "local:///stats.py"}});
+    for (unlucky, fate) in (0..24).flat_map(|call| [(call, Fate::Fails), (call, Fate::ReplyLost)]) {
+        let mut cluster = Cluster::new(false, &[]);
+        cluster.write(Effect::Create(load(&flow(json!([step])))));
+        let (mut calls, mut runs) = (0.., 0);
+        for _ in 0..12 {
+            cluster.catch_up();
+            cluster.run(2, &mut |_| if calls.next() == Some(unlucky) { fate } else { Fate::Done });
+            let driver = cluster.server.all::<Pod>().find(|pod| is_live(pod)).cloned();
+            if let Some(driver) = driver {
+                runs += 1;
+                cluster.advance(&driver, Some(0));
+            }
+        }
+        let outcome = cluster.server.of_kind(Kind::Flow).next().unwrap().outcome();
+        assert_eq!((runs, outcome), (1, Some(State::Succeeded)), "call {unlucky}");
     }
 }

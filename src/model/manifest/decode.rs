@@ -12,8 +12,8 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 
 use super::scalar::Scalar;
 use super::tree::{Node, NodeId, Shape};
-use crate::model::Quantity;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, Severity, closest, suggest};
+use crate::model::{Quantity, spark};
 
 /// How many bad values one document may report. Each costs another pass over it.
 const MOST_FAULTS: usize = 20;
@@ -192,7 +192,8 @@ impl<'a> Decoder<'a> {
         if reported.insert(key.id) {
             let mut diagnostic =
                 Diagnostic::error(format!("unknown field `{name}`")).help(schema.remedy(name, self.envelope()));
-            diagnostic.severity = self.pass.rules.unknown_field;
+            let is_allowed = spark::keeps_unknown_fields(&self.path.key(name).to_string());
+            diagnostic.severity = if is_allowed { Severity::Warning } else { self.pass.rules.unknown_field };
             reports.push(key.point(diagnostic.field(self.path.key(name))));
         }
     }
