@@ -114,8 +114,10 @@ impl Stage {
             (scratch.as_str().unwrap().to_owned(), "SCRATCH"),
             (driver.to_owned(), "DRIVER"),
         ];
-        let service = json!({"labels": service["metadata"]["labels"], "spec": service["spec"]});
-        [json!({"labels": pod["metadata"]["labels"], "spec": spec}), service, json!(conf)].map(|part| {
+        // The engine numbers the pods that it makes, and marks the rest.
+        let own_marks = json!({"volcano.sh/task-index": null, "batchdeck.io/managed": null});
+        let shown = |object: &Value, spec: &Value| json!({"labels": merged(object["metadata"]["labels"].clone(), own_marks.clone()), "spec": spec});
+        [shown(&pod, &spec), shown(&service, &service["spec"]), json!(conf)].map(|part| {
             let text = random.iter().fold(part.to_string(), |text, (name, word)| text.replace(name, word));
             serde_json::from_str(&text).unwrap()
         })
@@ -185,6 +187,7 @@ fn spark_submit_makes_the_same_driver_service_and_configuration() {
             vec!["local:///app.py"],
         ),
     ];
+    let mut differences = Vec::new();
     for (name, (more, flags, settings, arguments)) in ["jvm", "python"].into_iter().zip(cases) {
         stage.plane.create(KUBEFLOW, &kubeflow(name, more));
         let ours = stage.made(&format!("{name}-driver"));
@@ -221,9 +224,11 @@ fn spark_submit_makes_the_same_driver_service_and_configuration() {
                     *version = json!("4.3.0");
                 }
             }
-            assert_eq!(ours, theirs, "the {part} of {name}");
+            differences
+                .extend((ours != theirs).then(|| format!("the {part} of {name}\n  ours {ours}\nSpark's {theirs}")));
         }
     }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]
@@ -238,10 +243,12 @@ fn pod_groups_and_workloads_follow_applications_on_a_real_api_server() {
     pod_group(&stage);
     workloads(&stage);
 
-    plane.apply(&scheduled(json!({"schedule": "@every 2s", "concurrencyPolicy": "Forbid"})).to_string());
+    let in_default_queue = json!({"batchScheduler": "volcano"});
+    let spec = json!({"schedule": "@every 2s", "concurrencyPolicy": "Forbid", "template": in_default_queue});
+    plane.apply(&scheduled(spec).to_string());
     let schedule = KUBEFLOW.replace("sparkapplications", "scheduledsparkapplications/s");
     let run = wait_for("a run", || plane.get(&schedule)["status"]["lastRunName"].as_str().map(String::from));
-    stage.wait_for_phase(&format!("{KUBEFLOW}/{run}"), "SUBMITTED");
+    stage.wait_for_phase(&format!("{KUBEFLOW}/{run}"), "RUNNING");
 }
 
 fn pod_group(stage: &Stage) {

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 use serde_json::{Value, json};
 
 use crate::{
-    build::{apache, kubeflow, merged, queued, quota, text},
+    build::{apache, kubeflow, merged, node, queued, quota, text},
     support::{Sandbox, repository, wait_until},
 };
 
@@ -87,7 +87,7 @@ fn no_spark_submit_is_a_clear_failure_that_holds_no_quota() {
     let mut sandbox = Sandbox::new();
     sandbox.set_env("SPARK_HOME", sandbox.work());
     sandbox.set_env("PATH", sandbox.work());
-    sandbox.submit(&text(&[quota(3), vec![crate::build::node(8), queued(on_host(json!({})))]].concat()));
+    sandbox.submit(&text(&[quota(3), vec![node(8), queued(on_host(json!({})))]].concat()));
     let row = sandbox.wait_for_state("sparkapp/a", "Failed");
     let message = row["message"].as_str().unwrap();
     assert!(message.contains("spark-submit") && message.contains("SPARK_HOME"), "{message}");

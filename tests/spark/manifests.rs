@@ -2,7 +2,7 @@
 
 use batchdeck::{
     model::{
-        Resources,
+        PodGroup, Resources,
         manifest::{self, Options, Purpose},
         spark::App,
     },
@@ -170,7 +170,7 @@ fn shared_volcano_example_reserves_its_driver_and_both_executors() {
     let example = std::fs::read_to_string(shared("upstream/spark-kubeflow/examples/spark-pi-volcano.yaml")).unwrap();
     let mut simulation = Simulation::from_yaml(&format!("{}\n---\n{example}", node(4)), None).unwrap();
     simulation.run().unwrap();
-    let groups: Vec<&batchdeck::model::PodGroup> = simulation.world().all().collect();
+    let groups: Vec<&PodGroup> = simulation.world().all().collect();
     assert_eq!(groups.len(), 1);
     assert_eq!(amounts(&groups[0].spec.min_resources), "3 2688 0");
     assert_eq!(simulation.outcome().pods.len(), 3);

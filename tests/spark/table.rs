@@ -4,7 +4,8 @@
 use batchdeck::{
     engine::{Effect, controllers::admission},
     model::{
-        Change, Kind, Object, Owner, Pod, State, Uid, Workload,
+        Change, Kind, Object, Owner, Pod, Span, State, Status, Uid, Workload,
+        pod::PodPhase,
         spark::{App, Ending, Stage},
     },
 };
@@ -110,7 +111,7 @@ impl Case {
 
     /// Runs until the application leaves the stage `Starting`.
     fn until_decided(&mut self) {
-        self.cluster.now = self.cluster.now + batchdeck::model::Span::seconds(2);
+        self.cluster.now = self.cluster.now + Span::seconds(2);
         while self.app().stage() == Stage::Starting && self.cluster.round(&mut |_| Fate::Done) {}
     }
 
@@ -315,4 +316,15 @@ fn what_a_cluster_lacks_is_a_clear_error() {
         assert!(app.message().contains(expected), "{}", app.message());
         assert_eq!((app.outcome(), cluster.server.objects().count()), (Some(State::Failed), 1));
     }
+}
+
+#[test]
+fn the_drivers_own_exit_decides_while_a_sidecar_runs_on() {
+    let mut case = Case::new(kubeflow, Column::Plain, Driver::Cached, true);
+    let mut driver = case.cluster.server.get::<Pod>(case.pod).unwrap().status.clone();
+    (driver.node, driver.phase, driver.exit_code) = (Some("n1".into()), PodPhase::Running, Some(0));
+    case.cluster.write(Effect::SetStatus(case.pod, Status::Pod(driver)));
+    case.cluster.calm();
+    assert!(case.app().outcome() == Some(State::Succeeded) && !case.is_admitted());
+    assert_eq!(case.cluster.server.object(case.pod).unwrap().meta().deleting, None, "its log stays");
 }

@@ -2,6 +2,8 @@
 //!
 //! They appear when their driver starts and end with it. One that is lost is replaced.
 
+use std::sync::Arc;
+
 use super::{Sync, blueprint::recorded_attempt};
 use crate::engine::{Effect, Site};
 use crate::model::{Meta, Pod, pod::StopCause, spark::Role};
@@ -24,7 +26,7 @@ impl Sync<'_, '_> {
             let named = Meta::named(driver.meta.namespace.clone(), format!("{stem}-exec-{index}"));
             let meta = Meta { owner: Some(driver.as_owner()), ..named };
             let mut executor = self.new_pod(meta, Role::Executor, index, &template);
-            std::sync::Arc::make_mut(&mut executor.spec).attempt = driver.spec.attempt;
+            Arc::make_mut(&mut executor.spec).attempt = driver.spec.attempt;
             self.emit([Effect::Create(executor.into())]);
         }
         ended.into_iter().for_each(|executor| self.remove(executor));

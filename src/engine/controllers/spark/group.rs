@@ -8,7 +8,7 @@ use crate::engine::{Effect, Site, controllers::agenda::Topic};
 use crate::model::{
     Kind, Meta, Name, Pod, PodGroup, Resources,
     pod::GROUP_NAME,
-    queue::PodGroupSpec,
+    queue::{PodGroupSpec, or_default},
     spark::{App, FOREIGN_SCHEDULERS, Role, VOLCANO},
 };
 
@@ -100,7 +100,9 @@ impl Sync<'_, '_> {
                 "podgroup/{name} exists and is not this application's; delete it, or join it with the annotation {GROUP_NAME}"
             ));
         }
-        let is_current = *group.spec == spec;
+        // The API server fills in the default queue.
+        let is_current = group.queue() == or_default(&spec.queue)
+            && *group.spec == PodGroupSpec { queue: group.spec.queue.clone(), ..spec.clone() };
         if !is_current {
             self.emit([Effect::Update(PodGroup { spec: spec.into(), ..group.clone() }.into())]);
         }

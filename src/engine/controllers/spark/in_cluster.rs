@@ -147,7 +147,8 @@ pub fn driver(launch: &Launch<'_>) -> Result<PodTemplate, Fault> {
 }
 
 fn mount_map(pod: &mut k8s::PodSpec, volume: &str, map: String, (key, file): (&str, &str), folder: &str) {
-    let items = Some(vec![k8s::KeyToPath { key: key.into(), path: file.into(), mode: Some(0o644) }]);
+    let items =
+        Some(vec![k8s::KeyToPath { key: key.into(), path: file.into(), mode: (key == PROPERTIES).then_some(0o644) }]);
     let map = k8s::ConfigMapVolumeSource { name: map, items, ..Default::default() };
     let volume = k8s::Volume { name: volume.into(), config_map: Some(map), ..Default::default() };
     mount(pod, volume, k8s::VolumeMount { mount_path: folder.into(), ..Default::default() });

@@ -2,8 +2,7 @@
 //!
 //! A run is named for the time at which it was due, so a restart or a lost write starts nothing twice.
 
-use super::super::Pass;
-use crate::engine::Effect;
+use crate::engine::{Effect, controllers::Pass};
 use crate::model::{
     Event, Kind, Meta, Name, ScheduledSparkApp, SparkApp, State, Time,
     job::REPLACES,

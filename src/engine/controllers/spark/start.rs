@@ -1,5 +1,7 @@
 //! An attempt that has no recorded driver: it is held, waits for admission, or gets its driver.
 
+use std::sync::Arc;
+
 use smol_str::format_smolstr;
 
 use super::{
@@ -15,7 +17,7 @@ use crate::model::{
     job::TIMEOUT,
     kueue,
     pod::{GROUP_NAME, PodDef, PodTemplate},
-    spark::{APP_SELECTOR, App, Fault, ROLE, Role, SUBMISSION_ID, Stage, Submission, is_terminating},
+    spark::{APP_SELECTOR, App, Fault, ROLE, Role, SUBMISSION_ID, Stage, Submission, add, is_terminating},
 };
 
 /// One attempt's submission, with all that the controller adds to the user's.
@@ -207,8 +209,7 @@ impl<'a> Sync<'a, '_> {
         };
         let meta = self.app.meta();
         if let Some(limit) = meta.annotations.value(TIMEOUT).and_then(|limit| limit.parse::<Span>().ok()) {
-            std::sync::Arc::make_mut(&mut template.spec).active_deadline_seconds =
-                Some(limit.as_seconds().ceil() as i64);
+            Arc::make_mut(&mut template.spec).active_deadline_seconds = Some(limit.as_seconds().ceil() as i64);
         }
         let named =
             Meta { owner: Some(self.app.as_owner()), ..Meta::named(meta.namespace.clone(), launch.driver_name) };
@@ -282,7 +283,7 @@ impl<'a> Sync<'a, '_> {
             map.iter().for_each(|(key, value)| set(kind, (key, value)));
         }
         let tolerations = added.spec.tolerations.iter().flatten().cloned();
-        crate::model::spark::add(&mut submission.template_spec_mut(role).tolerations, tolerations);
+        add(&mut submission.template_spec_mut(role).tolerations, tolerations);
     }
 
     /// Notes in the status that this driver is the attempt's.
