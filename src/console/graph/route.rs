@@ -58,10 +58,10 @@ enum Stop {
     OwnSource,
     /// The target's track at which the source's row ends.
     Outlet,
-    LaneStart,
-    LaneEnd,
+    /// Two tracks, with a link crossing between them.
+    Lane,
     /// The source's track at which the target's row begins.
-    Inlet,
+    Inlet = 4,
     OwnTarget,
 }
 
@@ -134,7 +134,7 @@ impl Gap {
         let (top, bottom) = (from.min(to), from.max(to));
         let outward =
             (1..=self.rows.len() - top).flat_map(|step| [Some(bottom + step), top.checked_sub(step)]).flatten();
-        (top + 1..bottom).chain(outward).find(|&row| self.try_stops(row, Stop::LaneStart, &[source, target]))
+        (top + 1..bottom).chain(outward).find(|&row| self.try_stops(row, Stop::Lane, &[source, target]))
     }
 
     /// The rows that a track joins, its own among them, in order.
