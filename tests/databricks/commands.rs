@@ -59,7 +59,8 @@ fn a_run_is_read_repaired_and_deleted_by_its_id() {
         assert_eq!(sandbox.ok(&["delete", &run]), format!("{run} deleted"));
     });
     assert_eq!(code(&sandbox, &["status", &run]), 4);
-    assert!(!sandbox.state().exists());
+    // The actions are recorded, and nothing else is stored.
+    assert!(!sandbox.state().join("state.db").exists());
 }
 
 #[test]

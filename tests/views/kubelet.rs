@@ -34,6 +34,7 @@ impl Logs {
         let key = PrivateKeyDer::from_pem_file(certs.join("apiserver.key")).unwrap();
         #[expect(deprecated, reason = "ring is the one provider that is built")]
         let _already_there = rustls::crypto::ring::default_provider().install_default();
+        #[expect(deprecated, reason = "it takes the provider that was just installed")]
         let tls = Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap());
         let (listener, logs) = (TcpListener::bind("127.0.0.1:0").unwrap(), Logs(Arc::default()));
         let status = json!({
