@@ -14,4 +14,6 @@ pub mod model;
 pub mod ops;
 pub mod report;
 pub mod runtime;
+#[cfg(test)]
+mod seeded;
 pub mod settings;

@@ -44,7 +44,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     if let Some(id) = run_id(&args.reference) {
         return super::databricks::logs(ops.databricks(), globals, id, &args);
     }
-    let (world, target) = ops.find(&args.reference.parse()?, &ops.namespaces())?;
+    let (world, target) = ops.find(&args.reference.parse()?, ops.namespaces())?;
     let row = target.row(&world)?;
     let is_remote_step = |flow: &Flow| {
         flow.spec

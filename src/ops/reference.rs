@@ -222,13 +222,8 @@ mod tests {
         }
     }
 
-    fn seeded() -> ProptestConfig {
-        let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
-        ProptestConfig { rng_seed, failure_persistence: None, ..ProptestConfig::default() }
-    }
-
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn any_text_is_refused_or_reads_back_as_it_is_written(

@@ -4,7 +4,7 @@
 mod cluster;
 mod controllers;
 #[path = "../databricks/double/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "these tests use a part of it")]
+#[allow(unused_imports, reason = "these tests use a part of it")]
 mod double;
 mod election;
 mod rig;

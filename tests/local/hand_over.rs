@@ -1,6 +1,6 @@
 //! Whatever is killed and when, work goes on and no pod starts twice.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use rustix::process::Signal;
 

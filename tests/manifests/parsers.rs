@@ -2,13 +2,9 @@
 
 use batchdeck::model::{Quantity, Span, Time};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
-fn seeded() -> ProptestConfig {
-    let config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
-    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
-    ProptestConfig { rng_seed, ..config }
-}
+#[path = "../../src/seeded.rs"]
+mod seeded;
 
 const SUFFIXES: [(&str, i128); 10] = [
     ("m", 1),
@@ -24,7 +20,7 @@ const SUFFIXES: [(&str, i128); 10] = [
 ];
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(seeded::config())]
 
     #[test]
     fn a_quantity_is_its_number_times_its_suffix_rounded_up(whole in 0_i128..1000, thousandths in 0_i128..1000, suffix in 0..SUFFIXES.len()) {

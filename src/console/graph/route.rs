@@ -147,7 +147,8 @@ impl Gap {
     /// Whether a track's own row goes on beyond it.
     fn is_passed(&self, track: TrackId) -> bool {
         let row = &self.rows[track / 2];
-        row.is_straight || row.stops[if track % 2 == 0 { Stop::Outlet } else { Stop::Inlet } as usize].is_some()
+        row.is_straight
+            || row.stops[if track.is_multiple_of(2) { Stop::Outlet } else { Stop::Inlet } as usize].is_some()
     }
 
     /// How many lines cross a track if these two are in this order.
@@ -155,7 +156,7 @@ impl Gap {
         let through = |track: TrackId, other: TrackId, rightwards: bool| {
             let others = self.joins[other].iter().copied().chain([other / 2]);
             let (top, bottom) = others.fold((usize::MAX, 0), |(top, bottom), row| (top.min(row), bottom.max(row)));
-            let is_fan_side = (track % 2 == 0) == rightwards;
+            let is_fan_side = track.is_multiple_of(2) == rightwards;
             let own = (!is_fan_side || self.is_passed(track)).then_some(track / 2);
             let rows = self.joins[track].iter().copied().filter(|_| is_fan_side).chain(own);
             rows.filter(|&row| top < row && row < bottom).count() as isize

@@ -269,7 +269,7 @@ fn matches_in(log: &Log, needle: &Needle, span: Range<u64>) -> Result<Vec<Range<
 /// Reads the logs from given offsets in one direction, nearest line first.
 struct Walk<'a> {
     /// For each log: how far it has been read, and the pieces not yet taken, each with its moment.
-    cursors: Vec<(&'a Log, u64, VecDeque<(Time, Piece)>)>,
+    cursors: Vec<Cursor<'a>>,
     forward: bool,
     patience: u64,
     has_stalled: bool,
@@ -310,3 +310,6 @@ impl<'a> Walk<'a> {
         Ok(self.cursors[member].2.pop_front().map(|(_, piece)| (member, piece)))
     }
 }
+
+/// A log, how far it has been read, and the pieces that were read and not yet given.
+type Cursor<'a> = (&'a Log, u64, VecDeque<(Time, Piece)>);

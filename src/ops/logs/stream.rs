@@ -43,7 +43,7 @@ enum Next {
     Now,
     /// After the others, so that a busy pod cannot hide them.
     InTurn,
-    NextRound,
+    AfterARest,
     Never,
 }
 
@@ -186,7 +186,7 @@ impl LogStream<'_> {
             match next {
                 Next::Now => self.ready.push_front(reader),
                 Next::InTurn => self.ready.push_back(reader),
-                Next::NextRound => self.drained.push(reader),
+                Next::AfterARest => self.drained.push(reader),
                 Next::Never => {}
             }
         }
@@ -221,7 +221,7 @@ impl LogStream<'_> {
         }
         *offset += bytes.len() as u64;
         let next = match (is_live, is_full) {
-            (true, false) => Next::NextRound,
+            (true, false) => Next::AfterARest,
             (true, true) => Next::InTurn,
             (false, _) if bytes.is_empty() => Next::Never,
             (false, _) => Next::Now,
@@ -246,7 +246,7 @@ impl LogStream<'_> {
         match read {
             Ok(true) if !is_live => Next::Now,
             Ok(true) if has_news => Next::InTurn,
-            Ok(true) => Next::NextRound,
+            Ok(true) => Next::AfterARest,
             Ok(false) => Next::Never,
             Err(error) => {
                 if self.failure.is_some() {

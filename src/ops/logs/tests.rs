@@ -151,7 +151,10 @@ fn random_text(rng: &mut ChaCha8Rng) -> Vec<u8> {
 
 #[test]
 fn any_text_reads_the_same_from_every_line_and_drives_no_terminal() {
-    for seed in 0..60 {
+    let asked = |name: &str| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let first = asked("PROPTEST_RNG_SEED").unwrap_or(0) << 32;
+    // Each of these reads its text from every line.
+    for seed in first..first + asked("PROPTEST_CASES").map_or(60, |cases| cases / 20) {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let raw: Vec<Vec<u8>> = (0..=seed % 3).map(|_| random_text(&mut rng)).collect();
         let until = |member: usize| Some(Time::default() + Span(member as i64 * 7 + 20));

@@ -59,6 +59,7 @@ pub struct Progress {
 }
 
 /// What an errand is for.
+#[allow(clippy::large_enum_variant)] // Only a few dozen exist at a time.
 enum Purpose {
     Bind(Uid, Name),
     Task(Task),

@@ -265,7 +265,7 @@ impl Pager {
             .read
             .as_ref()
             .is_none_or(|(window, logs)| window.is_partial || logs.iter().any(|(_, is_settled)| !is_settled));
-        if !is_stale && !(may_change && self.reading.is_idle()) {
+        if !(is_stale || may_change && self.reading.is_idle()) {
             return;
         }
         let known = self.read.as_ref().filter(|(window, _)| !is_stale && !window.is_partial).map(|read| read.1.clone());
