@@ -1,5 +1,7 @@
 //! Each action goes through the API of the kind's own controller, and only to the object that was meant.
 
+use std::process::Stdio;
+
 use batchdeck::backend::kubernetes::Act;
 use batchdeck::backend::{Place, Scope};
 use batchdeck::engine::controllers::actions::Setting;
@@ -7,7 +9,7 @@ use batchdeck::model::Kind;
 use serde_json::{Value, json};
 
 use crate::cluster::Crds;
-use crate::support::shared;
+use crate::support::{shared, wait_until};
 use crate::{COMMANDS, JOBFLOWS, PODS, Scene, VCJOBS, pod_spec, reference_to, says, vcjob};
 
 const BATCH_JOBS: (&str, &str) = ("/apis/batch/v1", "jobs");
@@ -256,4 +258,37 @@ fn spark_applications_are_steered_through_their_operators() {
     assert!(scene.get(&scene.one(PODS, "e-0-driver"))["metadata"]["deletionTimestamp"].is_string());
     scene.ok(&["delete", "sparkapp/e"]);
     assert!(scene.get(&scene.one(apache, "e")).is_null());
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn what_batchdeck_s_engine_serves_is_asked_of_it_and_shown_on_return() {
+    let scene = Scene::new("requests");
+    let mut engine = scene.admin.command(&["engine", "--kube"]).stderr(Stdio::null()).spawn().unwrap();
+    let _kubelet = scene.kubelet();
+    wait_until("the engine", || scene.open("viewer").controllers().unwrap().engine_serves(Kind::Job));
+    let mut job = vcjob("train");
+    job["spec"]["schedulerName"] = "batchdeck".into();
+    says(scene.submit(&job.to_string(), &[]), 0, &[]);
+    let uid = scene.row("train")["uid"].take();
+    let steps: [(&[&str], &[&str]); 6] = [
+        (&["suspend", "train"], &["Stopping", "Suspended"]),
+        (&["resume", "train"], &["Queued", "Running"]),
+        (&["set", "train", "replicas=2"], &["Queued", "Running"]),
+        (&["cancel", "train"], &["Stopping", "Cancelled"]),
+        (&["retry", "train"], &["Queued", "Running"]),
+        (&["cancel", "train", "--now"], &["Stopping", "Cancelled"]),
+    ];
+    let mut settled = "Running";
+    for (args, states) in steps {
+        wait_until(settled, || scene.row("train")["state"] == settled);
+        assert!(!scene.ok(args).contains("yet"), "{args:?}");
+        let row = scene.row("train");
+        assert!(states.iter().any(|state| row["state"] == *state) && row["uid"] == uid, "{args:?}: {row}");
+        settled = states[1];
+    }
+    assert_eq!(scene.get(&scene.one(VCJOBS, "train"))["spec"]["tasks"][0]["replicas"], 2);
+    assert!(scene.items(&scene.all(COMMANDS)).is_empty());
+    engine.kill().and_then(|()| engine.wait()).unwrap();
+    scene.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/batchdeck-engine");
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::links::{Relay, admin, kubeconfig, through};
 use crate::terminal::{ENTER, ESC, Terminal};
-use crate::{PODS, Scene, VCJOBS};
+use crate::{PODS, Scene, VCJOBS, vcjob};
 
 /// The gangs in the Workloads pane, from the top, and the one under the cursor.
 fn gangs(text: &str) -> (Vec<String>, Option<String>) {
@@ -62,7 +62,21 @@ fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
     }
     is_refused(console.press(&format!("3:cancel{ENTER}")), "cancel");
 
-    console.press(&format!("{ESC}3gjj"));
+    let queues = "/apis/scheduling.volcano.sh/v1beta1/queues";
+    scene.create(queues, &json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "shut"}, "spec": {}}));
+    scene.patch(&format!("{queues}/shut/status"), &json!({"status": {"state": "Closed"}}));
+    let (jobs, mut parked) = (format!("{}/namespaces/{production}/jobs", VCJOBS.0), vcjob("parked"));
+    parked["spec"]["queue"] = "shut".into();
+    parked["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["resources"] = json!({});
+    scene.create(&jobs, &parked);
+    scene.create(
+        "/api/v1/nodes",
+        &json!({"metadata": {"name": "spare"}, "status": scene.get("/api/v1/nodes/node-00000")["status"]}),
+    );
+    console.press(&format!("{ESC}3/parked{ENTER}")).loses("gang-000").sees_line(&["> parked", "Queued"]).press("w");
+    is_refused(console.sees("resume queue/shut").press(ENTER), "resume");
+    scene.delete(&jobs);
+    console.press(ESC).press(ESC).press(ESC).sees(" of 20 ").press("3gjj");
     let (shown, chosen) = gangs(&console.until("the third gang", |text| {
         let (shown, chosen) = gangs(text);
         shown.len() == 20 && shown.get(2) == chosen.as_ref()

@@ -13,6 +13,7 @@ use crate::model::{Change, Uid, World};
 
 /// The longest that a flood of news keeps a reader from what has come so far.
 const LONGEST_BATCH: Duration = Duration::from_millis(200);
+const LOADING_BATCH: Duration = Duration::from_millis(500);
 
 struct Follower {
     watches: Watches,
@@ -61,30 +62,44 @@ impl Cluster {
     }
 }
 
+impl Follower {
+    /// Lets the cluster know what its reader is about to. Returns whether the health has changed.
+    fn publish(&mut self, changes: &[Change]) -> bool {
+        let mut known = lock(&self.shared.known);
+        changes.iter().for_each(|change| drop(known.apply(change.clone())));
+        let health = self.mirror.health();
+        let is_news = health != self.health;
+        if is_news && (self.is_console || !self.shared.is_watched()) {
+            lock(&self.shared.health).clone_from(&health);
+        }
+        self.health = health;
+        is_news
+    }
+}
+
 impl Feed for Follower {
     fn next(&mut self, patience: Duration) -> Result<Vec<Change>> {
-        let (start, mut changes) = (Instant::now(), Vec::new());
+        let (start, mut changes, mut is_news) = (Instant::now(), Vec::new(), false);
         loop {
-            let left = patience.saturating_sub(start.elapsed());
+            let has_news = is_news || !changes.is_empty();
+            // Drawing each piece of the first lists would only delay the whole.
+            let until = match has_news {
+                true if self.mirror.is_loading() => patience.min(LOADING_BATCH),
+                true => return Ok(changes),
+                false => patience,
+            };
+            let left = until.saturating_sub(start.elapsed());
             let mut news = self.watches.try_recv();
             if news.is_none() && !left.is_zero() {
                 news = self.shared.runner.wait(async { timeout(left, self.watches.recv()).await.ok() });
             }
-            let began = Instant::now();
+            let (began, fresh) = (Instant::now(), changes.len());
             while let Some(one) = news {
                 self.mirror.take(one, now(), &mut changes);
                 news = (began.elapsed() < LONGEST_BATCH).then(|| self.watches.try_recv()).flatten();
             }
-            let mut known = lock(&self.shared.known);
-            changes.iter().for_each(|change| drop(known.apply(change.clone())));
-            drop(known);
-            let health = self.mirror.health();
-            let is_news = health != self.health;
-            if is_news && (self.is_console || !self.shared.is_watched()) {
-                *lock(&self.shared.health) = health.clone();
-            }
-            self.health = health;
-            if is_news || !changes.is_empty() || start.elapsed() >= patience {
+            is_news |= self.publish(&changes[fresh..]);
+            if start.elapsed() >= until {
                 return Ok(changes);
             }
         }
