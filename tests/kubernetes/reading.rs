@@ -33,7 +33,7 @@ fn one_job_is_read_with_its_pods_and_events_and_not_the_whole_cluster() {
     }
 
     let cluster = scene.open("viewer");
-    let world = cluster.read(&Scope::configuration().named("train")).unwrap();
+    let world = cluster.read_in(&Scope::configuration().named("train"), Some("family"), &[]).unwrap();
     let uid = world.find::<Job>("family", "train").unwrap().uid();
     assert_eq!(world.count(Kind::Pod), 1);
     let runs = cluster.runs(uid).unwrap();

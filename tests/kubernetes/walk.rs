@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::links::{Relay, admin, kubeconfig, through};
 use crate::terminal::{ENTER, ESC, Terminal};
-use crate::{PODS, Scene, VCJOBS, vcjob};
+use crate::{Scene, VCJOBS, vcjob};
 
 /// The gangs in the Workloads pane, from the top, and the one under the cursor.
 fn gangs(text: &str) -> (Vec<String>, Option<String>) {
@@ -94,7 +94,6 @@ fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
     assert_eq!(scene.writes_sent(), before);
     console.press(&format!("{ESC}:ctx staging{ENTER}")).sees("experiment").loses("READ-ONLY").loses("prod-eu");
     assert!(!console.text().contains("gang-000"), "{}", console.text());
-    scene.delete(&format!("/api/v1/namespaces/{production}/{}", PODS.1));
 
     console.press("3D").sees("Delete").sees("uid");
     scene.delete(&scene.one(VCJOBS, "experiment"));
@@ -113,4 +112,8 @@ fn production_is_watched_read_only_over_a_bad_link_and_staging_is_changed() {
     assert_eq!(console.press("q").exit_code(), 0);
     console.until_restored();
     assert!(console.is_cooked());
+
+    // So many pods would slow the other tests. On a busy machine, one request times out before all have gone.
+    let pods = format!("/api/v1/namespaces/{production}/pods?gracePeriodSeconds=0");
+    assert!((0..10).any(|_| scene.try_kubectl(&["delete", "--raw", &pods], None).code == Some(0)));
 }
