@@ -19,7 +19,7 @@ use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::Context;
 use crate::console::task::Derived;
-use crate::console::text::{natural, share};
+use crate::console::text::{cut, natural, share};
 use crate::console::views::trends::use_line;
 use crate::console::widgets::{Column, gauge};
 use crate::model::meta::DEFAULT;
@@ -28,7 +28,7 @@ use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Kind, Quantity, State, Uid};
 use crate::report::QueueRow;
 use crate::report::filter::{Filter, Subject};
-use crate::report::text::{amount, plain, resource_name, short_duration};
+use crate::report::text::{amount, plain, resource_name, short_duration, some_of};
 
 pub const SORTS: &[&str] = &["NAME", "USED", "RUN", "PEND", "WEIGHT", "OLDEST"];
 const KINDS: &[Kind] = &[Kind::Queue, Kind::ClusterQueue];
@@ -64,6 +64,8 @@ struct Tree {
     root: Arc<QueueRow>,
     branches: Vec<Branch>,
     keys: Arc<Keys>,
+    /// The queues in which work waits.
+    waiting: String,
     name_width: usize,
     /// Of the figures for the scarcest resource, and for each of the usual ones.
     used_width: usize,
@@ -76,7 +78,10 @@ impl Tree {
         let mut tree = Tree { root: board.queues.clone(), ..Tree::default() };
         let mut keys = Keys { total: board.queues.flatten().len() - 1, ..Keys::default() };
         tree.grow(&board.queues, &mut Vec::new(), &mut Vec::new(), &mut keys, query, board);
-        Tree { keys: Arc::new(keys), ..tree }
+        let leaves =
+            board.queues.flatten().into_iter().map(|(_, queue)| queue).filter(|queue| queue.children.is_empty());
+        let waiting = Vec::from_iter(leaves.filter(|queue| queue.pending > 0).map(|queue| queue.name.as_str()));
+        Tree { keys: Arc::new(keys), waiting: plain(&some_of(&waiting, 2)).into_owned(), ..tree }
     }
 
     fn grow<'a>(
@@ -257,7 +262,12 @@ impl Queues {
         let (resource, tree, folded) = (board.resource.as_str(), &self.tree.value, &self.folded);
         let corner = theme.span(Role::Dim, format!("{} used/share", plain(resource_name(resource))));
         let emptiness = "There is no queue.".into();
-        let frame = Frame { kinds: KINDS, title: seat.title.clone(), corner, footer: Line::default(), emptiness };
+        // The queues that matter may be out of view.
+        let overflows = tree.branches.len() + 2 > seat.area.height.into() && !tree.waiting.is_empty();
+        let waiting =
+            || theme.badge(State::Queued, cut(&tree.waiting, usize::from(seat.area.width).saturating_sub(20)));
+        let footer = Line::from_iter(overflows.then(waiting));
+        let frame = Frame { kinds: KINDS, title: seat.title.clone(), corner, footer, emptiness };
         let Some(area) = self.roster.frame(frame, &seat, buf, cx) else { return };
 
         let nested = tree.root.children.iter().any(has_rows_below);
