@@ -8,7 +8,9 @@ use crate::{CTRL_S, CTRL_U, program};
 fn move_to(console: &mut Terminal, words: &str) {
     let selected = |text: &str| {
         let mut lines = text.lines().filter_map(|line| line.split_once("┃>").or(line.split_once("|>")));
-        lines.next().and_then(|(_, row)| row.split(['┃', '|']).next()).map(str::to_owned)
+        // Its letters alone, because its clocks tick by themselves.
+        let row = lines.next().and_then(|(_, row)| row.split(['┃', '|']).next());
+        row.map(|row| row.replace(|c: char| !c.is_alphabetic(), ""))
     };
     for _ in 0..40 {
         let before = selected(&console.until("a selection", |text| selected(text).is_some())).unwrap();
@@ -59,7 +61,8 @@ fn day_1_a_big_gang_will_not_start() {
     // Stopping lasts too short a time to be waited for, but it is on record.
     let mut at = String::new();
     while !at.contains("seg-train stopping") {
-        let place = |text: &str| text.lines().find(|line| line.contains("REWOUND")).map(str::to_owned);
+        // What follows the moment's age, which ticks by itself.
+        let place = |text: &str| text.lines().nth(1)?.split_once(" ago, ").map(|(_, rest)| rest.trim_end().to_owned());
         assert!(!at.contains("llm-pretrain queued"), "it never was Stopping");
         at = place(&console.press(",").until("an earlier moment", |text| place(text).is_some_and(|it| it != at)))
             .unwrap();
