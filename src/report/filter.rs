@@ -315,7 +315,7 @@ fn meanings(field: &str, value: &str, me: &str) -> Result<Vec<String>, String> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -382,7 +382,7 @@ mod tests {
     const TERM: &str = "(llm|vit|state:(que|run)|queue:(nlp|etl)|gpu[<>=][0-9]|age[<>][0-9]d|re:[a-z^$.]{1,3})";
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn any_text_is_a_filter_or_has_a_bad_term(text in "(state:|label:|re:|gpu|mem>|age<|[!,:=\"' (d0-9]|\\PC){0,12}") {

@@ -86,7 +86,8 @@ fn ascii_and_no_color_hold_in_every_view() {
 #[test]
 fn files_mean_the_same_with_a_byte_order_mark_crlf_or_utf_16() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
-    let encodings: [&dyn Fn(&str) -> Vec<u8>; 3] =
+    type Encoding<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let encodings: [Encoding<'_>; 3] =
         [&|text| text.into(), &|text| utf16(text, u16::to_le_bytes), &|text| utf16(text, u16::to_be_bytes)];
     let sandbox = Sandbox::with_cpus(2);
     job(&sandbox, "done", "true", "Succeeded");

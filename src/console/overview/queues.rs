@@ -132,11 +132,14 @@ impl Tree {
             };
             // A queue stays for the sake of one below it that matches.
             if self.branches.len() == before + 1 && !query.filter.matches(&subject) {
-                (self.branches.pop(), keys.uids.pop(), keys.targets.pop());
+                self.branches.pop();
+                keys.uids.pop();
+                keys.targets.pop();
             } else {
                 self.measure(queue, path.len() - 1, resource);
             }
-            (path.pop(), names.pop());
+            path.pop();
+            names.pop();
         }
     }
 

@@ -12,6 +12,7 @@ use crate::model::{
     spark::{App, FOREIGN_SCHEDULERS, Role, VOLCANO},
 };
 
+#[allow(clippy::large_enum_variant)] // One lives for one look at an application.
 pub enum Gang {
     /// Each pod is scheduled by itself.
     None,
