@@ -27,7 +27,7 @@ pub struct Rank {
     pub priority: Reverse<i32>,
     since: Time,
     /// An API server's uids are random and its times are whole seconds, so there names settle a tie.
-    names: Option<(Name, Name)>,
+    names: Option<Arc<(Name, Name)>>,
     /// Elsewhere the job that was written first has the lower uid.
     job: Uid,
     pub uid: Uid,
@@ -40,7 +40,7 @@ impl Rank {
         Self {
             priority: Reverse(workload.priority()),
             since: workload.in_line_since(),
-            names: (uid.0.get_version_num() == RANDOM).then(|| (meta.namespace.clone(), meta.name.clone())),
+            names: (uid.0.get_version_num() == RANDOM).then(|| Arc::new((meta.namespace.clone(), meta.name.clone()))),
             job: meta.owner_uid().unwrap_or(uid),
             uid,
         }
@@ -84,8 +84,8 @@ pub struct Line {
     /// [`Demand::floor`] of the buckets, while they stay the same.
     pub floor: Option<Vec<Part>>,
     pub holders: BTreeMap<Holder, Usage>,
-    /// The Workload that waits for others to give back the quota that they were preempted for.
-    pub preemptor: Option<Uid>,
+    /// The Workloads that wait for their victims to give their quota back.
+    pub preemptors: Vec<Uid>,
 }
 
 /// The counters of a queue's status.
@@ -295,7 +295,8 @@ pub fn held_by(workload: &Workload, quotas: &mut Quotas) -> Usage {
         let given = assignment.count.or(set.map(|set| set.count)).unwrap_or(1).max(1);
         let kept = set.map_or(given, |set| workload.needed(set).min(given));
         for (resource, flavor) in &assignment.flavors {
-            let amount = assignment.resource_usage.get(resource).milli() * Amount::from(kept) / Amount::from(given);
+            let all = assignment.resource_usage.get(resource).milli();
+            let amount = if kept == given { all } else { all * Amount::from(kept) / Amount::from(given) };
             add_to(&mut usage, quotas.slot(flavor, resource), amount);
         }
     }

@@ -64,23 +64,26 @@ pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
     while !queues.is_empty() {
         let mut nominees: Vec<Nominee> =
             queues.drain(..).filter_map(|(queue, from)| cycle.nominate(queue, from)).collect();
-        nominees.sort_by(|a, b| (a.offer.borrows, &a.rank).cmp(&(b.offer.borrows, &b.rank)));
+        nominees.sort_by_cached_key(|nominee| (nominee.offer.borrows, nominee.rank.clone()));
         let mut changed_roots = BTreeSet::new();
         for mut nominee in nominees {
             if !changed_roots.insert(cycle.book.layout.queues[nominee.queue].root) {
-                let Some(fresh) = cycle.nominate(nominee.queue, Some(nominee.rank.clone())) else { continue };
+                let Some(fresh) = cycle.nominate(nominee.queue, Bound::Included(nominee.rank.clone())) else {
+                    continue;
+                };
                 if (fresh.offer.borrows, &fresh.rank) > (nominee.offer.borrows, &nominee.rank) {
-                    queues.push((fresh.queue, Some(fresh.rank)));
+                    queues.push((fresh.queue, Bound::Included(fresh.rank)));
                     continue;
                 }
                 nominee = fresh;
             }
             nominee.offer.victims.retain(|victim| !cycle.revoke(victim.uid, nominee.queue));
             if !nominee.offer.victims.is_empty() {
-                cycle.preempt(nominee);
-            } else if cycle.admit(&nominee).is_some() {
-                queues.push((nominee.queue, Some(nominee.rank)));
+                cycle.preempt(&nominee);
+            } else if cycle.admit(&nominee).is_none() {
+                continue;
             }
+            queues.push((nominee.queue, Bound::Excluded(nominee.rank)));
         }
     }
     let Cycle { book, pass, held, reserved, again, .. } = cycle;
@@ -91,33 +94,36 @@ pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
 }
 
 /// The queues to look at, each from the start of its line.
-fn due(book: &mut Book) -> Vec<(NodeId, Option<Rank>)> {
+fn due(book: &mut Book) -> Vec<(NodeId, Bound<Rank>)> {
     let Book { layout, lines, stirred, freed, preempting, unexplained, .. } = book;
     freed.extend(stirred.iter().map(|&queue| layout.queues[queue].root).filter(|root| preempting.contains(root)));
     let alone = stirred.iter().filter(|&&queue| !freed.contains(&layout.queues[queue].root));
     let queues = alone.chain(freed.iter().flat_map(|root| &layout.trees[root]));
     preempting.retain(|root| !freed.contains(root));
     let waits = |&queue: &NodeId| {
-        unexplained.extend(lines[queue].preemptor.take());
+        unexplained.extend(lines[queue].preemptors.drain(..));
         !lines[queue].heads.is_empty()
     };
-    queues.copied().filter(waits).map(|queue| (queue, None)).collect()
+    queues.copied().filter(waits).map(|queue| (queue, Bound::Unbounded)).collect()
 }
 
 impl Cycle<'_, '_> {
     /// The first Workload of a queue, from this rank on, that can be made an offer.
-    fn nominate(&mut self, queue: NodeId, from: Option<Rank>) -> Option<Nominee> {
+    fn nominate(&mut self, queue: NodeId, from: Bound<Rank>) -> Option<Nominee> {
         if self.benched.contains(&queue) {
             return None;
         }
         let Book { layout, lines, quotas, .. } = &mut *self.book;
         let is_strict = layout.queues[queue].object.spec.queueing_strategy == QueueingStrategy::Strict;
         let line = &mut lines[queue];
+        if is_strict && !line.preemptors.is_empty() {
+            return None;
+        }
         if !is_strict && line.heads.len() >= MANY_BUCKETS && line.floor.is_none() {
             line.floor = Some(Demand::floor(line.heads.values().map(Arc::as_ref)));
         }
         let line = &lines[queue];
-        let heads = line.heads.range((from.map_or(Bound::Unbounded, Bound::Included), Bound::Unbounded));
+        let heads = line.heads.range((from, Bound::Unbounded));
         let mut hearing = Hearing { layout, lines, quotas, queue, rank: heads.clone().next()?.0 };
         if line.floor.as_ref().is_some_and(|floor| !hearing.might_meet(floor)) {
             return None;
@@ -160,13 +166,13 @@ impl Cycle<'_, '_> {
         is_fresh
     }
 
-    fn preempt(&mut self, Nominee { queue, rank, offer, .. }: Nominee) {
+    fn preempt(&mut self, &Nominee { queue, ref rank, ref offer, .. }: &Nominee) {
         let (world, now, root) = (self.pass.world, self.pass.now, self.book.layout.queues[queue].root);
-        self.book.lines[queue].preemptor = Some(rank.uid);
+        self.book.lines[queue].preemptors.push(rank.uid);
         self.book.unexplained.insert(rank.uid);
         self.book.preempting.insert(root);
         self.book.quotas.add(queue, &offer.usage, 1);
-        self.held.push((queue, offer.usage));
+        self.held.push((queue, offer.usage.clone()));
         let Some(preemptor) = world.object(rank.uid) else { return };
         let job = preemptor.meta().owner_uid().and_then(|uid| world.object(uid)).unwrap_or(preemptor);
         let name = self.book.layout.queues[queue].name();

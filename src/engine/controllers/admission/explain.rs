@@ -75,7 +75,7 @@ impl Book {
         let (queue, line) = (&self.layout.queues[id], &self.lines[id]);
         let (name, is_strict) = (queue.name(), queue.object.spec.queueing_strategy == QueueingStrategy::Strict);
         demand.hopeless(id, queue, &self.quotas).or_else(|| {
-            Some(if line.preemptor == Some(uid) {
+            Some(if line.preemptors.contains(&uid) {
                 Wait::new(Reason::Quota, Name::new_static("it waits for preempted work to give its quota back"))
             } else if is_strict && line.first() != Some(uid) {
                 Wait::new(

@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::book::{Line, Rank};
 use super::demand::{Demand, Part, raise};
 use super::layout::Layout;
-use super::quota::{NodeId, Quotas, Usage};
+use super::quota::{Amount, NodeId, Quotas, Usage};
 use super::victims::Victim;
-use crate::model::kueue::{Preference, Search};
+use crate::model::kueue::{Preference, Reclaim, Search, WithinQueue};
 
 pub struct Offer {
     /// By part.
@@ -39,7 +39,8 @@ struct Grade {
 impl Hearing<'_> {
     /// The offer for as many of its pods as can be had, if that is enough.
     pub fn offer(&mut self, demand: &Demand) -> Option<Offer> {
-        if demand.uncovered.is_some() {
+        let could_fit = |part: &Part| self.has_room(part, demand.counts[part.set].1);
+        if demand.uncovered.is_some() || !self.may_preempt() && !demand.parts.iter().all(could_fit) {
             return None;
         }
         let slack: u64 = demand.counts.iter().map(|&(most, least)| u64::from(most - least)).sum();
@@ -66,7 +67,26 @@ impl Hearing<'_> {
     /// Whether each part of a [`Demand::floor`] could be met by itself.
     pub fn might_meet(&mut self, floor: &[Part]) -> bool {
         let (queue, none) = (&self.layout.queues[self.queue], Usage::new());
-        floor.iter().all(|part| part.options(queue, 1, &none).any(|(_, need)| self.grade(&need).is_some()))
+        floor.iter().all(|part| {
+            self.has_room(part, 1)
+                || self.may_preempt() && part.options(queue, 1, &none).any(|(_, need)| self.grade(&need).is_some())
+        })
+    }
+
+    /// Whether some flavor has room for one part by itself. Most hearings end with this.
+    fn has_room(&self, part: &Part, count: u32) -> bool {
+        let flavors = self.layout.queues[self.queue].groups[part.group].flavors.iter().enumerate();
+        flavors.filter(|(index, _)| part.suits >> index & 1 == 1).any(|(_, flavor)| {
+            let fits = |&(at, each): &(usize, Amount)| {
+                each * Amount::from(count) <= self.quotas.free(self.queue, flavor.slots[at]).max(0)
+            };
+            part.each.iter().all(fits)
+        })
+    }
+
+    pub(super) fn may_preempt(&self) -> bool {
+        let policy = &self.layout.queues[self.queue].object.spec.preemption;
+        policy.within_cluster_queue != WithinQueue::Never || policy.reclaim_within_cohort != Reclaim::Never
     }
 
     fn offer_for(&mut self, demand: &Demand, counts: SmallVec<[u32; 2]>) -> Option<Offer> {

@@ -145,6 +145,7 @@ impl Quotas {
         self.path(node).last().unwrap_or(node)
     }
 
+    #[inline]
     pub fn cell(&self, node: NodeId, slot: Slot) -> &Cell {
         const NONE: Cell = Cell { nominal: 0, borrowing_limit: None, lending_limit: None, total: 0, kept: 0, used: 0 };
         self.nodes[node].cells.get(&slot).unwrap_or(&NONE)
