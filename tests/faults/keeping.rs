@@ -39,7 +39,7 @@ fn a_log_past_its_cap_loses_its_middle() {
 
 #[test]
 #[ignore = "prints 10 GB"]
-fn long_a_job_that_prints_ten_gigabytes_takes_only_its_cap() {
+fn a_job_that_prints_ten_gigabytes_takes_only_its_cap() {
     a_flood_keeps_its_start_and_end(5_000_000_000);
 }
 

@@ -1,6 +1,4 @@
 //! What this machine promises when processes are killed and the machine misbehaves.
-//!
-//! Tests whose names start with `long_` are for a run of their own.
 
 mod crashes;
 mod format;

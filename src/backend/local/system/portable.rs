@@ -39,10 +39,14 @@ fn measures() -> ProcessRefreshKind {
 
 fn reading(process: &sysinfo::Process) -> Option<Process> {
     let pid = process.pid().as_u32() as Pid;
+    // What the kernel started has no session, and a group of 0, which rustix rules out.
+    let has_group = process.session_id().is_some_and(|session| session.as_u32() > 0);
+    let group =
+        rustix::process::Pid::from_raw(pid).filter(|_| has_group).map(|pid| rustix::process::getpgid(Some(pid)));
     Some(Process {
         pid,
         parent: process.parent().map_or(0, |parent| parent.as_u32() as Pid),
-        group: rustix::process::getpgid(Some(rustix::process::Pid::from_raw(pid)?)).ok()?.as_raw_pid(),
+        group: group.transpose().ok()?.map_or(0, |group| group.as_raw_pid()),
         began: process.start_time(),
         cpu: Duration::from_millis(process.accumulated_cpu_time()),
         resident: process.memory(),
