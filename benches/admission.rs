@@ -1,6 +1,6 @@
 //! How fast the engine admits and finishes a large backlog under Kueue's rules.
 //!
-//! Each Workload belongs to a batch Job, whose pod is placed and run. The times are of the whole
+//! But for the first case, each Workload belongs to a batch Job, whose pod is placed and run. The times are of the whole
 //! engine on one core: admission, controllers, scheduler and applying effects.
 
 mod simulated;
@@ -22,6 +22,7 @@ fn main() {
         return run(&case, workloads);
     }
     let cases = [
+        ("bare", "with no jobs or pods, all submitted at once, in cohorts of 10"),
         ("backlog", "all submitted at once, in cohorts of 10"),
         ("preempting", "arriving over time, and preempting within queues and across cohorts of 10"),
         ("one-cohort", "all submitted at once, in one cohort"),
@@ -70,6 +71,17 @@ fn job(case: &str, number: usize) -> String {
     let (queue, turn) = (number % QUEUES, number / QUEUES);
     let (class, cpus, _) = SIZES[[0, 0, 1, 0, 0, 2, 0, 1, 0, 0][(turn + queue) % 10]];
     let (lasts, arrives) = (20_000 + number * 7919 % 40_000, if case == "preempting" { number * 60 } else { 0 });
+    if case == "bare" {
+        let asks = format!("{{cpu: {cpus}, memory: {}Gi}}", cpus * (1 + turn % 3));
+        let pod = format!(
+            "{{spec: {{restartPolicy: Never, containers: [{{name: main, image: work, resources: {{requests: {asks}}}}}]}}}}"
+        );
+        let priority = SIZES.iter().find(|size| size.0 == class).unwrap().2;
+        let spec = format!(
+            "spec: {{queueName: q{queue}, priority: {priority}, podSets: [{{name: main, count: 1, template: {pod}}}]}}"
+        );
+        return kueue("Workload", &format!("w{number}, annotations: {{batchdeck.io/duration: {lasts}ms}}"), &spec);
+    }
     format!(
         "---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: j{number}, \
          labels: {{kueue.x-k8s.io/queue-name: q{queue}, kueue.x-k8s.io/priority-class: {class}}}, \

@@ -153,7 +153,7 @@ impl Server {
         let key = (kind, rest.get(1).map_or_else(String::new, |name| (*name).to_owned()));
         let mut body: Value = serde_json::from_str(&call.body).unwrap_or_default();
         match (call.method.as_str(), rest.get(2).copied()) {
-            ("GET", None) => Ok(self.list_pods(query)),
+            ("GET", None) => Ok(self.list(kind, query)),
             ("POST", None) => self.create(kind, body),
             ("POST", Some("binding")) => match self.objects.get(&key) {
                 Some(pod) if is_deleting(pod) || !pod["spec"]["nodeName"].is_null() => fail(Trouble::Conflict),
@@ -184,19 +184,24 @@ impl Server {
         }
     }
 
-    fn list_pods(&self, query: &str) -> Rc<str> {
-        let mut pieces = query.strip_prefix("labelSelector=").unwrap().split('%');
+    fn list(&self, kind: Kind, query: &str) -> Rc<str> {
+        let mut pieces = query.split_once('=').unwrap().1.split('%');
         let first = pieces.next().unwrap().to_owned();
         let selector = pieces.fold(first, |all, piece| {
             format!("{all}{}{}", char::from(u8::from_str_radix(&piece[..2], 16).unwrap()), &piece[2..])
         });
-        let has_all = |pod: &&Value| {
-            selector
-                .split(',')
-                .filter_map(|term| term.split_once('='))
-                .all(|(key, value)| pod["metadata"]["labels"][key] == value)
+        let has_all = |object: &&Value| {
+            selector.split(',').filter_map(|term| term.split_once('=')).all(|(key, value)| {
+                if key == "metadata.name" {
+                    object["metadata"]["name"] == value
+                } else {
+                    object["metadata"]["labels"][key] == value
+                }
+            })
         };
-        json!({"items": self.all(Kind::Pod).map(|(_, pod)| pod).filter(has_all).collect::<Vec<_>>()}).to_string().into()
+        json!({"items": self.all(kind).map(|(_, object)| object).filter(has_all).collect::<Vec<_>>()})
+            .to_string()
+            .into()
     }
 }
 

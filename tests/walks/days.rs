@@ -67,7 +67,8 @@ fn day_1_a_big_gang_will_not_start() {
         at = place(&console.press(",").until("an earlier moment", |text| place(text).is_some_and(|it| it != at)))
             .unwrap();
     }
-    console.sees_line(&["seg-train", "Stopping"]).sees_line(&["llm-pretrain", "Queued", "0/2"]);
+    console.sees_line(&["llm-pretrain", "Queued", "0/2"]).press("/seg-train").press(ENTER);
+    console.sees_line(&["seg-train", "Stopping"]);
 }
 
 #[test]

@@ -49,6 +49,10 @@ impl Jobs {
         if job.status.phase.is_finished() {
             self.forget(job.uid());
             if pass.duties.is_cluster() {
+                // A pod whose creation seemed to fail can appear after the end.
+                let unstarted = |pod: &&Pod| pod.status.node.is_none() && !pod.status.phase.is_finished();
+                pass.effects
+                    .extend(pass.world.owned::<Pod>(job.uid()).filter(unstarted).map(|pod| Effect::Remove(pod.uid())));
                 pass.effects.extend(volcano::settle(pass.world, job, &job.status, pass.now));
             }
             match job.expires() {

@@ -212,7 +212,9 @@ impl Cache {
             let same_spec =
                 task.state != TaskState::Waiting || same(&self.groups[group].roles[task.role].spec, &pod.spec.shared);
             let same_node = task.node.map(|node| self.nodes[node].name()) == node_name;
-            let same_group = self.groups[group].name == group_name.map_or("", Name::as_str);
+            let is_of_job = pod.meta.owner.as_ref().is_some_and(|owner| owner.kind == Kind::Job);
+            // A job's pods are made with their group. Any other pod may be given one later.
+            let same_group = is_of_job || self.groups[group].name == group_name.map_or("", Name::as_str);
             if Some(task.state) == state && same_node && same_spec && same_group {
                 return;
             }

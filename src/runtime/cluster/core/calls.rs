@@ -87,12 +87,17 @@ pub fn bind(pod: &Meta, node: &str) -> Call {
 
 pub fn list_pods(namespace: &str, labels: &Labels) -> Call {
     let selector = labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+    list(Kind::Pod, namespace, "labelSelector", &selector)
+}
+
+/// A list, because the engine's role has no need of `get`.
+pub fn list_named(kind: Kind, namespace: &str, name: &str) -> Call {
+    list(kind, namespace, "fieldSelector", &format!("metadata.name={name}"))
+}
+
+fn list(kind: Kind, namespace: &str, key: &str, selector: &str) -> Call {
     let escape = |byte: u8| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") };
-    let path = format!(
-        "{}?labelSelector={}",
-        collection(Kind::Pod, namespace),
-        selector.bytes().map(escape).collect::<String>()
-    );
+    let path = format!("{}?{key}={}", collection(kind, namespace), selector.bytes().map(escape).collect::<String>());
     Call { method: Method::GET, path, content_type: JSON, body: String::new(), may_exist: false }
 }
 

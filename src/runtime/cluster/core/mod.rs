@@ -8,6 +8,7 @@
 mod calls;
 mod foreign;
 mod ledger;
+mod recheck;
 mod round;
 mod trail;
 
@@ -22,10 +23,14 @@ pub use ledger::Notice;
 use crate::{
     backend::kubernetes::requests,
     engine::{Duties, Effect, Question, SchedulerConfig, Tally, controllers::databricks},
-    model::{Event, Kind, Meta, Name, Object, Pod, Queue, Span, Time, Uid, World, meta::DEFAULT, queue::QueueSpec},
+    model::{
+        Event, Kind, Meta, Name, Object, Pod, Queue, Span, Time, Typed, Uid, World, meta::DEFAULT, queue::QueueSpec,
+        wire::Read,
+    },
     runtime::remote::Reply,
 };
 use ledger::Ledger;
+use recheck::Recheck;
 use round::{Rest, Round, Task};
 use trail::Trail;
 
@@ -67,6 +72,7 @@ enum Purpose {
     Save(Object),
     Event,
     Question(Question),
+    Recheck(Recheck),
 }
 
 pub struct Core {
@@ -81,6 +87,7 @@ pub struct Core {
     resting: BTreeMap<Uid, Rest>,
     trail: Trail,
     questions: VecDeque<Question>,
+    rechecks: VecDeque<Recheck>,
     flying: BTreeMap<u64, Purpose>,
     tickets: u64,
     /// Nothing is sent before this, because the server is away or has asked for it.
@@ -107,6 +114,7 @@ impl Core {
             resting: BTreeMap::new(),
             trail: Trail::default(),
             questions: VecDeque::new(),
+            rechecks: VecDeque::new(),
             flying: BTreeMap::new(),
             tickets: 0,
             paused_until: Time::default(),
@@ -254,7 +262,7 @@ impl Core {
             self.binding_since = None;
         }
         if next.is_none() && !binds_only {
-            next = self.next_task(now).or_else(|| self.next_question());
+            next = self.next_recheck().or_else(|| self.next_task(now)).or_else(|| self.next_question());
         }
         if next.is_none() && !binds_only && self.may_trail(now) {
             next = self.next_trailing(now);
@@ -307,6 +315,7 @@ impl Core {
         match purpose {
             Purpose::Bind(pod, node) => self.bound(pod, node, answer, now),
             Purpose::Task(task) => self.task_answered(task, answer, now),
+            Purpose::Recheck(check) => self.rechecked(check, answer, now),
             Purpose::Save(before) => self.saved(before, answer, now),
             // Nothing depends on an event.
             Purpose::Event => {}
@@ -335,18 +344,19 @@ impl Core {
         }
     }
 
-    fn read_pods(&mut self, list: &str) -> Result<Vec<Pod>, String> {
+    fn read_list(&mut self, kind: Kind, list: &str) -> Result<Vec<Read>, String> {
         #[derive(Deserialize)]
         struct List<'a> {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
         let list: List = serde_json::from_str(list).map_err(|error| error.to_string())?;
-        let read = |item: &RawValue| match self.ledger.reader.read(Kind::Pod, item.get())?.object {
-            Object::Pod(pod) => Ok(Pod::clone(&pod)),
-            other => Err(format!("{} is not a pod", other.reference())),
-        };
-        list.items.into_iter().flatten().map(read).collect()
+        list.items.into_iter().flatten().map(|item| self.ledger.reader.read(kind, item.get())).collect()
+    }
+
+    fn read_pods(&mut self, list: &str) -> Result<Vec<Pod>, String> {
+        let pods = self.read_list(Kind::Pod, list)?;
+        Ok(pods.iter().filter_map(|read| Pod::of(&read.object)).map(|pod| Pod::clone(pod)).collect())
     }
 
     /// When there is something to do even if nothing is heard. It is after `now`, unless work is left over.

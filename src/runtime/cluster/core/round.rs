@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    Call, Core, Failure, Purpose, Trouble, calls, foreign,
+    Call, Core, Failure, Purpose, Recheck, Trouble, calls, foreign,
     ledger::{Ledger, is_shared},
 };
 use crate::{
@@ -295,6 +295,8 @@ impl Core {
                     Write::One(effect) => Some(effect),
                     Write::Flow(uid, _) => self.ledger.world.object(uid).map(|it| Effect::SetStatus(uid, it.status())),
                 };
+                let subject = effect.as_ref().and_then(|effect| effect.subject(&self.ledger.world));
+                let recheck = subject.and_then(|object| Recheck::after(&failure, object, task.chain));
                 if let Some(effect) = effect.filter(|_| is_first) {
                     self.refuse(&effect, &failure, now);
                 }
@@ -302,6 +304,9 @@ impl Core {
                     .chains
                     .entry(task.chain)
                     .and_modify(|chain| chain.failure = chain.failure.take().or(Some(failure)));
+                if let Some(recheck) = recheck {
+                    return self.rechecks.push_back(recheck);
+                }
             }
         }
         self.close(task.chain, now);
@@ -344,7 +349,7 @@ impl Core {
         }
     }
 
-    fn close(&mut self, chain: u64, now: Time) {
+    pub(super) fn close(&mut self, chain: u64, now: Time) {
         self.round.chains.entry(chain).and_modify(|chain| chain.open -= 1);
         self.advance(chain, now);
     }

@@ -1,0 +1,49 @@
+//! Reads an object again after a write whose outcome is in doubt, before its round ends.
+//!
+//! The write may have worked, and the watch may be slow to show it. An engine that went on without
+//! knowing would give the same quota out twice, or end a job while a pod of it is on its way.
+
+use super::{Call, Core, Failure, Purpose, Trouble, calls};
+use crate::model::{Kind, Name, Object, Time};
+
+pub struct Recheck {
+    /// The chain that stays open until the answer has come.
+    chain: u64,
+    kind: Kind,
+    namespace: Name,
+    name: Name,
+}
+
+impl Recheck {
+    /// None if the failure leaves no doubt. A write that was sent twice can find its own work, as a taken name or a conflict.
+    pub fn after(failure: &Failure, object: &Object, chain: u64) -> Option<Self> {
+        let (kind, meta) = (object.kind(), object.meta());
+        // What no watch follows would stay in the world as it was read.
+        let is_watched = !matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Service) && !meta.name.is_empty();
+        (is_watched && matches!(failure.trouble, Trouble::Unknown | Trouble::Taken | Trouble::Conflict)).then(|| Self {
+            chain,
+            kind,
+            namespace: meta.namespace.clone(),
+            name: meta.name.clone(),
+        })
+    }
+}
+
+impl Core {
+    pub(super) fn next_recheck(&mut self) -> Option<(Purpose, Vec<Call>)> {
+        let check = self.rechecks.pop_front()?;
+        let call = calls::list_named(check.kind, &check.namespace, &check.name);
+        Some((Purpose::Recheck(check), vec![call]))
+    }
+
+    pub(super) fn rechecked(&mut self, check: Recheck, answer: Result<String, Failure>, now: Time) {
+        match answer {
+            Err(Failure { trouble: Trouble::Busy(_) | Trouble::Unknown, .. }) => return self.rechecks.push_back(check),
+            Err(_) => {}
+            Ok(list) => {
+                self.read_list(check.kind, &list).into_iter().flatten().for_each(|read| self.ledger.absorb(read, now));
+            }
+        }
+        self.close(check.chain, now);
+    }
+}
