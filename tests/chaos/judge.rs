@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::kubelet::is_driver;
 use crate::scenario::{NODE_CPUS, QUOTA, Unit};
-use crate::server::{Key, Server, is_deleting, is_finished, owner, text};
+use crate::server::{News, Server, is_deleting, is_finished, owner, text};
 
 /// How often each thing happened.
 pub type Tally = BTreeMap<&'static str, u64>;
@@ -156,12 +156,13 @@ impl Judge {
     }
 
     /// Checks the server after a change to this object.
-    pub fn review(&mut self, server: &Server, key: &Key) -> Result<(), String> {
+    pub fn review(&mut self, server: &Server, News { key, json, .. }: &News) -> Result<(), String> {
         let object = server.objects.get(key);
         match key.0 {
             Kind::Pod => {
-                if let Some(pod) = object.filter(|pod| pod["status"]["conditions"][0]["type"] == "DisruptionTarget") {
-                    self.interrupted.insert(text(&owner(pod)["name"]).into());
+                // A pod that has already ended is gone as soon as it is evicted.
+                if json.contains("DisruptionTarget") {
+                    self.interrupted.insert(text(&owner(&serde_json::from_str(json).unwrap())["name"]).into());
                 }
                 object.map_or(Ok(()), |pod| room(server, &pod["spec"]["nodeName"]))?;
                 self.admission(server)

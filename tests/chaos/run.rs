@@ -168,7 +168,7 @@ impl Run {
     fn spread_news(&mut self) -> Result<(), String> {
         for news in std::mem::take(&mut self.server.news) {
             self.trace(format_args!("{} {}/{}", if news.is_gone { "gone" } else { "put" }, news.key.0, news.key.1));
-            self.judge.review(&self.server, &news.key)?;
+            self.judge.review(&self.server, &news)?;
             if news.is_gone {
                 self.within(1000, Event::Collect);
             }
