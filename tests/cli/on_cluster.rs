@@ -1,6 +1,6 @@
 //! The commands against a real API server, where the test plays Volcano's part.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use super::cluster::{ControlPlane, Crds};
 use super::*;
@@ -16,6 +16,9 @@ static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| {
     plane.apply(&queue("default", json!({"weight": 1})).to_string());
     plane
 });
+
+/// Held by a test while it has work that waits for the one node, as that changes what `why` says of other work.
+static NODE: Mutex<()> = Mutex::new(());
 
 /// A sandbox whose context `staging` has a new namespace, and whose `prod` is the same server.
 fn working_in(namespace: &str, user: &str) -> Sandbox {
@@ -56,6 +59,7 @@ fn a_cluster_that_is_not_set_up_is_bad_usage() {
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn work_is_submitted_read_changed_and_awaited_in_the_namespace_of_the_context() {
+    let _turn = NODE.lock();
     let sandbox = working_in("life", "admin");
     let role = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "runner"}});
     let secret =
@@ -102,6 +106,7 @@ fn work_is_submitted_read_changed_and_awaited_in_the_namespace_of_the_context() 
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn why_tells_what_the_cluster_reports_from_what_is_inferred() {
+    let _turn = NODE.lock();
     let sandbox = working_in("waits", "viewer");
     let pods = "/api/v1/namespaces/waits/pods";
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "00000000-0000-4000-8000-000000000001", "controller": true});
@@ -145,6 +150,7 @@ fn why_tells_what_the_cluster_reports_from_what_is_inferred() {
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn the_settings_make_one_context_read_only() {
+    let _turn = NODE.lock();
     let sandbox = working_in("guarded", "admin");
     std::fs::write(sandbox.config().join("config.toml"), "[contexts.prod]\nread_only = true").unwrap();
     manifest(&sandbox, &[batch_job("a")]);
