@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use batchdeck::model::{BatchJob, Kind, Pod, batch_job::Indexes};
 use proptest::prelude::*;
 
-use crate::properties::seeded;
+use crate::cases::seeded;
 use crate::scene::{Job, Scene, job};
 
 fn plain(spec: &str) -> Job {

@@ -1,6 +1,8 @@
 //! Admission by Kueue's rules and batch Jobs: in the simulator, on this machine, and on a real API server.
 
 mod actions;
+#[path = "../support/cases.rs"]
+mod cases;
 #[path = "../support/cluster.rs"]
 mod cluster;
 mod jobs;

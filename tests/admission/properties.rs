@@ -16,25 +16,13 @@ use batchdeck::{
     },
 };
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
+use crate::cases::seeded;
 use crate::scene::{basics, groups, job, kueue, member, queue};
 
 const FLAVORS: [&str; 2] = ["spot", "steady"];
 /// The first three nodes are cohorts, the second and third below the first.
 const COHORTS: usize = 3;
-
-/// The same cases on every run. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
-pub fn seeded(cases: u32) -> Config {
-    let mut config = Config { failure_persistence: None, max_shrink_time: 5000, ..Config::default() };
-    if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = cases;
-    }
-    if config.rng_seed == RngSeed::Random {
-        config.rng_seed = RngSeed::Fixed(1);
-    }
-    config
-}
 
 #[derive(Clone, Copy, Debug)]
 struct Quota {

@@ -8,8 +8,9 @@ use batchdeck::{
 use proptest::prelude::*;
 
 use crate::build::{self, Doc, EVICT, PLACE, manifests};
+use crate::cases::seeded;
 use crate::properties::{Case, cases};
-use crate::random::{self, seeded};
+use crate::random::{self};
 
 #[derive(Clone, Debug)]
 enum Upset {

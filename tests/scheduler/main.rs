@@ -2,6 +2,8 @@
 //! only where and when each pod ran, and why the rest did not.
 
 mod build;
+#[path = "../support/cases.rs"]
+mod cases;
 mod churn;
 mod evictions;
 mod gangs;

@@ -7,7 +7,8 @@ use batchdeck::{
 use proptest::prelude::*;
 
 use crate::build::{self, manifests};
-use crate::random::{self, Amounts, Job, Node, seeded};
+use crate::cases::seeded;
+use crate::random::{self, Amounts, Job, Node};
 use crate::scenario::runs_at;
 
 /// One pod on one node. Nodes and jobs are indexes.

@@ -4,8 +4,9 @@ use batchdeck::runtime::simulation::Outcome;
 use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 
 use crate::build::{self, Doc, EVICT, PLACE, TREE, manifests};
+use crate::cases::seeded;
 use crate::oracle::Oracle;
-use crate::random::{self, Job, Node, QUEUES, Queue, seeded};
+use crate::random::{self, Job, Node, QUEUES, Queue};
 use crate::scenario::simulate;
 
 const RECLAIM: &str = "enqueue, allocate, reclaim, backfill";
