@@ -37,16 +37,19 @@ fn measures() -> ProcessRefreshKind {
     ProcessRefreshKind::nothing().with_cpu().with_memory()
 }
 
+/// What the kernel or a container's runtime started is in group 0, which rustix's `getpgid` rules out.
+#[allow(unsafe_code)]
+fn group_of(pid: Pid) -> Option<Pid> {
+    // SAFETY: the call takes a number and touches no memory.
+    Some(unsafe { libc::getpgid(pid) }).filter(|&group| group >= 0)
+}
+
 fn reading(process: &sysinfo::Process) -> Option<Process> {
     let pid = process.pid().as_u32() as Pid;
-    // What the kernel started has no session, and a group of 0, which rustix rules out.
-    let has_group = process.session_id().is_some_and(|session| session.as_u32() > 0);
-    let group =
-        rustix::process::Pid::from_raw(pid).filter(|_| has_group).map(|pid| rustix::process::getpgid(Some(pid)));
     Some(Process {
         pid,
         parent: process.parent().map_or(0, |parent| parent.as_u32() as Pid),
-        group: group.transpose().ok()?.map_or(0, |group| group.as_raw_pid()),
+        group: group_of(pid)?,
         began: process.start_time(),
         cpu: Duration::from_millis(process.accumulated_cpu_time()),
         resident: process.memory(),

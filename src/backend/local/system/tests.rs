@@ -21,6 +21,9 @@ fn both_see_the_same_process() {
     assert!(portable::runs_our_program(ours.parent) && !portable::runs_our_program(pid));
     assert_eq!(portable::installed_memory(), native::installed_memory());
 
+    // The first process is often in no group or session.
+    assert_eq!(portable::process(1).map(|first| first.group), native::process(1).map(|first| first.group));
+
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!((native::process(pid), portable::process(pid)), (None, None));
