@@ -44,6 +44,15 @@ fn watched() -> impl Iterator<Item = Kind> {
     Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Step | Kind::Secret))
 }
 
+pub fn duties() -> Duties {
+    Duties {
+        site: Site::Cluster { master: "https://kubernetes.default.svc".into() },
+        scheduler_names: vec!["batchdeck".into(), "volcano".into()],
+        left: [Kind::BatchJob].into(),
+        ..Duties::default()
+    }
+}
+
 impl Run {
     pub fn crash(&mut self) {
         if self.leader.take().is_some() {
@@ -59,15 +68,9 @@ impl Run {
             "" => SchedulerConfig::default(),
             text => SchedulerConfig::parse(&Source::new("scheduler", text)).unwrap().0,
         };
-        let duties = Duties {
-            site: Site::Cluster { master: "https://kubernetes.default.svc".into() },
-            scheduler_names: vec!["batchdeck".into(), "volcano".into()],
-            left: [Kind::BatchJob].into(),
-            ..Duties::default()
-        };
         let (reader, heard_by, listed, alarm, calling, replies) = Default::default();
         self.leader =
-            Some(Leader { core: Core::new(&config, duties), reader, heard_by, listed, alarm, calling, replies });
+            Some(Leader { core: Core::new(&config, duties()), reader, heard_by, listed, alarm, calling, replies });
         self.terms += 1;
         let mut kinds: Vec<Kind> = watched().collect();
         while !kinds.is_empty() {

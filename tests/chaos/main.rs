@@ -9,6 +9,7 @@ mod dice;
 mod engine;
 mod judge;
 mod kubelet;
+mod lag;
 mod run;
 mod scenario;
 mod server;

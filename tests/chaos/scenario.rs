@@ -35,18 +35,18 @@ pub struct Scenario {
 }
 
 /// What `submit` would send.
-fn sent(manifest: &Value) -> (Kind, Value) {
+pub fn sent(manifest: &Value) -> (Kind, Value) {
     let options = Options { purpose: Purpose::Cluster, ..Options::default() };
     let loaded =
         manifest::load_text("scenario", &manifest.to_string(), &options).unwrap_or_else(|found| panic!("{found}"));
     (loaded.documents[0].object.kind(), wire::manifest(&loaded.documents[0].object))
 }
 
-fn object(kind: Kind, name: &str, spec: Value) -> Value {
+pub fn object(kind: Kind, name: &str, spec: Value) -> Value {
     json!({"apiVersion": kind.api_version(), "kind": kind.manifest_kind(), "metadata": {"name": name}, "spec": spec})
 }
 
-fn configuration() -> Vec<(Kind, Value)> {
+pub fn configuration() -> Vec<(Kind, Value)> {
     let mut all = vec![object(Kind::ResourceFlavor, "any", json!({})), object(Kind::Namespace, "default", json!({}))];
     for name in NODES {
         all.push(object(Kind::Node, name, json!({})));
@@ -68,7 +68,7 @@ fn configuration() -> Vec<(Kind, Value)> {
     all.iter().map(sent).collect()
 }
 
-fn spark(dice: &mut Dice) -> Value {
+pub fn spark(dice: &mut Dice) -> Value {
     json!({
         "type": "Scala", "mode": "cluster", "sparkVersion": "4.0.0", "image": "spark", "mainClass": "Main",
         "mainApplicationFile": "local:///app.jar", "batchScheduler": "volcano",
@@ -80,7 +80,7 @@ fn notebook() -> Value {
     json!({"existing_cluster_id": "c", "notebook_task": {"notebook_path": "/n"}})
 }
 
-fn template(dice: &mut Dice) -> Value {
+pub fn template(dice: &mut Dice) -> Value {
     let container = json!({"name": "c", "image": "i", "resources": {"requests": {"cpu": 1 + dice.below(2)}}});
     json!({"spec": {"restartPolicy": "Never", "containers": [container]}})
 }

@@ -41,6 +41,8 @@ pub struct Held {
     is_listed: bool,
     /// It has left the world, and only its deletion is still to be heard of.
     is_dropped: bool,
+    /// The server no longer has it, though the watch has not said so yet.
+    is_gone: bool,
 }
 
 pub struct Ledger {
@@ -100,7 +102,7 @@ impl Ledger {
 
     /// None for an object that only this world has.
     pub fn held(&self, uid: Uid) -> Option<&Held> {
-        self.held.get(&uid)
+        self.held.get(&uid).filter(|held| !held.is_gone)
     }
 
     pub fn is_assumed(&self, pod: Uid) -> bool {
@@ -146,11 +148,12 @@ impl Ledger {
         let is_dropped = object.meta().deleting.is_some() && finalizers.iter().any(|name| name == "orphan");
         if let Some(held) = self.held.get_mut(&uid) {
             held.is_listed = true;
-            if held.is_dropped || version <= held.version {
+            if held.is_dropped || held.is_gone || version <= held.version {
                 return;
             }
         }
-        let before = self.held.insert(uid, Held { kind, version, mark, finalizers, is_listed: true, is_dropped });
+        let held = Held { kind, version, mark, finalizers, is_listed: true, is_dropped, is_gone: false };
+        let before = self.held.insert(uid, held);
         if is_dropped {
             return self.remove(uid);
         }
@@ -305,7 +308,7 @@ impl Ledger {
 
     /// Call it before the world's status changes.
     pub fn owe_status(&mut self, uid: Uid) {
-        if let Some(object) = self.world.object(uid).filter(|_| self.held.contains_key(&uid)) {
+        if let Some(object) = self.world.object(uid).filter(|_| self.held(uid).is_some()) {
             self.unsaved.entry(uid).or_insert_with(|| object.clone());
         }
     }
@@ -331,6 +334,14 @@ impl Ledger {
             // The scheduler looks again after a pause. Shown the pod now, it would bind it again at once.
             let changed = self.world.apply(Change::Status(uid, Status::Pod(status)));
             self.observe(changed.filter(|_| is_stopping));
+        }
+    }
+
+    /// Takes in a deletion ahead of the watch, whose older news must then not bring the object back.
+    pub fn bury(&mut self, uid: Uid, now: Time) {
+        if let Some(held) = self.held.remove(&uid) {
+            self.vanish(uid, now);
+            self.held.insert(uid, Held { is_gone: true, ..held });
         }
     }
 

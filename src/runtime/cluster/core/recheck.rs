@@ -2,9 +2,10 @@
 //!
 //! The write may have worked, and the watch may be slow to show it. An engine that went on without
 //! knowing would give the same quota out twice, or end a job while a pod of it is on its way.
+//! Or the object may have been deleted, and the engine would go on starting pods for it.
 
 use super::{Call, Core, Failure, Purpose, Trouble, calls};
-use crate::model::{Kind, Name, Object, Time};
+use crate::model::{Kind, Name, Object, Time, Uid};
 
 pub struct Recheck {
     /// The chain that stays open until the answer has come.
@@ -12,6 +13,7 @@ pub struct Recheck {
     kind: Kind,
     namespace: Name,
     name: Name,
+    uid: Uid,
 }
 
 impl Recheck {
@@ -20,12 +22,13 @@ impl Recheck {
         let (kind, meta) = (object.kind(), object.meta());
         // What no watch follows would stay in the world as it was read.
         let is_watched = !matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Service) && !meta.name.is_empty();
-        (is_watched && matches!(failure.trouble, Trouble::Unknown | Trouble::Taken | Trouble::Conflict)).then(|| Self {
-            chain,
-            kind,
-            namespace: meta.namespace.clone(),
-            name: meta.name.clone(),
-        })
+        // A 404 may be about a subresource, and a patch whose test of the uid fails is called invalid.
+        let is_doubt = matches!(
+            failure.trouble,
+            Trouble::Unknown | Trouble::Taken | Trouble::Conflict | Trouble::Gone | Trouble::Invalid
+        );
+        let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
+        (is_watched && is_doubt).then_some(Self { chain, kind, namespace, name, uid: meta.uid })
     }
 }
 
@@ -41,7 +44,12 @@ impl Core {
             Err(Failure { trouble: Trouble::Busy(_) | Trouble::Unknown, .. }) => return self.rechecks.push_back(check),
             Err(_) => {}
             Ok(list) => {
-                self.read_list(check.kind, &list).into_iter().flatten().for_each(|read| self.ledger.absorb(read, now));
+                let Ok(found) = self.read_list(check.kind, &list) else { return self.close(check.chain, now) };
+                // How a pod ended shows only in the watch.
+                if check.kind != Kind::Pod && found.iter().all(|read| read.object.uid() != check.uid) {
+                    self.ledger.bury(check.uid, now);
+                }
+                found.into_iter().for_each(|read| self.ledger.absorb(read, now));
             }
         }
         self.close(check.chain, now);
