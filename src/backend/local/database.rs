@@ -132,6 +132,13 @@ fn damaged(folder: &StateFolder, cause: impl ToString) -> Error {
 }
 
 impl StateFolder {
+    /// Waits until all that was committed is on disk.
+    pub(super) fn sync(&self) -> Result<()> {
+        // A checkpoint syncs whatever it moves out of the log, so the log is all that is left.
+        let log = self.write_ahead_log();
+        fs::File::open(&log).and_then(|file| file.sync_data()).map_err(Error::io("write", &log))
+    }
+
     fn is_full(&self) -> bool {
         rustix::fs::statvfs(self.path()).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)
     }

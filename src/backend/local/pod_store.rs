@@ -133,23 +133,22 @@ impl PodStore {
         })
     }
 
-    /// One transaction, on an up-to-date world. If it claimed a start, it is on disk when this
-    /// returns. After an error, start nothing that it claimed.
+    /// One transaction, on an up-to-date world. Nobody hears of it before [`Self::announce`], and
+    /// it may not be on disk before the folder is synced. After an error, start nothing that it claimed.
     pub fn record<T>(&mut self, write: impl FnOnce(&mut Recorder<'_>) -> Result<T>) -> Result<T> {
         if self.session.needs_reload() {
             self.reload()?;
         }
-        let (outcome, claimed) = {
-            let transaction = self.session.begin(&mut |_, object| note(&mut self.changed, object))?;
-            let mut recorder = Recorder { transaction, claimed: false };
-            let outcome = write(&mut recorder)?;
-            recorder.transaction.commit()?;
-            (outcome, recorder.claimed)
-        };
-        if claimed {
-            self.session.sync()?;
-        }
+        let transaction = self.session.begin(&mut |_, object| note(&mut self.changed, object))?;
+        let mut recorder = Recorder { transaction };
+        let outcome = write(&mut recorder)?;
+        recorder.transaction.commit_quietly()?;
         Ok(outcome)
+    }
+
+    /// Wakes the engine and every other follower.
+    pub fn announce(&self) {
+        self.session.ring();
     }
 }
 
@@ -176,7 +175,6 @@ impl Drop for PodStore {
 /// The writes of one [`PodStore::record`].
 pub struct Recorder<'a> {
     transaction: Transaction<'a>,
-    claimed: bool,
 }
 
 impl Recorder<'_> {
@@ -215,7 +213,6 @@ impl Recorder<'_> {
                 process,
             ])
         })?;
-        self.claimed |= inserted > 0;
         Ok(inserted > 0)
     }
 

@@ -117,9 +117,11 @@ impl Session {
 
     /// Waits until all that was committed is on disk. Other writers go on meanwhile.
     pub fn sync(&self) -> Result<()> {
-        // A checkpoint syncs whatever it moves out of the log, so the log is all that is left.
-        let log = self.folder.write_ahead_log();
-        File::open(&log).and_then(|file| file.sync_data()).map_err(Error::io("write", &log))
+        self.folder.sync()
+    }
+
+    pub(super) fn ring(&self) {
+        self.bell.ring();
     }
 
     pub fn has_work(&self) -> Result<bool> {
@@ -248,15 +250,22 @@ impl Transaction<'_> {
     }
 
     /// Says whether anything was written.
-    pub fn commit(mut self) -> Result<bool> {
+    pub fn commit(self) -> Result<bool> {
+        let bell = self.bell;
+        let wrote = self.commit_quietly()?;
+        if wrote {
+            bell.ring();
+        }
+        Ok(wrote)
+    }
+
+    /// Wakes nobody. The caller owes a [`Session::ring`].
+    pub(super) fn commit_quietly(mut self) -> Result<bool> {
         self.flush()?;
         let wrote = self.connection.total_changes() != self.written;
         self.open.commit().map_err(|error| self.folder.explain(error))?;
         *self.doubtful = self.was_doubtful;
         drop(self.turn);
-        if wrote {
-            self.bell.ring();
-        }
         Ok(wrote)
     }
 

@@ -1,6 +1,6 @@
 //! What the supervisor has yet to write, and the one transaction that writes all of it.
 //!
-//! A start is on disk before its process exists, so a pod starts at most once whatever dies and
+//! A start is claimed before its process exists, so a pod starts at most once whatever dies and
 //! when. Nothing is dropped from here until it is committed, so a full disk loses no exit code.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -58,7 +58,7 @@ impl Ledger {
     }
 
     /// Writes everything, and claims the start of each planned pod that still is to start.
-    /// Returns the plans that may now be carried out.
+    /// Returns the plans that were claimed.
     pub fn commit(&mut self, store: &mut PodStore, plans: Vec<Plan>, boot: &str) -> Result<Vec<Plan>> {
         let claimed = store.record(|recorder| {
             for (&pod, trace) in &self.traces {

@@ -4,13 +4,14 @@
 //! not an engine runs. One thread does it all in rounds, and sleeps between them until the store
 //! changes, a child ends or a timer is due. A round makes at most one commit.
 //!
-//! A pod goes from [`plan`] through the [`ledger`], which claims its one start, to [`pod`].
+//! A pod goes from [`plan`] through the [`ledger`], which claims its one start, and the [`gate`] to [`pod`].
 
 mod census;
 mod devices;
 mod errand;
 mod expand;
 mod gang;
+mod gate;
 mod ledger;
 mod log_cap;
 mod meter;
@@ -43,6 +44,7 @@ use crate::model::{Pod, Uid};
 use crate::settings::Folders;
 use census::Census;
 use errand::Waker;
+use gate::Gate;
 use ledger::{Ledger, News};
 use log_cap::LogCap;
 use meter::Meter;
@@ -56,6 +58,8 @@ pub use meter::usage;
 
 /// How long a pod's pids may go unrecorded. Until then a successor would find it by its marks alone.
 const TRACE_DELAY: Duration = Duration::from_millis(20);
+/// How long a start may go unannounced. A short step has ended by then, and the engine takes both in one turn.
+const NEWS_DELAY: Duration = Duration::from_millis(10);
 /// The pause between a change in the store and the next try of pods that wait for an object.
 const WAITING_DELAY: Duration = Duration::from_millis(200);
 /// The pause after the store failed.
@@ -73,7 +77,7 @@ pub fn run(store: PodStore, folders: Folders) -> Result<()> {
             supervisor.store.folder().report(format_args!("the supervisor will try again: {error}"));
             supervisor.retry_at = Some(now + FAULT_DELAY);
         }
-        let idle = supervisor.pods.is_empty() && supervisor.recovery.due.is_none();
+        let idle = supervisor.pods.is_empty() && supervisor.gate.is_empty() && supervisor.recovery.due.is_none();
         if idle && (supervisor.store.is_gone() || !supervisor.ledger.is_urgent() && supervisor.store.may_leave()) {
             return Ok(());
         }
@@ -93,12 +97,14 @@ struct Supervisor {
     waiting: BTreeSet<Uid>,
     waiting_due: Option<Instant>,
     traces_due: Option<Instant>,
+    news_due: Option<Instant>,
     /// Set while the store is left alone after a failure.
     retry_at: Option<Instant>,
     boot: String,
     host: Host,
     planner: Planner,
     ledger: Ledger,
+    gate: Gate,
     meter: Meter,
     cap: LogCap,
     recovery: Recovery,
@@ -128,11 +134,13 @@ impl Supervisor {
             waiting: BTreeSet::new(),
             waiting_due: None,
             traces_due: None,
+            news_due: None,
             retry_at: None,
             boot,
             host,
             planner: Planner::default(),
             ledger: Ledger::default(),
+            gate: Gate::default(),
             meter: Meter::new(store.folder()),
             cap: LogCap::new(folders),
             recovery,
@@ -154,6 +162,10 @@ impl Supervisor {
 
     fn round(&mut self, now: Instant) -> Result<()> {
         self.retry_at.take_if(|at| *at <= now);
+        if self.news_due.take_if(|due| *due <= now).is_some() {
+            self.store.announce();
+        }
+        self.start_released();
         let plans = if self.retry_at.is_none() { self.read_store(now) } else { Ok(Vec::new()) };
         // Limits, deadlines and grace periods hold even while the store fails.
         self.advance_all(now);
@@ -163,15 +175,34 @@ impl Supervisor {
             return Ok(());
         }
         let planned: Vec<Uid> = plans.iter().map(|plan| plan.uid).collect();
+        let is_urgent = self.ledger.is_urgent();
         let claimed = self.ledger.commit(&mut self.store, plans, &self.boot);
         self.traces_due = None;
-        for plan in claimed.inspect_err(|_| self.unread.extend(planned))? {
-            let uid = plan.uid;
-            self.pods.insert(uid, RunningPod::new(plan));
-            self.advance(uid, Instant::now());
+        let claimed = claimed.inspect_err(|_| self.unread.extend(planned))?;
+        if is_urgent {
+            self.news_due = None;
+            self.store.announce();
+        } else if !claimed.is_empty() {
+            self.news_due.get_or_insert(now + NEWS_DELAY);
         }
+        self.gate.hold(claimed, self.store.folder(), &self.host.waker);
         self.unread.extend(self.store.take_changed());
         Ok(())
+    }
+
+    fn start_released(&mut self) {
+        for (plan, synced) in self.gate.release(self.store.folder()) {
+            let uid = plan.uid;
+            match synced {
+                Ok(()) => {
+                    self.pods.insert(uid, RunningPod::new(plan));
+                    self.advance(uid, Instant::now());
+                    // It may have been told to stop while it was held.
+                    self.unread.insert(uid);
+                }
+                Err(why) => self.end(uid, Exit::start_error(126, format!("its start is not on disk: {why}")).into()),
+            }
+        }
     }
 
     /// Stops the pods that are to stop, and plans those that are to start.
@@ -292,6 +323,7 @@ impl Supervisor {
 
     /// With the state folder gone, nobody could ever see or stop the pods again.
     fn abandon_all(&mut self, now: Instant) {
+        (self.gate, self.news_due) = Default::default();
         for (&uid, pod) in &mut self.pods {
             pod.stop(ledger::STOPPED, String::new(), now);
             self.stirred.insert(uid);
@@ -306,7 +338,7 @@ impl Supervisor {
         let backlog = (self.ledger.is_urgent() || !self.unread.is_empty()).then_some(now);
         let store_due =
             self.retry_at.or_else(|| [backlog, self.waiting_due, self.traces_due].into_iter().flatten().min());
-        let timers = [store_due, self.meter.due, self.recovery.due].into_iter().flatten();
+        let timers = [store_due, self.news_due, self.meter.due, self.recovery.due].into_iter().flatten();
         let wake = timers.chain(self.pods.values().filter_map(|pod| pod.next_wake(now))).min();
         let timeout = wake.and_then(|wake| Timespec::try_from(wake.saturating_duration_since(now)).ok());
         let mut sources = [PollFd::new(&self.host.waker, PollFlags::IN), PollFd::new(&self.store, PollFlags::IN)];
