@@ -125,7 +125,9 @@ async fn interact(app: &mut App) -> io::Result<()> {
         if is_due {
             terminal.screen.want_mouse(app.wants_mouse())?;
             terminal.screen.draw(app.cx.theme.ascii, |buf| app.draw(buf))?;
-            (stale, next_frame) = (false, Instant::now() + FRAME);
+            // A frame of empty panes must not hold back the first one that has something to show.
+            let pause = if app.cx.board.is_loaded() { FRAME } else { Duration::ZERO };
+            (stale, next_frame) = (false, Instant::now() + pause);
         }
         if !boards.same_channel(&app.cx.boards) {
             boards = app.cx.boards.clone();

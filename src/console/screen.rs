@@ -36,6 +36,8 @@ pub struct Screen {
     out: BufWriter<Stdout>,
     /// What the terminal shows; `None` when that is unknown.
     shown: Option<Buffer>,
+    /// Where the next frame is drawn. It is kept, as an allocation of its size can take milliseconds.
+    frame: Buffer,
     area: Rect,
     colours: Colours,
     has_mouse: bool,
@@ -53,7 +55,8 @@ impl Screen {
         let colours =
             Colours::of(variable("NO_COLOR").is_some(), variable("COLORTERM").as_deref(), variable("TERM").as_deref());
         let out = BufWriter::with_capacity(1 << 16, io::stdout());
-        let mut screen = Screen { out, shown: None, area: Rect::ZERO, colours, has_mouse: false };
+        let mut screen =
+            Screen { out, shown: None, frame: Buffer::default(), area: Rect::ZERO, colours, has_mouse: false };
         screen.take()?;
         Ok(screen)
     }
@@ -96,10 +99,12 @@ impl Screen {
 
     /// Shows what `fill` draws. Writes nothing when that is what the terminal already shows.
     pub fn draw(&mut self, ascii: bool, fill: impl FnOnce(&mut Buffer)) -> io::Result<()> {
-        let mut frame = Buffer::empty(self.area);
-        fill(&mut frame);
-        paint::reduce(&mut frame, self.colours, ascii);
-        if self.shown.as_ref() == Some(&frame) {
+        let frame = &mut self.frame;
+        frame.reset();
+        frame.resize(self.area);
+        fill(frame);
+        paint::reduce(frame, self.colours, ascii);
+        if self.shown.as_ref() == Some(&*frame) {
             return Ok(());
         }
         queue!(self.out, BeginSynchronizedUpdate)?;
@@ -107,8 +112,8 @@ impl Screen {
             queue!(self.out, Clear(ClearType::All))?;
         }
         let shown = self.shown.get_or_insert_with(|| Buffer::empty(self.area));
-        paint::write(&mut self.out, shown.diff(&frame))?;
-        *shown = frame;
+        paint::write(&mut self.out, shown.diff(frame))?;
+        std::mem::swap(shown, frame);
         execute!(self.out, EndSynchronizedUpdate)
     }
 }

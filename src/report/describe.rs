@@ -3,20 +3,29 @@
 use std::collections::BTreeSet;
 
 use super::workloads::{job_of, work_of};
-use super::{batch_job, kueue, nodes, queue_tree, row, spark, text};
-use crate::model::{Object, Resources, Time, Uid, World, k8s};
+use super::{NodeRow, QueueRow, batch_job, kueue, nodes, queue_tree, row, spark, text};
+use crate::model::{Kind, Object, Resources, Time, Uid, World, k8s};
 
 type Lines = Vec<(&'static str, String)>;
 
 /// Labels and plain values. A label is empty when its line goes on with the one above.
 pub fn describe(world: &World, uid: Uid, now: Time) -> Lines {
+    let kind = world.object(uid).map(Object::kind);
+    let is_queue = matches!(kind, Some(Kind::Queue | Kind::Cohort | Kind::ClusterQueue | Kind::LocalQueue));
+    let queues = if is_queue { queue_tree(world) } else { QueueRow::default() };
+    let nodes = if kind == Some(Kind::Node) { nodes(world) } else { Vec::new() };
+    describe_among(world, &queues, &nodes, uid, now)
+}
+
+/// As [`describe`], for a caller that has the world's queues and nodes, which cost a pass over all its pods.
+pub fn describe_among(world: &World, queues: &QueueRow, nodes: &[NodeRow], uid: Uid, now: Time) -> Lines {
     let Some(object) = world.object(uid) else { return Vec::new() };
     let meta = object.meta();
     let mut lines = vec![("Name", super::reference(world, object)), ("Namespace", meta.namespace.to_string())];
     lines.extend(match object {
-        Object::Queue(_) => of_queue(world, uid, now),
-        Object::Node(_) => of_node(world, uid),
-        _ if object.kind().is_configuration() => kueue::facts(world, object),
+        Object::Queue(_) => queues.find(uid).map(|queue| of_queue(queue, now)).unwrap_or_default(),
+        Object::Node(_) => nodes.iter().find(|node| node.uid == uid).map(of_node).unwrap_or_default(),
+        _ if object.kind().is_configuration() => kueue::facts(object, queues),
         _ => of_work(world, object, now),
     });
     lines.extend(list("Labels", meta.labels.iter().map(|(key, value)| format!("{key}={value}"))));
@@ -90,7 +99,7 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
             lines.push(("Needs", text::resources(&row.requests)));
         }
     }
-    lines.extend(kueue::facts(world, work));
+    lines.extend(kueue::admission_facts(world, work));
     lines.extend([
         ("Nodes", text::some_of(&Vec::from_iter(row.nodes), 8)),
         ("Attempt", or_empty((row.attempt > 1).then_some(row.attempt))),
@@ -119,11 +128,7 @@ fn commands(spec: &k8s::PodSpec) -> impl Iterator<Item = String> {
     })
 }
 
-fn of_queue(world: &World, uid: Uid, now: Time) -> Lines {
-    let tree = queue_tree(world);
-    let Some((_, queue)) = tree.flatten().into_iter().find(|(_, queue)| queue.uid == Some(uid)) else {
-        return Vec::new();
-    };
+fn of_queue(queue: &QueueRow, now: Time) -> Lines {
     vec![
         ("State", format!("{:?}", queue.state)),
         ("Weight", queue.weight.to_string()),
@@ -137,13 +142,15 @@ fn of_queue(world: &World, uid: Uid, now: Time) -> Lines {
     ]
 }
 
-fn of_node(world: &World, uid: Uid) -> Lines {
-    let Some(node) = nodes(world).into_iter().find(|node| node.uid == uid) else { return Vec::new() };
-    let mut lines =
-        vec![("Note", node.note), ("Has", text::resources(&node.allocatable)), ("In use", text::resources(&node.used))];
+fn of_node(node: &NodeRow) -> Lines {
+    let mut lines = vec![
+        ("Note", node.note.clone()),
+        ("Has", text::resources(&node.allocatable)),
+        ("In use", text::resources(&node.used)),
+    ];
     let holders =
         node.holders.iter().map(|holder| format!("{}: {}", holder.reference, text::resources(&holder.requests)));
     lines.extend(list("Held by", holders));
-    lines.extend(list("Taints", node.taints.into_iter()));
+    lines.extend(list("Taints", node.taints.iter().cloned()));
     lines
 }

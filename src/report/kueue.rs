@@ -101,8 +101,8 @@ pub fn phase(workload: &Workload) -> Name {
     }
 }
 
-/// The lines that describe one of Kueue's objects or, for a job, its admission.
-pub fn facts(world: &World, object: &Object) -> Lines {
+/// The lines that describe a piece of Kueue's configuration. `tree` is the root of all queues.
+pub(super) fn facts(object: &Object, tree: &QueueRow) -> Lines {
     let pairs = |labels: &Labels| join(labels.iter().map(|(key, value)| format!("{key}={value}")));
     match object {
         Object::ResourceFlavor(flavor) => vec![
@@ -118,7 +118,7 @@ pub fn facts(world: &World, object: &Object) -> Lines {
         }
         Object::AdmissionCheck(check) => vec![("Served by", check.spec.controller_name.to_string())],
         Object::Cohort(cohort) => {
-            [("Cohort", cohort.spec.parent_name.to_string())].into_iter().chain(of_row(world, object)).collect()
+            [("Cohort", cohort.spec.parent_name.to_string())].into_iter().chain(of_row(tree, object)).collect()
         }
         Object::ClusterQueue(queue) => {
             let (spec, preemption) = (&queue.spec, queue.spec.preemption);
@@ -135,20 +135,22 @@ pub fn facts(world: &World, object: &Object) -> Lines {
                 ("Preempts", policies),
                 ("Checks", join(spec.checks().iter().map(|rule| rule.name.to_string()))),
             ];
-            own.into_iter().chain(of_row(world, object)).collect()
+            own.into_iter().chain(of_row(tree, object)).collect()
         }
         Object::LocalQueue(queue) => {
             let own =
                 [("State", state_of(&queue.status)), ("Part of", format!("clusterqueue/{}", queue.spec.cluster_queue))];
-            own.into_iter().chain(of_row(world, object)).collect()
+            own.into_iter().chain(of_row(tree, object)).collect()
         }
-        _ => workload_of(world, object).map(|workload| of_workload(workload, object.kind())).unwrap_or_default(),
+        _ => Vec::new(),
     }
 }
 
-fn of_workload(workload: &Workload, shown_for: Kind) -> Lines {
+/// The lines that describe a Workload, or the admission of a job that has one.
+pub(super) fn admission_facts(world: &World, object: &Object) -> Lines {
     let mut lines = Vec::new();
-    if shown_for != Kind::Workload {
+    let Some(workload) = workload_of(world, object) else { return lines };
+    if object.kind() != Kind::Workload {
         lines.push(("Workload", format!("workload/{} ({})", workload.meta.name, phase(workload))));
     }
     if let Some(admission) = &workload.status.admission {
@@ -177,8 +179,7 @@ fn of_workload(workload: &Workload, shown_for: Kind) -> Lines {
 }
 
 /// A line for each resource of each flavor.
-fn of_row(world: &World, queue: &Object) -> Lines {
-    let tree = queue_tree(world);
+fn of_row(tree: &QueueRow, queue: &Object) -> Lines {
     let Some(row) = tree.find(queue.uid()) else { return Vec::new() };
     let mut lines = vec![("Work", format!("{} admitted, {} pending", row.running, row.pending))];
     for (position, flavor) in row.flavors.iter().enumerate() {
@@ -216,7 +217,7 @@ pub fn table(world: &World, kind: Kind, objects: &[&Object]) -> Option<(Vec<&'st
             Object::ClusterQueue(queue) => &queue.spec.cohort_name,
             Object::LocalQueue(queue) => &queue.spec.cluster_queue,
             Object::Cohort(cohort) => &cohort.spec.parent_name,
-            _ => return facts(world, object).into_iter().map(|(_, value)| value).collect(),
+            _ => return facts(object, &tree).into_iter().map(|(_, value)| value).collect(),
         };
         tree.find(object.uid()).map(|row| queue_cells(parent, row)).unwrap_or_default()
     };

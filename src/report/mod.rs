@@ -22,7 +22,7 @@ pub mod timeline;
 pub mod trends;
 mod workloads;
 
-pub use describe::describe;
+pub use describe::{describe, describe_among};
 pub use export::{export, export_list, mask_environment};
 pub use graph::{Graph, GraphStep, graph};
 pub use nodes::{Holder, NodeRow, nodes};

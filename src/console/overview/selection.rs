@@ -41,7 +41,7 @@ pub struct Selection {
     tail_shown: bool,
 }
 
-/// What is known about the selection. Describing a node or a queue costs the size of the world.
+/// What is known about the selection. Describing a flow costs the size of that flow.
 #[derive(Default)]
 struct About {
     name: String,

@@ -44,7 +44,7 @@ pub struct Page {
 
 /// The description of an object, with its measured use after its request.
 pub fn facts(board: &Board, uid: Uid, now: Time) -> Vec<(&'static str, String)> {
-    let mut facts = report::describe(&board.world, uid, now);
+    let mut facts = report::describe_among(&board.world, &board.queues, &board.nodes, uid, now);
     if let Some(usage) = board.usage_of(uid) {
         let request = facts.iter().position(|(label, _)| *label == "Needs").unwrap_or(facts.len().saturating_sub(2));
         let after = facts.iter().skip(request + 1).take_while(|(label, _)| label.is_empty()).count();
@@ -74,7 +74,6 @@ pub fn events(ops: &Ops, board: &Board, uid: Uid) -> backend::Result<Vec<Event>>
     events.sort_by_key(|event| event.at);
     // The members of a gang are all refused in the same words.
     events.dedup_by(|a, b| a.reason == b.reason && a.message == b.message);
-
     Ok(events)
 }
 
