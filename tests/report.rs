@@ -1,7 +1,7 @@
 //! What people read about a simulated cluster: rows, trees, graphs and exported objects.
 
 use batchdeck::{
-    model::{Kind, Object, Reason, Span, State, World},
+    model::{Change, Kind, Object, Owner, Reason, Span, State, World},
     report::{self, Parts},
     runtime::simulation::Simulation,
 };
@@ -207,4 +207,15 @@ fn a_pod_says_when_its_group_is_missing() {
     simulation.run().unwrap();
     let row = report::rows(simulation.world()).remove(0);
     assert_eq!((row.reason, row.note.as_str()), (Some(Reason::MissingReference), "podgroup/g does not exist"));
+}
+
+#[test]
+fn a_search_among_owners_that_form_a_ring_ends() {
+    let mut world = world_at(30);
+    let mut job = find(&world, Kind::Job, "gang").clone();
+    let pod = find(&world, Kind::Pod, "gang-w-0");
+    let uid = pod.uid();
+    job.meta_mut().owner = Some(Owner { kind: Kind::Pod, name: pod.meta().name.clone(), uid });
+    world.apply(Change::Put(job));
+    assert_eq!(report::graph(&world, uid), None);
 }

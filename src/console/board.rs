@@ -17,8 +17,6 @@ use crate::report::{self, NodeRow, QueueRow, Row};
 
 /// Up to this many objects, a pass over the world is well within a frame.
 const SMALL: usize = 1000;
-/// A cluster lets owners form a ring.
-pub const DEEPEST: usize = 16;
 const MINUTE: Span = Span::seconds(60);
 
 /// The place at one moment. Clones share everything large.
@@ -150,8 +148,8 @@ impl Board {
         usage.retain(|&uid, _| self.world.get::<Pod>(uid).is_some_and(Pod::is_alive));
         for (pod, used) in usage.clone() {
             let workload = self.world.get(pod).and_then(|pod| report::workload_of(&self.world, pod));
-            let owners = std::iter::successors(workload, |object| self.world.object(object.meta().owner_uid()?));
-            for owner in owners.take(DEEPEST).filter(|owner| owner.uid() != pod) {
+            let owners = workload.into_iter().flat_map(|workload| report::lineage(&self.world, workload.uid()));
+            for owner in owners.filter(|owner| owner.uid() != pod) {
                 let sum = usage.entry(owner.uid()).or_default();
                 *sum = Usage { cpu: sum.cpu + used.cpu, memory: sum.memory + used.memory };
             }

@@ -4,7 +4,7 @@ use std::{cmp::Ordering, fmt, ops::Range, sync::Arc};
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Row, queues::queue_path};
+use super::{Row, lineage, queues::queue_path};
 use crate::model::{
     Kind, Labels, Quantity, Resources, Span, State, Time, World,
     diagnostic::suggest,
@@ -142,9 +142,9 @@ impl Filter {
         }
         let asks =
             |field: &str| self.terms.iter().any(|(test, _)| matches!(test, Test::Field(name, _) if *name == field));
-        let object = (asks("queue") || asks("flow")).then(|| world.object(row.uid)).flatten();
-        let above = object.filter(|_| asks("queue")).into_iter().flat_map(|object| queue_path(world, object));
-        let mut owners = std::iter::successors(object, |object| world.object(object.meta().owner_uid()?)).take(4);
+        let above =
+            asks("queue").then(|| Some(queue_path(world, world.object(row.uid)?))).flatten().unwrap_or_default();
+        let mut owners = asks("flow").then(|| lineage(world, row.uid)).into_iter().flatten();
         let flow = owners.find(|object| matches!(object.kind(), Kind::Flow | Kind::JobFlow));
         // A step that has not started is known only by its parent's reference.
         let parent = row.parent.as_deref().filter(|_| row.kind == Kind::Step).and_then(|parent| parent.split_once('/'));
@@ -152,7 +152,12 @@ impl Filter {
             name: &row.name,
             note: &row.note,
             state: Some(row.state),
-            queues: row.queue.as_deref().into_iter().chain(above.map(|queue| queue.meta().name.as_str())).collect(),
+            queues: row
+                .queue
+                .as_deref()
+                .into_iter()
+                .chain(above.iter().map(|queue| queue.meta().name.as_str()))
+                .collect(),
             owner: row.owner.as_deref().unwrap_or_default(),
             kind: row.kind.word(),
             namespace: &row.namespace,

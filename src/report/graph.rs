@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Parts, Standing, note, standing, standing::of_step, text};
+use super::{Parts, Standing, lineage, note, standing, standing::of_step, text};
 use crate::model::{
     Job, Kind, Name, Object, Pod, Reason, Span, State, Step, Time, Uid, World,
     dag::Dag,
@@ -53,8 +53,7 @@ pub struct GraphStep {
 
 /// The graph of a flow, or of the flow that a step, job or pod belongs to.
 pub fn graph(world: &World, uid: Uid) -> Option<Graph> {
-    let mut chain = std::iter::successors(world.object(uid), |object| world.object(object.meta().owner_uid()?));
-    let flow = chain.find(|object| object.flow_status().is_some())?;
+    let flow = lineage(world, uid).find(|object| object.flow_status().is_some())?;
     let dag = Dag::of(flow)?.ok()?;
     let records = dag.records(world, flow.uid());
     let state = |unit: usize| records[unit].map_or(State::Waiting, |record| record.status.state);

@@ -19,6 +19,9 @@ use crate::model::{
     wire::FOREIGN_OWNER,
 };
 
+/// Longer than any real chain of owners. A cluster lets them form a ring.
+pub const DEEPEST: usize = 16;
+
 /// The annotation in which a pod with no group names its queue.
 const QUEUE_NAME: &str = "scheduling.volcano.sh/queue-name";
 
@@ -238,6 +241,11 @@ fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
     };
     measure(world, object, &mut row);
     row
+}
+
+/// An object and then its owners, the nearest first.
+pub fn lineage(world: &World, uid: Uid) -> impl Iterator<Item = &Object> {
+    std::iter::successors(world.object(uid), |object| world.object(object.meta().owner_uid()?)).take(DEEPEST)
 }
 
 /// How users name an object. A step is `flow/NAME/STEP`.

@@ -5,7 +5,7 @@ use ratatui::layout::Position;
 use super::listing::Listing;
 use super::target::Target;
 use super::{Overview, Pane};
-use crate::console::board::{Board, DEEPEST};
+use crate::console::board::Board;
 use crate::console::config::action::Action;
 use crate::console::context::{Context, Order, Reply, Spot};
 use crate::console::views::menu::{Entry, Menu};
@@ -14,7 +14,7 @@ use crate::model::{Kind, Object, Quantity, State, Step, Uid};
 use crate::report::filter::Filter;
 use crate::report::queues::queue_path;
 use crate::report::text::resources;
-use crate::report::{self, Holder};
+use crate::report::{self, DEEPEST, Holder};
 
 const MOST_HOLDERS: usize = 50;
 

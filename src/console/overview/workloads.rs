@@ -7,8 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::text::{Line, Span};
 
 use super::Seat;
-pub use super::listing::Listing;
-use super::listing::{Listed, Query};
+use super::listing::{Listed, Listing, Query};
 use super::roster::{Frame, Roster, Rows};
 use crate::console::board::Board;
 use crate::console::config::action::Action;

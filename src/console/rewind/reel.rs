@@ -52,7 +52,7 @@ pub fn moments(recording: &Recording) -> Vec<Moment> {
             }
             let has_failed = now == word(State::Failed);
             if has_failed {
-                let owners = std::iter::successors(Some(object), |it| world.object(it.meta().owner_uid()?));
+                let owners = report::lineage(&world, object.uid());
                 failures.extend(owners.flat_map(|it| [Some(it.uid()), steps.get(&it.uid()).copied()]).flatten());
             }
             if !steps.contains_key(&object.uid()) {

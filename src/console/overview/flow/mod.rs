@@ -15,8 +15,8 @@ use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::{Line, Span};
 
 use super::Seat;
+use super::listing::Listing;
 use super::target::Target;
-use super::workloads::Listing;
 use crate::console::board::Board;
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
@@ -76,7 +76,7 @@ pub struct Flow {
 fn source_of(uid: Uid, board: &Board) -> Option<Uid> {
     let world = &board.world;
     let is_flow = |object: &&Object| matches!(object.kind(), Kind::Flow | Kind::JobFlow);
-    let owners = || std::iter::successors(world.object(uid), |object| world.object(object.meta().owner_uid()?));
+    let owners = || report::lineage(world, uid);
     let Some(flow) = owners().find(is_flow) else {
         return owners().find(|object| matches!(object, Object::Job(job) if job.spec.tasks.len() > 1)).map(Object::uid);
     };
