@@ -219,3 +219,13 @@ fn a_search_among_owners_that_form_a_ring_ends() {
     world.apply(Change::Put(job));
     assert_eq!(report::graph(&world, uid), None);
 }
+
+#[test]
+fn the_time_of_a_job_that_ran_again_is_that_of_its_last_attempt() {
+    let flow = "{apiVersion: batchdeck.io/v1alpha1, kind: Flow, metadata: {name: f}, spec: {steps: [{name: fit, run: ./fit, \
+                retries: 1, annotations: {batchdeck.io/duration: 7s, batchdeck.io/exit-code: '1,0'}}]}}";
+    let mut simulation = Simulation::from_yaml(&format!("{CLUSTER}---\n{flow}"), None).unwrap();
+    simulation.run().unwrap();
+    let row = report::row(simulation.world(), find(simulation.world(), Kind::Job, "f-fit"));
+    assert_eq!((row.attempt, row.elapsed(simulation.now())), (2, Span::seconds(7)));
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::workloads::{job_of, work_of};
 use super::{NodeRow, QueueRow, batch_job, kueue, nodes, queue_tree, row, spark, text};
-use crate::model::{Kind, Object, Resources, Time, Uid, World, k8s};
+use crate::model::{Kind, Object, Pod, Resources, Time, Uid, World, k8s};
 
 type Lines = Vec<(&'static str, String)>;
 
@@ -87,6 +87,8 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
             lines.push(("Gang", or_empty((all > 1).then(|| format!("{least} of {all} pods at once")))));
             let runs: BTreeSet<String> = job.spec.tasks.iter().flat_map(|task| commands(&task.template.spec)).collect();
             lines.extend(list("Runs", runs.into_iter().flat_map(split_lines)));
+            let alive = world.owned::<Pod>(job.uid()).filter(|pod| pod.is_alive());
+            lines.push(("GPUs", text::some_of(&Vec::from_iter(alive.flat_map(|pod| &pod.status.gpus)), 16)));
             lines.push(("Estimate", or_empty(job.spec.running_estimate)));
             lines.push((
                 "Evicted",

@@ -66,6 +66,9 @@ pub struct Row {
     pub note: String,
     #[serde(skip)]
     pub labels: Labels,
+    /// When the latest attempt of a job began, if it has had several.
+    #[serde(skip)]
+    pub restarted: Option<Time>,
 }
 
 /// Pods that run or have succeeded, or steps that have succeeded, out of all.
@@ -101,10 +104,10 @@ impl Row {
         self
     }
 
-    /// The time in its present state or, once it has finished, how long it ran.
+    /// The time in its present state or, once it has finished, how long it ran. Of a job, the last attempt counts.
     pub fn elapsed(&self, now: Time) -> Span {
         match self.finished {
-            Some(finished) => finished - self.started.unwrap_or(finished),
+            Some(finished) => finished - self.restarted.or(self.started).unwrap_or(finished),
             None => now - self.since,
         }
     }
@@ -238,6 +241,7 @@ fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
         nodes: BTreeSet::new(),
         note,
         labels: meta.labels.clone(),
+        restarted: None,
     };
     measure(world, object, &mut row);
     row
@@ -256,12 +260,16 @@ pub fn reference(world: &World, object: &Object) -> String {
     }
 }
 
-/// Fills in parts, requests and nodes.
+/// Fills in what is known from its pods and its other parts.
 fn measure(world: &World, object: &Object, row: &mut Row) {
     let pods = pods_of(world, object);
     row.nodes = pods.iter().filter(|pod| pod.is_alive()).filter_map(|pod| pod.status.node.clone()).collect();
     let counts = |pod: &&&Pod| matches!(pod.status.phase, PodPhase::Running | PodPhase::Succeeded);
     row.parts = Parts { done: pods.iter().filter(counts).count() as u32, total: pods.len() as u32 };
+    if object.kind() == Kind::Job && row.attempt > 1 {
+        let latest = pods.iter().filter(|pod| pod.spec.attempt == row.attempt);
+        row.restarted = latest.filter_map(|pod| pod.status.started).min();
+    }
     let work = work_of(world, object);
     if work.kind().is_spark() {
         (row.parts, row.requests) = (spark::parts(world, work), spark::requests(world, work));

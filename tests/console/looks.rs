@@ -60,7 +60,7 @@ fn ascii_and_no_color_hold_in_every_view() {
     let views = [
         ("l", "Logs: plain-left"),
         ("d", "Describe: "),
-        ("w", "Why is"),
+        ("w", "Why did"),
         ("r", "y retry"),
         ("s", "Submit to"),
         ("?", "Keys"),

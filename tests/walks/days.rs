@@ -86,9 +86,9 @@ fn day_2_a_step_of_a_flow_has_failed() {
     };
     let before = places(&console.text());
 
-    console.press("w").sees("Why is flow/nightly/stats failed?").sees("8Gi").sees("137");
+    console.press("w").sees("Why did flow/nightly/stats fail?").sees("8Gi").sees("137");
     console.press("l").sees("try 2 of 2").sees("Killed").press("[").sees("try 1 of 2").press("g").sees("attempt 1");
-    console.press(ESC).sees("Why is").press(ESC).loses("Why is").sees("stats: ");
+    console.press(ESC).sees("Why did").press(ESC).loses("Why did").sees("stats: ");
 
     console.press("r").sees("[failed]").sees("y retry").sees("[x] X stats").sees("[x] _ report");
     assert_eq!(console.text().matches("[x]").count(), 2);
@@ -144,6 +144,7 @@ fn day_3_a_researcher_shares_a_four_gpu_box() {
     let folder = sandbox.work().canonicalize().unwrap();
     assert_eq!(sandbox.wait_for_file("seen"), format!("0,1 seven {}", folder.display()));
     let pids = ["pid", "grandchild"].map(|file| sandbox.wait_for_file(file).parse::<u32>().unwrap());
+    console.sees_line(&["GPUs", "0, 1"]);
 
     console.press(":clone").press(ENTER).sees("vcjob/first-*****").press(CTRL_S).sees_line(&["> first-", "Queued"]);
     console.press("w").sees("Short of 1 GPU").sees_line(&["Holder", "vcjob/first"]).sees("outside batchdeck");

@@ -23,7 +23,7 @@ fn it_goes_back_to_a_failure_from_before_the_console_opened_and_allows_no_action
     for key in ["r", "D", "s", "C"] {
         console.press(key).sees("is off").press("?").sees("Keys").press(ESC).loses("is off");
     }
-    console.press("w").sees("Why is flow/nightly failed?").press(ESC);
+    console.press("w").sees("Why did flow/nightly fail?").press(ESC);
     console.press("<<<<").sees("the record begins").loses("nightly");
     console.press(".").sees(" 2 of ").press("R").loses("REWOUND").sees("newcomer");
     assert_eq!(sandbox.status("nightly")["state"], "Succeeded");

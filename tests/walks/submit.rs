@@ -103,3 +103,21 @@ fn a_submit_key_that_was_typed_ahead_only_asks() {
     console.sees("Press s").press(&format!("strue{TAB}early{CTRL_S}")).sees("y submit");
     assert!(sandbox.status("early").is_null());
 }
+
+#[test]
+fn a_job_goes_ahead_on_a_machine_that_had_no_priority_class() {
+    let sandbox = Sandbox::with_cpus(1);
+    sleeper(&sandbox, "busy", &[], "Running");
+    sleeper(&sandbox, "early", &[], "Queued");
+    sleeper(&sandbox, "late", &[], "Queued");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees_line(&["late", "#2"]).press("j").sees("> late").press("P").sees("s has a template");
+    console.press(ENTER).sees("Type a priority first.").press(ESC).loses("Priority of");
+    console.press("s").press(&CTRL_O.repeat(2)).press("new queue").press(ENTER).sees("queue/research").press(ESC);
+    console.press(crate::CTRL_U).press("priority").press(ENTER).sees("priorityclass/urgent").press(CTRL_S);
+    console.sees("Submitted");
+    // Changes reach the screen in order, so the class is known there once this job is.
+    sleeper(&sandbox, "witness", &[], "Queued");
+    console.sees("witness").press("P").sees("> urgent").press(ENTER).sees("y set").press("y");
+    console.sees_line(&["> late", "#1"]);
+}

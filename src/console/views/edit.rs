@@ -86,11 +86,11 @@ fn classes(world: &World, object: &Object) -> Vec<Item<()>> {
 }
 
 fn queues(board: &Board, object: &Object) -> Vec<Item<()>> {
-    let (rows, resource) = (board.queues.flatten(), report::scarcest(&board.queues));
+    let (rows, resource) = (board.queues.flatten(), board.resource.as_str());
     let note = |name: &str| match rows.iter().find(|(_, row)| row.name == name) {
         Some((_, row)) => {
-            let used = share(&resource, row.used.get(&resource), row.deserved.get(&resource));
-            format!("{used} {}, {} waiting", text::resource_name(&resource), row.pending)
+            let used = share(resource, row.used.get(resource), row.deserved.get(resource));
+            format!("{used} {}, {} waiting", text::resource_name(resource), row.pending)
         }
         None => String::new(),
     };
@@ -99,6 +99,9 @@ fn queues(board: &Board, object: &Object) -> Vec<Item<()>> {
 
 impl Setting {
     fn ask(&self, value: &str, cx: &Context) -> Reply {
+        if value.trim().is_empty() {
+            return Reply::Refuse(format!("Type a {} first.", self.field));
+        }
         let setting = ops::parse_setting(&format!("{}={}", self.field, value.trim()));
         setting.map_or_else(refuse, |setting| confirm::open(ops::Action::Set(vec![setting]), &self.chosen, cx))
     }
@@ -127,15 +130,16 @@ impl View for Setting {
     }
 
     fn draw(&mut self, area: Rect, buf: &mut Buffer, cx: &Context) {
-        let mut lines = vec![self.pick.typed.line(
-            self.label,
-            "type one, or choose below",
-            true,
-            Dialog::text_width(area),
-            &cx.theme,
-        )];
+        let (placeholder, none) = match self.pick.items.is_empty() {
+            true => (
+                "type a name",
+                format!("There is none to choose. {} has a template to make one.", cx.key(Action::Submit)),
+            ),
+            false => ("type one, or choose below", String::new()),
+        };
+        let mut lines = vec![self.pick.typed.line(self.label, placeholder, true, Dialog::text_width(area), &cx.theme)];
         let rows = self.pick.items.len().min(area.height.saturating_sub(3).into()).clamp(1, 10);
-        lines.extend(self.pick.lines(rows, "", &cx.theme));
+        lines.extend(self.pick.lines(rows, &none, &cx.theme));
         let hints: [Hint<'_>; 3] =
             [(&[Action::Open], "preview"), (&[Action::Up, Action::Down], "choose"), (&[Action::Back], "close")];
         let dialog = Dialog { title: self.title.clone(), lines: &lines, scope: Scope::Form, hints: &hints };

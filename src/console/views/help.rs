@@ -17,6 +17,8 @@ use crate::model::State;
 use crate::report::text::plain;
 
 const COLUMN: u16 = 38;
+/// Keys that take more than this push only their own words to the right.
+const WIDEST_KEYS: usize = 12;
 
 #[derive(Default)]
 pub struct Help(Scroll);
@@ -32,12 +34,14 @@ fn sections(cx: &Context) -> Vec<Vec<Line<'static>>> {
             _ => &[Scope::List, Scope::Flow],
         };
         let mut lines = vec![heading(&format!("{group:?}"))];
-        for &action in actions {
+        let label = |&action: &Action| {
             let keys = scopes.iter().map(|&scope| cx.keymap.keys(scope, action)).find(|keys| !keys.is_empty());
-            let keys = keys.map_or(format!(":{}", action.name()), |keys| {
-                keys.iter().map(Key::to_string).collect::<Vec<_>>().join(" ")
-            });
-            let gap = " ".repeat(10_usize.saturating_sub(keys.width()).max(1));
+            keys.map_or(format!(":{}", action.name()), |keys| Vec::from_iter(keys.iter().map(Key::to_string)).join(" "))
+        };
+        let labels = Vec::from_iter(actions.iter().map(label));
+        let widest = labels.iter().map(|keys| keys.width()).filter(|&width| width <= WIDEST_KEYS).fold(9, usize::max);
+        for (&action, keys) in actions.iter().zip(labels) {
+            let gap = " ".repeat(1 + widest.saturating_sub(keys.width()));
             let off = action.changes() && cx.permit(action.name()).is_err();
             let help = if off {
                 cx.theme.span(Role::Dim, format!("{} (off)", action.name()))

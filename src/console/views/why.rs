@@ -15,7 +15,7 @@ use crate::console::context::{Context, Hint, Reply, Spot};
 use crate::console::task::Live;
 use crate::console::text::wrap;
 use crate::console::widgets::{labelled, paragraphs};
-use crate::model::Uid;
+use crate::model::{State, Uid};
 use crate::ops::{self, Basis, Check, Finding, Remedy};
 use crate::report::text::plain;
 
@@ -76,6 +76,16 @@ impl Why {
             );
         }
         lines
+    }
+}
+
+fn question(why: &ops::Why) -> String {
+    let (reference, word) = (&why.reference, why.state.to_string().to_lowercase());
+    match why.state {
+        State::Failed => format!("Why did {reference} fail?"),
+        State::Succeeded => format!("How did {reference} end?"),
+        State::Cancelled | State::Skipped => format!("Why was {reference} {word}?"),
+        _ => format!("Why is {reference} {word}?"),
     }
 }
 
@@ -142,17 +152,14 @@ impl View for Why {
         let (title, lines) = match &self.answer.value {
             None => ("Why".to_owned(), vec![theme.span(Role::Dim, "Working it out…").into()]),
             Some(Err(error)) => ("Why".to_owned(), paragraphs(&error.to_string(), theme.base(), width)),
-            Some(Ok(why)) => (
-                format!("Why is {} {}?", why.reference, why.state.to_string().to_lowercase()),
-                self.lines(why, width, cx),
-            ),
+            Some(Ok(why)) => (question(why), self.lines(why, width, cx)),
         };
         let bases = [Basis::Computed, Basis::Reported, Basis::Inferred].into_iter().filter(|basis| {
             self.why().is_some_and(|why| why.basis == *basis || why.findings.iter().any(|it| it.basis == *basis))
         });
         let corner = theme.span(Role::Dim, Vec::from_iter(bases.map(Basis::as_str)).join(", ")).into();
         let offers: [(bool, Hint<'_>); 6] = [
-            (!self.remedies().is_empty(), (&[Action::Open], "preview remedy")),
+            (!self.remedies().is_empty() && cx.permit("apply").is_ok(), (&[Action::Open], "preview remedy")),
             (self.remedies().len() > 1, (&[Action::Up, Action::Down], "choose")),
             (self.holder().is_some(), (&[Action::Owner], "holder")),
             (true, (&[Action::Logs], "logs")),

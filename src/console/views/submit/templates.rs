@@ -1,4 +1,4 @@
-//! What a submission can start from: the place's JobTemplates, and two manifests to fill in.
+//! What a submission can start from: the place's JobTemplates, and a few manifests to fill in.
 
 use super::manifest::Source;
 use crate::console::views::field::Item;
@@ -34,6 +34,18 @@ spec:
               resources: {requests: {cpu: 500m}}
 "#;
 
+const PRIORITY_CLASS: &str = "apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: urgent}
+value: 100
+";
+
+const QUEUE: &str = "apiVersion: scheduling.volcano.sh/v1beta1
+kind: Queue
+metadata: {name: research}
+spec: {weight: 1}
+";
+
 pub fn all(world: &World) -> Vec<Item<Source>> {
     let of_place = world.all::<JobTemplate>().map(|template| {
         let mut requests = Resources::default();
@@ -44,7 +56,12 @@ pub fn all(world: &World) -> Vec<Item<Source>> {
         let note = format!("{} in {}", size.trim_end_matches(", "), template.meta.namespace);
         Item { name: template.meta.name.to_string(), note, value: Source::Object(template.clone().into(), Aim::Copy) }
     });
-    let starters = [("a new flow", "three steps, to edit", FLOW), ("a new gang", "two pods that start together", GANG)];
+    let starters = [
+        ("a new flow", "three steps, to edit", FLOW),
+        ("a new gang", "two pods that start together", GANG),
+        ("a new priority class", "`urgent`, for work that goes first", PRIORITY_CLASS),
+        ("a new queue", "`research`, with an equal share", QUEUE),
+    ];
     let starter = |(name, note, text): (&str, &str, &str)| Item {
         name: name.into(),
         note: note.into(),
