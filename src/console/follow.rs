@@ -17,7 +17,7 @@ use crate::backend::{self, Place, Scope};
 use crate::model::{Name, Span, Uid};
 
 /// How many finished workloads are read at the start.
-const RECENT: usize = 100;
+pub const RECENT: usize = 100;
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 /// The thread ends once all receivers of its boards have gone.

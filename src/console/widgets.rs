@@ -255,17 +255,14 @@ impl Table {
     pub fn header(&self, theme: &Theme) -> Line<'static> {
         self.row(
             self.columns.iter().map(|column| theme.span(Role::Dim, column.map_or("", |c| c.title)).into()).collect(),
-            0,
         )
     }
 
-    /// `indent` cells of the first column are already used, by a tree.
-    pub fn row(&self, cells: Vec<Line<'static>>, indent: usize) -> Line<'static> {
+    pub fn row(&self, cells: Vec<Line<'static>>) -> Line<'static> {
         let mut row = Line::default();
         for (index, (column, mut cell)) in self.columns.iter().zip(cells).enumerate() {
             let Some(column) = column else { continue };
-            let width = if index == 0 { column.width.saturating_sub(indent) } else { column.width };
-            let mut room = width;
+            let mut room = column.width;
             for span in &mut cell.spans {
                 let text = plain(&span.content);
                 span.content = if index == 0 { cut_middle(&text, room) } else { cut(&text, room) }.into();
@@ -330,7 +327,7 @@ impl List<'_> {
             .min(cursor.index)
             .min(count.saturating_sub(cursor.page));
         for (index, row) in (cursor.top..count).zip(rows) {
-            table.row(cells(index), 0).render(text_of(row), buf);
+            table.row(cells(index)).render(text_of(row), buf);
             if is_marked(index) {
                 buf.set_style(row, Style::new().add_modifier(theme.style(Role::Mark).add_modifier));
                 Line::from(vec![" ".into(), theme.span(Role::Mark, theme.glyph(Role::Mark))]).render(row, buf);

@@ -69,16 +69,12 @@ fn starving(world: &World, app: App<'_>) -> Name {
 
 fn of_schedule(world: &World, schedule: &ScheduledSparkApp) -> Standing {
     let status = &schedule.status;
-    let is_active = world.children(schedule.uid()).any(|run| run.outcome().is_none());
-    let (state, message) = match status.next_run {
-        _ if schedule.spec.suspend => (State::Suspended, Name::new_static("starts no runs")),
-        _ if !status.reason.is_empty() => (State::Waiting, status.reason.clone()),
-        next => (
-            if is_active { State::Running } else { State::Waiting },
-            next.map(|next| format_smolstr!("next run at {next}")).unwrap_or_default(),
-        ),
-    };
-    Standing { state, message, attempt: 1, since: status.last_run.unwrap_or_default(), ..Standing::default() }
+    let own =
+        super::standing::of_schedule(world, schedule.uid(), schedule.spec.suspend, status.last_run, status.next_run);
+    if schedule.spec.suspend || status.reason.is_empty() {
+        return own;
+    }
+    Standing { state: State::Waiting, message: status.reason.clone(), ..own }
 }
 
 /// Its own kind's word for its state.

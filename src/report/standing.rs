@@ -7,12 +7,11 @@ use smol_str::format_smolstr;
 use super::workloads::{group_of, job_of, pods_of, work_of};
 use super::{batch_job, kueue, spark};
 use crate::model::{
-    Djob, Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, World,
+    Djob, Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, Uid, World,
     databricks::RunStatus,
     flow::FlowStatus,
     pod::{PodPhase, StopCause},
     queue::GroupPhase,
-    schedule::ScheduleStatus,
 };
 
 /// The reason of a bound pod whose ConfigMap or Secret does not exist.
@@ -44,7 +43,9 @@ pub fn is_schedule(object: &Object) -> bool {
 /// Configuration has no state, and is given the default.
 pub fn standing(world: &World, object: &Object) -> Standing {
     let mut standing = match (object, object.schedule()) {
-        (_, Some((schedule, status))) => of_schedule(world, object, status, schedule.suspend),
+        (_, Some((schedule, status))) => {
+            of_schedule(world, object.uid(), schedule.suspend, status.last_schedule_time, status.next_schedule_time)
+        }
         (Object::Job(job), _) => of_job(world, job),
         (Object::Flow(flow), _) => of_flow(world, object, &flow.status),
         (Object::JobFlow(flow), _) => of_flow(world, object, &flow.status),
@@ -298,14 +299,21 @@ fn of_group(world: &World, object: &Object, group: &PodGroup) -> Standing {
     Standing { state, ..own }.judged(Some(group)).blocked_by(pods.iter().copied())
 }
 
-fn of_schedule(world: &World, object: &Object, status: &ScheduleStatus, suspended: bool) -> Standing {
-    let is_active = world.children(object.uid()).any(|run| run.outcome().is_none());
-    let (state, message) = match status.next_schedule_time {
+/// `last` and `next` are the times of its runs.
+pub(super) fn of_schedule(
+    world: &World,
+    uid: Uid,
+    suspended: bool,
+    last: Option<Time>,
+    next: Option<Time>,
+) -> Standing {
+    let is_active = world.children(uid).any(|run| run.outcome().is_none());
+    let (state, message) = match next {
         _ if suspended => (State::Suspended, Name::new_static("starts no runs")),
         next => (
             if is_active { State::Running } else { State::Waiting },
             next.map(|next| format_smolstr!("next run at {next}")).unwrap_or_default(),
         ),
     };
-    Standing { state, message, attempt: 1, since: status.last_schedule_time.unwrap_or_default(), ..Standing::default() }
+    Standing { state, message, attempt: 1, since: last.unwrap_or_default(), ..Standing::default() }
 }

@@ -122,7 +122,7 @@ impl App {
             _ if action.group() == Group::Rewind => self.rewind.act(action, self.overview.selected(), cx),
             Action::Submit => Reply::Open(self.draft.take().unwrap_or_else(|| Box::new(Submit::default()))),
             Action::Palette => Reply::open(Palette::new(self.overview.offers(cx), cx)),
-            Action::Problems => self.problems.open(cx),
+            Action::Problems => self.problems.open(),
             Action::History => Reply::open(History::default()),
             Action::Trends => Reply::open(Trends::new(cx)),
             _ => Reply::Handled,

@@ -287,6 +287,7 @@ mod tests {
         let cases = [
             ("[global]\n\ndelte = [\"X\"]", "mine.toml:3: unknown action `delte`; did you mean `delete`?"),
             ("[globl]", "mine.toml:1: unknown scope `globl`; did you mean `global`?"),
+            ("[keys]", "mine.toml:1: unknown scope `keys`; use one of: global, list,"),
             ("[global]\ndelete = [\"x\"]", "mine.toml:2: `x` is bound to both `cancel` and `delete`"),
             ("[list]\ndelete = [\"down\"]", "mine.toml:2: `↓` is for moving"),
             ("[dialog]\nconfirm = [\"x\"]", "mine.toml:2: `x` is both `cancel` and `confirm`"),

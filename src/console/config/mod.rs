@@ -15,7 +15,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::model::manifest;
+use crate::model::{diagnostic::suggest, manifest};
 
 /// What is wrong with a theme or keymap, and where.
 #[derive(Debug)]
@@ -70,9 +70,7 @@ impl Source {
         known: impl IntoIterator<Item = &'n str>,
     ) -> Problem {
         let given = name.get_ref().as_ref();
-        let nearest = known.into_iter().min_by_key(|known| strsim::damerau_levenshtein(given, known));
-        let nearest = nearest.unwrap_or_default();
-        self.problem(name.span(), format!("unknown {what} `{given}`; did you mean `{nearest}`?"))
+        self.problem(name.span(), format!("unknown {what} `{given}`; {}", suggest(given, &Vec::from_iter(known))))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Styles and glyphs by role. What the terminal cannot show is reduced later, in `screen`.
+//! Styles and glyphs by role. What the terminal cannot show is reduced later, in `paint`.
 
 use std::collections::HashMap;
 use std::path::Path;

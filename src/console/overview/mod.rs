@@ -26,7 +26,7 @@ use super::prompt::Prompt;
 use crate::databricks;
 use crate::model::Uid;
 use crate::report::filter::{BadTerm, Filter};
-use roster::{Roster, Sort};
+use roster::Roster;
 pub use target::{Chosen, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,8 +65,6 @@ pub struct Overview {
     workloads: workloads::Workloads,
     flow: flow::Flow,
     runs: runs::Runs,
-    runs_filter: Filter,
-    runs_sort: Sort,
     /// Whether the selection is a Databricks run, whose tasks Flow then shows.
     on_run: bool,
     selection: selection::Selection,
@@ -94,8 +92,8 @@ impl Overview {
 
     /// Forgets all about the place. Databricks is beside every place, so that pane stays.
     pub fn start_over(&mut self) {
-        let Overview { runs, runs_filter, runs_sort, zoomed, .. } = std::mem::take(self);
-        *self = Overview { runs, runs_filter, runs_sort, zoomed, ..Overview::default() };
+        let Overview { runs, zoomed, .. } = std::mem::take(self);
+        *self = Overview { runs, zoomed, ..Overview::default() };
     }
 
     pub fn seek_run(&mut self, run: Uid) {
@@ -226,16 +224,13 @@ impl Overview {
     }
 
     fn filter(&self) -> &Filter {
-        self.roster().map_or(&self.runs_filter, |roster| &roster.filter)
+        self.roster().map_or(&self.runs.filter, |roster| &roster.filter)
     }
 
     fn set_filter(&mut self, filter: Filter) {
         match self.roster_mut(self.focus) {
             Some(roster) => roster.set_filter(filter),
-            None => {
-                self.runs.set_filter(filter.clone());
-                self.runs_filter = filter;
-            }
+            None => self.runs.set_filter(filter),
         }
     }
 
@@ -267,10 +262,7 @@ impl Overview {
                 // What was wanted is whatever now comes first.
                 (roster.cursor.index, roster.cursor.uid) = (0, None);
             }
-            None => {
-                self.runs_sort = self.runs_sort.then(column);
-                self.runs.sort_by(column, self.runs_sort.reversed);
-            }
+            None => self.runs.sort_by(column),
         }
         self.settle(false, cx);
     }

@@ -127,7 +127,7 @@ impl Overview {
         } else if self.sorts().is_empty() {
             return Reply::Refuse("A graph has no order to choose.".into());
         }
-        let now = self.roster().map_or(self.runs_sort, |roster| roster.sort);
+        let now = self.roster().map_or(self.runs.sort, |roster| roster.sort);
         let entry = |column: &'static str| {
             let name = if column.is_empty() { "as usual".into() } else { column.to_lowercase() };
             Entry::new(

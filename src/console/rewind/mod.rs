@@ -13,15 +13,13 @@ use super::board::Board;
 use super::config::action::Action;
 use super::config::theme::Role;
 use super::context::{Context, Hint, Reply};
+use super::follow::RECENT;
 use super::task::{Task, discard};
 use super::text::cut;
 use crate::backend::{Recording, Scope};
 use crate::model::{Change, Time, Uid, World};
 use crate::report::text::{plain, short_duration};
 use reel::Moment;
-
-/// How many finished workloads are read with the place's record.
-const RECENT: usize = 100;
 
 /// The changes that the console has seen since it opened, as far as a recording's bound allows.
 #[derive(Clone, Default)]

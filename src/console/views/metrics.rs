@@ -72,7 +72,7 @@ impl View for Metrics {
                 timing.count.to_string().into(),
                 mean(timing).into(),
             ];
-            lines.push(table.row(cells, 0));
+            lines.push(table.row(cells));
         }
         lines.push(Line::default());
         let served = cx.metrics.as_deref().unwrap_or("Start with --metrics ADDRESS to serve these to Prometheus.");

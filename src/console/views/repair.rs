@@ -3,7 +3,6 @@
 //! The run is read once. The plan names its latest repair, so a run that was repaired meanwhile is refused.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Instant;
 
 use crossterm::event::Event;
@@ -12,11 +11,13 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
+use super::confirm::apply_to_run;
+use super::field::tabs;
 use super::{Dialog, Scroll, View};
 use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::config::theme::Role;
-use crate::console::context::{Context, Done, Hint, Reply};
+use crate::console::context::{Context, Hint, Reply};
 use crate::console::prompt::Prompt;
 use crate::console::task::Task;
 use crate::console::text::{cut, cut_middle};
@@ -182,11 +183,7 @@ impl View for Repair {
         let Some(run) = self.run() else { return Reply::Ignored };
         match (action, &self.plan) {
             (Action::Confirm, Some(Ok(plan))) if self.shown.is_some_and(|since| pressed > since) => {
-                let plan = plan.clone();
-                let write = move |ops: &ops::Ops| {
-                    Ok(Done { message: ops.apply_to_run(&plan)?, warnings: Vec::new(), created: None })
-                };
-                return Reply::Write(Arc::new(write));
+                return Reply::Write(apply_to_run(plan.clone()));
             }
             (Action::Scope, _) => self.reach = REACHES[(self.reach as usize + 1) % REACHES.len()].0,
             (Action::Mark, _) => {
@@ -237,10 +234,7 @@ impl View for Repair {
             None => (String::new(), vec![theme.span(Role::Dim, "Working out what this would do…").into()]),
             Some(Err(why)) => ("Cannot repair".to_owned(), paragraphs(why, theme.base(), width)),
             Some(Ok((run, workspace))) => {
-                let tabs = REACHES.map(|(reach, word)| match reach == self.reach {
-                    true => theme.span(Role::Focus, format!("[{word}] ")),
-                    false => Span::raw(format!(" {word}  ")),
-                });
+                let tabs = tabs("", REACHES.into_iter().map(|(_, word)| word), self.reach as usize, theme);
                 let mut foot = self.parameter_lines(run, width, cx);
                 foot.extend(match &self.plan {
                     Some(Ok(plan)) => {

@@ -170,7 +170,7 @@ impl Trends {
                 sparkline(waiting.clone(), waiting.fold(4.0, f32::max), Role::Queued, theme),
                 queue.pending.to_string().into(),
             ];
-            table.row(cells, 0)
+            table.row(cells)
         });
         draw_lines(&Vec::from_iter([table.header(theme)].into_iter().chain(rows)), inner, buf);
     }

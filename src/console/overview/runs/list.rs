@@ -29,8 +29,8 @@ impl Runs {
     }
 
     /// By the title of a column, or in the workspace's order for an empty one.
-    pub fn sort_by(&mut self, column: &'static str, reversed: bool) {
-        (self.sort, self.cursor.index, self.cursor.uid) = ((column, reversed), 0, None);
+    pub fn sort_by(&mut self, column: &'static str) {
+        (self.sort, self.cursor.index, self.cursor.uid) = (self.sort.then(column), 0, None);
         self.list();
     }
 
@@ -54,14 +54,14 @@ impl Runs {
             })
         };
         let mut rows: Vec<Arc<Run>> = self.snapshot.runs.iter().filter(is_kept).cloned().collect();
-        match self.sort.0 {
+        match self.sort.column {
             "JOB" => rows.sort_by_cached_key(|run| (run.name.to_lowercase(), run.id)),
             "STATE" => rows.sort_by_key(|run| (run.progress.state, run.id)),
             "TIME" => rows.sort_by_key(|run| (std::cmp::Reverse(run.progress.duration(now)), run.id)),
             "START" => rows.sort_by_key(|run| std::cmp::Reverse((run.progress.started, run.id))),
             _ => {}
         }
-        if self.sort.1 {
+        if self.sort.reversed {
             rows.reverse();
         }
         self.uids = rows.iter().map(|run| report::uid(run)).collect();

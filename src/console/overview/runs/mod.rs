@@ -15,6 +15,7 @@ use ratatui::text::{Line, Span};
 
 use super::Seat;
 use super::flow::{Flow, RECENT_RUNS};
+use super::roster::Sort;
 use crate::console::config::action::Action;
 use crate::console::config::theme::Role;
 use crate::console::context::{Context, Hint, Reply};
@@ -49,11 +50,10 @@ pub struct Runs {
     /// The runs that the filter keeps, in the chosen order.
     rows: Vec<Arc<Run>>,
     uids: Vec<Uid>,
-    filter: Filter,
+    pub(super) filter: Filter,
     /// A run that was jumped to, and is listed whatever the filter says.
     exempt: Option<RunId>,
-    /// The title of a column, and whether its order is reversed.
-    sort: (&'static str, bool),
+    pub(super) sort: Sort,
     /// The runs whose end rings the bell, with their names.
     bells: BTreeMap<RunId, String>,
     cursor: Cursor,

@@ -9,7 +9,7 @@ use crate::console::context::{Context, Created, Done, Write};
 use crate::console::task::Live;
 use crate::databricks::{Job, Run, RunId, new_token};
 use crate::model::{Kind, Name, World};
-use crate::ops::{self, Ops, Plan, Submission, Target, batch};
+use crate::ops::{self, Ops, Plan, Submission, Target, batch, databricks::RunPlan};
 use crate::report::databricks;
 use crate::report::text::{count, some_of};
 
@@ -52,6 +52,10 @@ impl Pinned {
 
 pub fn apply(plan: Plan) -> Write {
     Arc::new(move |ops| Ok(Done { message: ops.apply(&plan)?, warnings: Vec::new(), created: None }))
+}
+
+pub fn apply_to_run(plan: RunPlan) -> Write {
+    Arc::new(move |ops| Ok(Done { message: ops.apply_to_run(&plan)?, warnings: Vec::new(), created: None }))
 }
 
 pub fn submit(submission: Arc<Submission>) -> Write {
@@ -125,11 +129,7 @@ impl Choice {
         let propose = move |ops: &Ops, _: &Board| {
             let plan = || ops.databricks().plan(&action, run, &tasks).map_err(|error| error.to_string());
             let plan = once.get_or_init(plan).clone()?;
-            let (title, lines) = (plan.title.clone(), plan.lines.clone());
-            let write: Write = Arc::new(move |ops| {
-                Ok(Done { message: ops.apply_to_run(&plan)?, warnings: Vec::new(), created: None })
-            });
-            Ok(Proposal::new(title, lines, write))
+            Ok(Proposal::new(plan.title.clone(), plan.lines.clone(), apply_to_run(plan)))
         };
         Choice::new(label, verb, propose).in_databricks()
     }

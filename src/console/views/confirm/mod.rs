@@ -23,7 +23,7 @@ use crate::console::widgets::{labelled, paragraphs};
 use crate::model::State;
 use crate::ops::{self, Target};
 use crate::report::{self, text::plain};
-pub use choice::{Choice, Pinned, apply, submit};
+pub use choice::{Choice, Pinned, apply, apply_to_run, submit};
 pub use consent::{Consent, Proposal};
 
 /// Deleting more objects than this needs their number typed.

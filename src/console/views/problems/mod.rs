@@ -1,22 +1,18 @@
-//! All that needs a person, worst first, and the count of it that the header shows.
+//! All that needs a person, worst first.
 //!
 //! An acknowledged problem leaves the count and sinks to the end. It is back if it happens again.
 
+mod watch;
+
 use std::cell::RefCell;
-use std::fs::{self, OpenOptions};
-use std::hash::BuildHasher;
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::text::{Line, Span};
-use rustc_hash::{FxBuildHasher, FxHashSet};
 use unicode_width::UnicodeWidthStr;
 
 use super::View;
@@ -25,156 +21,16 @@ use crate::console::config::action::Action;
 use crate::console::config::keymap::Scope;
 use crate::console::config::theme::{Role, Theme};
 use crate::console::context::{Context, Hint, Reply, Spot};
-use crate::console::link::Gap;
 use crate::console::task::Task;
 use crate::console::widgets::{Border, Column, Cursor, List, draw_lines, draw_note, labelled, padded};
-use crate::databricks::Snapshot;
 use crate::model::{State, Uid};
 use crate::ops::{self, Ops};
-use crate::report::problems::{self, Fix, Problem, Subject, Trouble};
+use crate::report::problems::{Fix, Problem, Subject, Trouble};
 use crate::report::text::{plain, short_duration};
+pub use watch::Watch;
+use watch::{Desk, FILE, identity, store};
 
-/// Time alone makes a wait long or a run slow. It is looked for this often.
-const RECHECK_SECONDS: i64 = 30;
-const REST: Duration = Duration::from_millis(400);
 const LAST_LINES: usize = 8;
-/// In the state folder: one line for each acknowledgement, or for one taken back.
-const FILE: &str = "acknowledged";
-const MOST_KEPT: usize = 1000;
-
-/// The same for as long as a problem lasts, and in every console.
-fn identity(problem: &Problem) -> u64 {
-    FxBuildHasher.hash_one((problem.kind, &problem.subject, &problem.reference, problem.since))
-}
-
-#[derive(Default)]
-struct Desk {
-    /// The acknowledged come last.
-    problems: Vec<Problem>,
-    keys: Vec<Uid>,
-    acknowledged: FxHashSet<u64>,
-    open: usize,
-}
-
-impl Desk {
-    fn order(&mut self) {
-        problems::sort(&mut self.problems);
-        self.problems.sort_by_cached_key(|problem| self.acknowledged.contains(&identity(problem)));
-        self.keys = self.problems.iter().map(|problem| Uid::from_number(identity(problem).into())).collect();
-        self.open = self.problems.partition_point(|problem| !self.acknowledged.contains(&identity(problem)));
-    }
-}
-
-/// Keeps the problems up to date, whether or not they are on the screen.
-#[derive(Default)]
-pub struct Watch {
-    desk: Rc<RefCell<Desk>>,
-    of_place: Vec<Problem>,
-    of_sources: Vec<Problem>,
-    of_runs: Vec<Problem>,
-    finding: Task<Vec<Problem>>,
-    /// What the last search was of, and when it began.
-    asked: Option<((u64, bool, i64), Instant)>,
-    runs: Option<(Arc<Snapshot>, Instant)>,
-    loading: Option<Task<FxHashSet<u64>>>,
-}
-
-impl Watch {
-    pub fn poll(&mut self, cx: &Context) {
-        let board = &cx.board;
-        let loading = self.loading.get_or_insert_with(|| {
-            let path = cx.state_dir.join(FILE);
-            Task::spawn(cx, move |_, _| load(&path))
-        });
-        let stored = loading.take();
-        let mut has_changed = stored.is_some();
-        self.desk.borrow_mut().acknowledged.extend(stored.into_iter().flatten());
-        let mut replace = |old: &mut Vec<Problem>, new: Vec<Problem>| {
-            has_changed |= *old != new;
-            *old = new;
-        };
-        self.finding.take().into_iter().for_each(|found| replace(&mut self.of_place, found));
-        let moment = if board.past { board.now.0 } else { board.now.0 / 1_000_000 / RECHECK_SECONDS };
-        let question = (board.revision, board.past, moment);
-        if board.is_loaded() && self.finding.is_idle() && self.asked.is_none_or(|(asked, _)| asked != question) {
-            let rest = self.asked.map_or(Duration::ZERO, |(_, at)| REST.saturating_sub(at.elapsed()));
-            let board = board.clone();
-            self.asked = Some((question, Instant::now() + rest));
-            self.finding = Task::spawn(cx, move |_, _| {
-                thread::sleep(rest);
-                problems::problems(&board.world, &board.rows, board.now)
-            });
-        }
-        replace(&mut self.of_sources, stale_sources(board));
-        let is_recent = |(runs, at): &(Arc<Snapshot>, Instant)| {
-            Arc::ptr_eq(runs, &cx.runs) && at.elapsed().as_secs() < RECHECK_SECONDS as u64
-        };
-        if !self.runs.as_ref().is_some_and(is_recent) {
-            replace(&mut self.of_runs, problems::of_runs(&cx.runs, &board.world, ops::databricks::now()));
-            self.runs = Some((cx.runs.clone(), Instant::now()));
-        }
-        if has_changed {
-            let mut desk = self.desk.borrow_mut();
-            desk.problems = [&self.of_sources[..], &self.of_place, &self.of_runs].concat();
-            desk.order();
-        }
-    }
-
-    /// How many have not been acknowledged.
-    pub fn count(&self) -> usize {
-        self.desk.borrow().open
-    }
-
-    pub fn open(&self, _: &Context) -> Reply {
-        let (cursor, last_words, reading, saving) = Default::default();
-        Reply::open(Problems { desk: self.desk.clone(), cursor, last_words, reading, saving })
-    }
-}
-
-fn stale_sources(board: &Board) -> Vec<Problem> {
-    let link = &board.link;
-    if let Some(why) = &link.why {
-        return vec![Problem::stale(&board.place, why, Some(link.since))];
-    }
-    let stale = link.gaps.iter().filter_map(|(kind, gap)| match gap {
-        Gap::Stale(why) => Some(Problem::stale(&format!("{kind}s of {}", board.place), why, None)),
-        _ => None,
-    });
-    let unreadable = link.unreadable.first().map(|first| {
-        let others = match link.unreadable.len() - 1 {
-            0 => String::new(),
-            more => format!("; {more} more cannot be read either"),
-        };
-        Problem::stale(&board.place, &format!("not shown: {first}{others}"), None)
-    });
-    stale.chain(unreadable).collect()
-}
-
-fn load(path: &Path) -> FxHashSet<u64> {
-    let mut acknowledged = FxHashSet::default();
-    for (sign, digits) in
-        fs::read_to_string(path).unwrap_or_default().lines().filter_map(|line| line.split_at_checked(1))
-    {
-        match u64::from_str_radix(digits, 16) {
-            Ok(identity) if sign == "+" => acknowledged.insert(identity),
-            Ok(identity) => acknowledged.remove(&identity),
-            Err(_) => false,
-        };
-    }
-    acknowledged
-}
-
-/// With no state folder there is nowhere to keep it, and it lasts as long as this console.
-fn store(path: &Path, identity: u64, is_acknowledged: bool) -> io::Result<()> {
-    let old = fs::read_to_string(path).unwrap_or_default();
-    let lines: Vec<&str> = old.lines().collect();
-    let (is_full, sign) = (lines.len() > 2 * MOST_KEPT, if is_acknowledged { '+' } else { '-' });
-    let kept = if is_full { lines[lines.len() - MOST_KEPT..].join("\n") + "\n" } else { String::new() };
-    match OpenOptions::new().create(true).write(true).append(!is_full).truncate(is_full).mode(0o600).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        file => file?.write_all(format!("{kept}{sign}{identity:x}\n").as_bytes()),
-    }
-}
 
 fn spot(problem: &Problem) -> Option<Spot> {
     match &problem.subject {
@@ -218,7 +74,7 @@ fn last_words(ops: &Ops, board: &Board, subject: &Subject) -> ops::Result<Vec<St
     }
 }
 
-pub struct Problems {
+struct Problems {
     desk: Rc<RefCell<Desk>>,
     cursor: Cursor,
     /// The selected failure, and what it printed last once that has been read.
