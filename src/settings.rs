@@ -79,8 +79,9 @@ pub struct Settings {
 #[serde(default, deny_unknown_fields)]
 pub struct Overrides {
     pub read_only: bool,
+    /// For a context only.
     pub theme: Option<String>,
-    /// Deleting there needs the name or the count typed.
+    /// In a context, deleting needs the name or the count typed.
     pub guarded: bool,
 }
 

@@ -14,7 +14,8 @@ use clap_complete::env::{Bash, CompleteEnv, EnvCompleter, Fish, Zsh};
 
 use super::{Cli, Globals, example, failure::Result, out};
 use crate::backend::Scope;
-use crate::model::Kind;
+use crate::databricks;
+use crate::model::{Kind, dag::Dag};
 use crate::report::{self, Row};
 
 /// Set by the shell's script when it asks.
@@ -81,6 +82,10 @@ fn with_candidates(arg: Arg) -> Arg {
                 Ok(globals.open_this_machine()?.contexts()?.into_iter().map(CompletionCandidate::new).collect())
             })
         })),
+        ("profile", _) => arg.add(ArgValueCandidates::new(|| {
+            databricks::Options::from_environment().profiles().into_iter().map(CompletionCandidate::new).collect()
+        })),
+        ("step", _) => arg.add(ArgValueCandidates::new(|| ask(steps))),
         ("example", _) => arg.add(ArgValueCandidates::new(|| example::names().map(CompletionCandidate::new).collect())),
         _ => arg,
     }
@@ -104,6 +109,15 @@ fn names(globals: &Globals, kinds: &[Kind]) -> Result<Vec<CompletionCandidate>> 
     let world = globals.open()?.place().read(&Scope::configuration())?;
     let objects = kinds.iter().flat_map(|kind| world.of_kind(*kind));
     Ok(objects.map(|object| CompletionCandidate::new(object.meta().name.as_str())).collect())
+}
+
+/// The steps of the first flow that the line names after `retry`.
+fn steps(globals: &Globals) -> Result<Vec<CompletionCandidate>> {
+    let ops = globals.open()?;
+    let words = std::env::args_os().skip_while(|word| word != "retry").skip(1);
+    let mut named = words.filter_map(|word| ops.find(&word.to_str()?.parse().ok()?, ops.namespaces()).ok());
+    let steps = named.find_map(|(world, target)| Some(Dag::of(world.object(target.uid)?)?.ok()?.steps));
+    Ok(steps.iter().flatten().map(|step| CompletionCandidate::new(step.name.as_str())).collect())
 }
 
 /// Names until a kind is begun; then references, and a flow's steps once its name is whole.

@@ -1,19 +1,44 @@
-//! `status` and `logs` for a run of the Databricks workspace.
+//! `batchdeck runs`, and `status` and `logs` for a run of the Databricks workspace.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::failure::{Failure, Result};
 use super::{Globals, logs, out};
 use crate::backend::Scope;
-use crate::databricks::{RunId, Task};
+use crate::databricks::{Run, RunId, Task};
 use crate::ops::databricks::{Databricks, LONGEST_PAUSE, now, run_of, task_of, whereabouts};
 use crate::ops::{Line, Ops, OpsError, Target};
 use crate::report::{databricks as report, text};
+
+pub fn list(globals: &Globals) -> Result {
+    let listed = globals.open_this_machine()?.databricks().survey()?.runs;
+    let runs = listed.iter().map(|run| &**run);
+    if globals.is_json() {
+        let record = |run: &Run| {
+            let mut row = report::row(run);
+            // A list tells neither.
+            (row["attempt"], row["steps"]) = (Value::Null, Value::Null);
+            row
+        };
+        return Ok(out::json(&runs.map(record).collect::<Value>())?);
+    }
+    if listed.is_empty() {
+        out::note("The workspace has no runs. Start one with `batchdeck start JOB`.");
+        return Ok(());
+    }
+    let (series, now) = (report::Series::of(&listed), now());
+    let cells = |run: &Run| {
+        let (state, time) = (run.progress.state.to_string(), report::duration(&run.progress, now));
+        let age = run.progress.started.map(|at| text::short_duration(now - at)).unwrap_or_default();
+        vec![report::reference(run), run.name.clone(), state, age, time, report::note(run, &series, now)]
+    };
+    Ok(out::lines(out::table(&["REF", "JOB", "STATE", "AGE", "TIME", "NOTE"], runs.map(cells)))?)
+}
 
 pub fn status(ops: &Ops, globals: &Globals, id: RunId) -> Result {
     let run = ops.databricks().run(id)?;

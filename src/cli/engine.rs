@@ -61,10 +61,8 @@ pub fn run(globals: &Globals, args: Args) -> Result {
 /// Serves this process's metrics if an address is given, and says where.
 pub fn serve_metrics(address: Option<&str>) -> Result<Option<String>> {
     let Some(address) = address else { return Ok(None) };
-    match Metrics::global().serve(address) {
-        Ok(bound) => Ok(Some(format!("Metrics are at http://{bound}/metrics"))),
-        Err(error) => Err(Failure::usage(format!("cannot serve metrics at `{address}`: {error}"))),
-    }
+    let bound = Metrics::global().serve(address).map_err(|error| Failure::usage(error.to_string()))?;
+    Ok(Some(format!("Metrics are at http://{bound}/metrics")))
 }
 
 pub fn supervise(globals: &Globals) -> Result {

@@ -5,15 +5,11 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::failure::{Failure, Result};
-use super::{Format, Globals, out, status};
+use super::{Format, Globals, events, out, status};
 use crate::backend::{self, Scope, kubernetes::FaultKind};
-use crate::model::{Event, Kind, Object, Time, World};
+use crate::model::{Kind, Object, Time, World};
 use crate::ops::{Namespaces, Ops, OpsError, Reference, parse_kinds};
 use crate::report::{self, text};
-
-/// How many finished workloads `get events` looks at when it is given no name.
-const EVENTS_OF_RECENT: usize = 100;
-const EVENT_HEADER: [&str; 5] = ["AGE", "TYPE", "REASON", "OBJECT", "MESSAGE"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +25,7 @@ pub fn run(globals: &Globals, Args { kind, name }: Args) -> Result {
     let ops = globals.open()?;
     let within = ops.namespaces().clone();
     if ["events", "event", "ev"].contains(&kind.to_ascii_lowercase().as_str()) {
-        return events(&ops, globals, name);
+        return events::run(&ops, globals, name);
     }
     let reference: Reference = match (kind.contains('/'), name) {
         (false, None) => return list(&ops, globals, &parse_kinds(&kind)?),
@@ -90,7 +86,8 @@ fn list(ops: &Ops, globals: &Globals, kinds: &[Kind]) -> Result {
         kinds.iter().flat_map(|kind| world.of_kind(*kind)).filter(|object| within.contains(object)).collect();
     objects.sort_by_key(|object| (&object.meta().namespace, &object.meta().name));
     if objects.is_empty() && !wants_manifests(globals) {
-        out::note(&format!("No {kind} was found."));
+        let others = if kind == Kind::Run { " `batchdeck runs` lists all those of the workspace." } else { "" };
+        out::note(&format!("No {kind} was found.{others}"));
         return Ok(());
     }
     print(
@@ -104,11 +101,11 @@ fn wants_manifests(globals: &Globals) -> bool {
     matches!(globals.output, Some(Format::Json | Format::Yaml))
 }
 
-fn as_list(items: Vec<Value>) -> Value {
+pub fn as_list(items: Vec<Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": items})
 }
 
-fn print(globals: &Globals, value: impl FnOnce() -> Value, table: impl FnOnce() -> Vec<String>) -> Result {
+pub fn print(globals: &Globals, value: impl FnOnce() -> Value, table: impl FnOnce() -> Vec<String>) -> Result {
     match globals.output {
         Some(Format::Json) => out::json(&value())?,
         Some(Format::Yaml) => {
@@ -165,84 +162,4 @@ fn table(world: &World, kind: Kind, objects: &[&Object], within: &Namespaces, no
         }
         _ => status::table(&Vec::from_iter(objects.iter().map(|object| report::row(world, object))), within, now),
     }
-}
-
-fn events(ops: &Ops, globals: &Globals, reference: Option<String>) -> Result {
-    let within = ops.namespaces().clone();
-    if let (Some(cluster), None) = (ops.place().cluster(), &reference) {
-        let (events, now) = (cluster.events_in(within.name())?, ops.place().now());
-        return print(
-            globals,
-            || as_list(events.clone()),
-            || out::table(&EVENT_HEADER, events.iter().map(|event| cluster_cells(event, now))),
-        );
-    }
-    let (world, subjects) = match reference {
-        Some(reference) => {
-            let (world, target) = ops.find(&reference.parse()?, &within)?;
-            let subjects = target.eventful(&world);
-            (world, subjects)
-        }
-        None => {
-            let world = ops.place().read(&Scope::unfinished().recent(EVENTS_OF_RECENT))?;
-            let is_subject = |object: &&Object| {
-                within.contains(object) && (object.meta().owner.is_none() || report::is_workload(&world, object))
-            };
-            let subjects = world.objects().filter(is_subject).map(Object::uid).collect();
-            (world, subjects)
-        }
-    };
-    // Each event, and the object to name if its own has gone.
-    let mut events: Vec<(Event, &Object)> = Vec::new();
-    for subject in subjects.iter().filter_map(|uid| world.object(*uid)) {
-        let found = ops.place().events(subject.uid())?.into_iter();
-        events.extend(
-            found
-                .map(|event| (world.object(event.about).unwrap_or(subject), event))
-                .map(|(about, event)| (event, about)),
-        );
-    }
-    // A job's events come both through it and through its flow.
-    let mut seen = std::collections::HashSet::new();
-    events.retain(|(event, _)| seen.insert((event.about, event.at, event.reason.clone(), event.message.clone())));
-    events.sort_by_key(|(event, _)| event.at);
-
-    let sort = |event: &Event| if event.warning { "Warning" } else { "Normal" };
-    let exported = |(position, (event, about)): (usize, &(Event, &Object))| {
-        let (kind, meta) = (about.kind(), about.meta());
-        json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": format!("{}.{:x}.{position}", meta.name, event.at.0), "namespace": meta.namespace, "creationTimestamp": event.at},
-            "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.manifest_kind(), "namespace": meta.namespace, "name": meta.name, "uid": meta.uid},
-            "type": sort(event),
-            "reason": event.reason,
-            "message": event.message,
-            "firstTimestamp": event.at,
-            "lastTimestamp": event.at,
-            "count": 1,
-        })
-    };
-    let now = ops.place().now();
-    let cells = |(event, about): &(Event, &Object)| {
-        let age = text::short_duration(now - event.at);
-        vec![age, sort(event).into(), event.reason.to_string(), report::reference(&world, about), event.message.clone()]
-    };
-    print(
-        globals,
-        || as_list(events.iter().enumerate().map(exported).collect()),
-        || out::table(&EVENT_HEADER, events.iter().map(cells)),
-    )
-}
-
-/// A cluster's event may be about an object of any kind.
-fn cluster_cells(event: &Value, now: Time) -> Vec<String> {
-    let at = |path: &str| event.pointer(path).and_then(Value::as_str).unwrap_or_default();
-    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"];
-    let age = times.iter().find_map(|path| at(path).parse::<Time>().ok()).map(|time| text::short_duration(now - time));
-    let (name, group) =
-        (at("/involvedObject/kind"), at("/involvedObject/apiVersion").split_once('/').unwrap_or_default().0);
-    let kind = Kind::ALL.iter().find(|kind| (kind.manifest_kind(), kind.group()) == (name, group));
-    let about = format!("{}/{}", kind.map_or_else(|| name.to_lowercase(), Kind::to_string), at("/involvedObject/name"));
-    vec![age.unwrap_or_default(), at("/type").into(), at("/reason").into(), about, at("/message").into()]
 }

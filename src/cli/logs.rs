@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Globals, failure::Result, out};
 use crate::backend::PodRun;
-use crate::model::{Flow, Object, Uid};
+use crate::model::{Flow, Object, Run, Step, Uid};
 use crate::ops::{LogChoice, Output, databricks::run_id, databricks::run_of};
 use crate::report::text;
 
@@ -54,6 +54,11 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     };
     if run_of(&world, &target).is_some() || world.get(target.uid).is_some_and(is_remote_step) {
         return super::databricks::logs_of(&ops, globals, &target, &args);
+    }
+    let steps = world.owned::<Step>(target.uid).filter(|_| target.step.is_none() && args.pod.is_none());
+    for step in steps.filter(|step| step.status.job.is_some_and(|job| world.get::<Run>(job).is_some())) {
+        let name = &step.spec.name;
+        out::note(&format!("The output of {name} is in Databricks: see `batchdeck logs {}/{name}`.", row.reference));
     }
     let may_have_many = match target.object(&world)? {
         _ if args.pod.is_some() => false,

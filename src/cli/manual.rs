@@ -48,6 +48,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("start", &["batchdeck start nightly-publish --param day=2026-02-01 --wait  # to its end"]),
+    ("runs", &["batchdeck runs --profile analytics  # each with the id that other commands take"]),
     ("describe", &["batchdeck describe node/gpu-02  # who holds what on it"]),
     ("why", &["batchdeck why train  # what is missing, who has it, what would help"]),
     ("problems", &["batchdeck problems -A  # in every namespace"]),
@@ -123,7 +124,10 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ),
     (
         "man",
-        &["batchdeck man | man -l -  # read it", "batchdeck man > ~/.local/share/man/man1/batchdeck.1  # install it"],
+        &[
+            "batchdeck man | man -l -  # read it",
+            "mkdir -p ~/.local/share/man/man1 && batchdeck man > ~/.local/share/man/man1/batchdeck.1  # install it",
+        ],
     ),
 ];
 

@@ -10,6 +10,7 @@ mod describe;
 mod doctor;
 mod edit;
 mod engine;
+mod events;
 mod example;
 mod failure;
 mod get;
@@ -27,7 +28,6 @@ mod start;
 mod status;
 mod submit;
 mod validate;
-mod values;
 mod wait;
 mod what_if;
 mod why;
@@ -37,7 +37,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::ops::Action;
+use crate::ops::{Action, values};
 use failure::{Failure, Result};
 use globals::{Format, Globals};
 
@@ -74,6 +74,8 @@ enum Command {
     Edit(edit::EditArgs),
     /// Start a saved job of the Databricks workspace
     Start(start::Args),
+    /// List the latest runs of the Databricks workspace, whoever started them
+    Runs,
     /// List workloads, or show one
     Status(status::Args),
     /// Show the facts and the latest events of any object
@@ -169,6 +171,7 @@ fn dispatch(Cli { command, console, globals }: Cli) -> Result {
         Command::Clone(args) => edit::clone(globals, args),
         Command::Edit(args) => edit::edit(globals, args),
         Command::Start(args) => start::run(globals, args),
+        Command::Runs => databricks::list(globals),
         Command::Describe(args) => describe::run(globals, args),
         Command::Status(args) => status::run(globals, args),
         Command::Why(args) => why::run(globals, args),

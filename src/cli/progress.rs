@@ -7,9 +7,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::out;
+use crate::databricks::Run;
 use crate::model::{Reason, State};
-use crate::ops::{Ended, Observer};
-use crate::report::{Row, text};
+use crate::ops::{Ended, Observer, databricks::now};
+use crate::report::{Parts, Row, databricks, text};
 
 /// How many workloads get a live line.
 const MOST_LINES: usize = 8;
@@ -23,6 +24,16 @@ pub struct Progress {
     ended: usize,
 }
 
+/// What is shown of a workload or a Databricks run that has not ended.
+struct Standing {
+    namespace: String,
+    reference: String,
+    state: State,
+    reason: Option<Reason>,
+    parts: Parts,
+    note: String,
+}
+
 impl Progress {
     pub fn new() -> Self {
         let can_redraw = io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
@@ -31,12 +42,58 @@ impl Progress {
     }
 
     /// A line that stays.
-    pub fn tell(&self, reference: &str, state: State, message: &str) {
+    fn tell(&self, reference: &str, state: State, message: &str) {
         let line = format!("{reference} {state}{}{message}", if message.is_empty() { "" } else { ": " });
         match &self.live {
             Some(live) => live.suspend(|| out::note(&line)),
             None => out::note(&line),
         }
+    }
+
+    /// `open` counts this run and those that are awaited after it.
+    pub fn run_goes_on(&mut self, run: &Run, open: usize) {
+        let in_state = |state| run.tasks.iter().filter(move |task| task.progress.state == state);
+        let note = match Vec::from_iter(in_state(State::Running).map(|task| &task.key)) {
+            running if running.is_empty() => databricks::cause(&run.progress),
+            running => format!("{} running", text::some_of(&running, 3)),
+        };
+        let parts = Parts { done: in_state(State::Succeeded).count() as u32, total: run.tasks.len() as u32 };
+        let (reference, state) = (databricks::reference(run), run.progress.state);
+        self.show(&[Standing { namespace: String::new(), reference, state, reason: None, parts, note }], open);
+    }
+
+    pub fn run_ended(&mut self, run: &Run) {
+        self.ended += 1;
+        let note = databricks::note(run, &databricks::Series::default(), now());
+        self.tell(&databricks::reference(run), run.progress.state, &note);
+    }
+
+    fn show(&mut self, rows: &[Standing], open: usize) {
+        let Some(live) = &self.live else {
+            for row in rows {
+                let now = (row.state, row.reason, row.parts.done);
+                if self.told.insert((row.namespace.clone(), row.reference.clone()), now) != Some(now) {
+                    let parts = (row.parts.total > 1).then(|| format!("{} of {}", row.parts.done, row.parts.total));
+                    let news =
+                        Vec::from_iter(parts.into_iter().chain(Some(row.note.clone()).filter(|note| !note.is_empty())));
+                    self.tell(&row.reference, row.state, &news.join(", "));
+                }
+            }
+            return;
+        };
+        let shown = &rows[..rows.len().min(MOST_LINES)];
+        let width = shown.iter().map(|row| row.reference.len()).max().unwrap_or(0);
+        let line = |row: &Standing| {
+            let (done, total) = (row.parts.done.min(row.parts.total), row.parts.total);
+            let full = (u64::from(done) * u64::from(BAR)).checked_div(total.into()).unwrap_or(0) as usize;
+            let bar = format!("[{:-<1$}] {done}/{total}  ", "#".repeat(full), BAR as usize);
+            let line =
+                format!("{:width$}  {:9}  {}{}", row.reference, row.state, if total > 1 { &bar } else { "" }, row.note);
+            text::plain(line.trim_end()).into_owned()
+        };
+        live.set_prefix(format!("{} of {} finished; ctrl-c stops only the waiting;", self.ended, self.ended + open));
+        live.set_message(Vec::from_iter(shown.iter().map(line)).join("\n"));
+        live.enable_steady_tick(Duration::from_secs(1));
     }
 }
 
@@ -51,31 +108,15 @@ impl Observer for Progress {
     }
 
     fn waiting(&mut self, rows: &[Row], open: usize) {
-        let Some(live) = &self.live else {
-            for row in rows {
-                let now = (row.state, row.reason, row.parts.done);
-                if self.told.insert((row.namespace.to_string(), row.reference.clone()), now) != Some(now) {
-                    let parts = (row.parts.total > 1).then(|| format!("{} of {}", row.parts.done, row.parts.total));
-                    let news =
-                        Vec::from_iter(parts.into_iter().chain(Some(row.note.clone()).filter(|note| !note.is_empty())));
-                    self.tell(&row.reference, row.state, &news.join(", "));
-                }
-            }
-            return;
+        let standing = |row: &Row| Standing {
+            namespace: row.namespace.to_string(),
+            reference: row.reference.clone(),
+            state: row.state,
+            reason: row.reason,
+            parts: row.parts,
+            note: row.note.clone(),
         };
-        let shown = &rows[..rows.len().min(MOST_LINES)];
-        let width = shown.iter().map(|row| row.reference.len()).max().unwrap_or(0);
-        let line = |row: &Row| {
-            let (done, total) = (row.parts.done.min(row.parts.total), row.parts.total);
-            let full = (u64::from(done) * u64::from(BAR)).checked_div(total.into()).unwrap_or(0) as usize;
-            let bar = format!("[{:-<1$}] {done}/{total}  ", "#".repeat(full), BAR as usize);
-            let line =
-                format!("{:width$}  {:9}  {}{}", row.reference, row.state, if total > 1 { &bar } else { "" }, row.note);
-            text::plain(line.trim_end()).into_owned()
-        };
-        live.set_prefix(format!("{} of {} finished; ctrl-c stops only the waiting;", self.ended, self.ended + open));
-        live.set_message(Vec::from_iter(shown.iter().map(line)).join("\n"));
-        live.enable_steady_tick(Duration::from_secs(1));
+        self.show(&Vec::from_iter(rows.iter().map(standing)), open);
     }
 }
 

@@ -3,8 +3,8 @@
 use super::failure::{Failure, Result};
 use super::{Globals, out, status, values, wait};
 use crate::databricks::new_token;
-use crate::model::diagnostic::{closest, suggest};
-use crate::ops::{Awaited, OpsError};
+use crate::model::diagnostic::suggest;
+use crate::ops::Awaited;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,19 +22,7 @@ pub struct Args {
 pub fn run(globals: &Globals, Args { job: name, params, wait }: Args) -> Result {
     let ops = globals.open()?;
     ops.permit_databricks("submit")?;
-    let jobs = ops.databricks().jobs()?;
-    let job = match Vec::from_iter(jobs.iter().filter(|job| job.name == name || job.id.to_string() == name))[..] {
-        [job] => ops.databricks().job(job)?,
-        [] => {
-            let near = closest(&name, jobs.iter().map(|job| job.name.as_str()));
-            let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
-            return Err(OpsError::NotFound(format!("this workspace has no job `{name}`{hint}")).into());
-        }
-        ref several => {
-            let ids = Vec::from_iter(several.iter().map(|job| job.id.to_string())).join(", ");
-            return Err(Failure::usage(format!("several jobs are named `{name}`; write one of their ids: {ids}")));
-        }
-    };
+    let job = ops.databricks().find_job(&name)?;
     // A notebook may read parameters that its job does not list.
     if let ("job_parameters", known) = job.parameters()
         && let Some((unknown, _)) = params.iter().find(|(name, _)| !known.contains_key(name))

@@ -8,7 +8,6 @@ use crate::backend::Scope;
 use crate::databricks::RunId;
 use crate::model::{Span, State};
 use crate::ops::{self, Awaited, Ops, Reference, databricks::run_id};
-use crate::report::databricks;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,8 +60,8 @@ pub fn with_runs(ops: &Ops, globals: &Globals, awaited: &Awaited, ids: &[RunId],
     };
     let mut runs = Vec::new();
     for &id in ids {
-        let run = ops.databricks().wait(id, deadline)?;
-        progress.tell(&databricks::reference(&run), run.progress.state, &databricks::cause(&run.progress));
+        let run = ops.databricks().wait(id, deadline, |run| progress.run_goes_on(run, ids.len() - runs.len()))?;
+        progress.run_ended(&run);
         runs.push(run);
     }
     drop(progress);

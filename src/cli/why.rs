@@ -4,22 +4,28 @@ use serde_json::json;
 
 use super::{Globals, failure::Result, out};
 use crate::backend::Scope;
-use crate::ops::{Basis, Finding, Line};
+use crate::ops::{Basis, Finding, Line, databricks::run_id};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A workload, a step or a pod
+    /// A workload, a step, a pod or a Databricks run
     #[arg(value_name = "REF")]
     reference: String,
 }
 
 pub fn run(globals: &Globals, args: Args) -> Result {
     let ops = globals.open()?;
-    let reference = args.reference.parse()?;
-    let world = ops.read(Scope::unfinished(), [&reference])?;
-    let target = ops.resolve(&world, &reference)?;
-    out::warnings_of(&ops);
-    let why = ops.with_snapshot(&world, |at| ops.why(at, target))?;
+    let id = run_id(&args.reference);
+    let why = match id {
+        Some(id) => ops.databricks().why(id)?,
+        None => {
+            let reference = args.reference.parse()?;
+            let world = ops.read(Scope::unfinished(), [&reference])?;
+            let target = ops.resolve(&world, &reference)?;
+            out::warnings_of(&ops);
+            ops.with_snapshot(&world, |at| ops.why(at, target))?
+        }
+    };
     if globals.is_json() {
         return Ok(out::json(&json!({
             "ref": why.reference,
@@ -36,8 +42,9 @@ pub fn run(globals: &Globals, args: Args) -> Result {
             "details": Vec::from_iter(why.findings.iter().map(detail)),
         }))?);
     }
-    // Where all is batchdeck's own, there is nothing to tell apart.
-    let is_mixed = why.basis != Basis::Computed || why.findings.iter().any(|finding| finding.basis != Basis::Computed);
+    // Where all is batchdeck's own, or all the workspace's, there is nothing to tell apart.
+    let is_own = why.basis == Basis::Computed && why.findings.iter().all(|finding| finding.basis == Basis::Computed);
+    let is_mixed = !is_own && id.is_none();
     let mut lines = Vec::from_iter(why.findings.iter().map(Finding::line));
     for (line, finding) in lines.iter_mut().zip(&why.findings).filter(|_| is_mixed) {
         line.text = format!("[{}] {}", finding.basis.as_str(), line.text);

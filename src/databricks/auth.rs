@@ -119,7 +119,11 @@ impl Link {
             return Err(Error::new(Fault::SignIn, message));
         }
         let request = self.client.post(endpoint).basic_auth(self.key("client_id"), Some(self.key("client_secret")));
-        Token::read(&self.ask(request.form(&[("grant_type", "client_credentials"), ("scope", "all-apis")]))?)
+        let scopes = self.config.get("scopes").unwrap_or("all-apis").split([',', ' ']);
+        let scopes = Vec::from_iter(scopes.filter(|scope| !scope.is_empty())).join(" ");
+        let mut form = vec![("grant_type", "client_credentials"), ("scope", scopes.as_str())];
+        form.extend(self.config.get("group_id").map(|group| ("assume_group", group)));
+        Token::read(&self.ask(request.form(&form))?)
     }
 
     /// The sign-in service and the management resource of the host's cloud.

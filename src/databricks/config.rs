@@ -16,13 +16,15 @@ use crate::model::manifest;
 pub const SECRET_VARIABLES: [&str; 4] =
     ["DATABRICKS_TOKEN", "DATABRICKS_CLIENT_SECRET", "DATABRICKS_PASSWORD", "ARM_CLIENT_SECRET"];
 
-/// A profile's key, its variable, and the family of credentials that it belongs to.
-const KEYS: [(&str, &str, Option<&str>); 17] = [
+/// A profile's key, its variable if it has one, and the family of credentials that it belongs to.
+const KEYS: [(&str, &str, Option<&str>); 19] = [
     ("host", "DATABRICKS_HOST", None),
     ("auth_type", "DATABRICKS_AUTH_TYPE", None),
     ("workspace_id", "DATABRICKS_WORKSPACE_ID", None),
     ("discovery_url", "DATABRICKS_DISCOVERY_URL", None),
     ("databricks_cli_path", "DATABRICKS_CLI_PATH", None),
+    ("group_id", "DATABRICKS_GROUP_ID", None),
+    ("scopes", "", None),
     ("token", "DATABRICKS_TOKEN", Some("pat")),
     ("client_secret", "DATABRICKS_CLIENT_SECRET", Some("oauth")),
     ("client_id", "DATABRICKS_CLIENT_ID", Some("oauth")),
@@ -85,29 +87,24 @@ fn wrong(message: String) -> Error {
 
 impl Config {
     pub fn find(options: &Options) -> Result<Self> {
-        let variable = |name: &str| options.environment.get(name).map(|v| v.trim()).filter(|v| !v.is_empty());
+        let variable = |name: &str| options.variable(name);
         let mut values: Values =
             KEYS.iter().filter_map(|&(key, name, _)| Some((key, (variable(name)?.into(), name.into())))).collect();
         let named = options.profile.as_deref().or(variable("DATABRICKS_CONFIG_PROFILE"));
         let direct =
             KEYS.iter().any(|(key, _, family)| values.contains_key(key) && (*key == "host" || family.is_some()));
-        let mut profile = None;
-        if named.is_some() || !direct {
-            let file = variable("DATABRICKS_CONFIG_FILE").unwrap_or("~/.databrickscfg");
-            let path = match file.strip_prefix("~/") {
-                Some(rest) => variable("HOME").map(|home| PathBuf::from(home).join(rest)),
-                None => Some(file.into()),
-            };
-            if let Some(path) = path {
-                profile = read_profile(path, named, &mut values)?;
-            }
-        }
+        let file = if named.is_some() || !direct { Profiles::read(options)? } else { None };
+        let profile = file.as_ref().map(|file| file.fill(named, &mut values)).transpose()?.flatten();
         let Some((host, host_from)) = values.get("host").cloned() else {
-            let problem = named.map_or("no Databricks workspace is set up".into(), |name| {
-                format!("the Databricks profile `{name}` gives no host")
-            });
-            let advice = "set DATABRICKS_HOST and DATABRICKS_TOKEN, or run `databricks auth login` and pass --profile";
-            return Err(Error::new(Fault::NotConfigured, format!("{problem}; {advice}")));
+            let variables = "set DATABRICKS_HOST and DATABRICKS_TOKEN";
+            let advice = format!("{variables}, or run `databricks auth login` and pass --profile");
+            let others = file.filter(|_| profile.is_none()).map(|file| file.names().join(", ")).unwrap_or_default();
+            let message = match named {
+                Some(name) => format!("the Databricks profile `{name}` gives no host; {advice}"),
+                None if others.is_empty() => format!("no Databricks workspace is set up; {advice}"),
+                None => format!("no Databricks profile is chosen; pass --profile with one of {others}, or {variables}"),
+            };
+            return Err(Error::new(Fault::NotConfigured, message));
         };
         let url = safe_url(&host, &format!("the host from {host_from}"))?;
         let pasted = url.query_pairs().find(|(key, id)| key == "w" || (key == "o" && id.parse::<u64>().is_ok()));
@@ -119,6 +116,10 @@ impl Config {
         if let Some(key) = needs.iter().find(|key| !values.contains_key(*key)) {
             return Err(wrong(format!("signing in to Databricks by {method} needs `{key}`, which is not set")));
         }
+        // Signing in as oneself in place of the group would act with other rights than were asked for.
+        if let Some((_, from)) = values.get("group_id").filter(|_| methods[0] != Method::Machine) {
+            return Err(wrong(format!("{from} names a group to act as, which batchdeck can do only by oauth-m2m")));
+        }
         let credential_from = needs.first().map_or("a command-line login".into(), |key| values[key].1.clone());
         let shown =
             Connection { host: url.origin().ascii_serialization(), host_from, method, credential_from, profile };
@@ -128,40 +129,67 @@ impl Config {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.values.get(key).map(|(value, _)| value.as_str())
     }
+}
 
-    pub fn connection(&self) -> Connection {
-        self.shown.clone()
+impl Options {
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The names in `.databrickscfg`, if it can be read.
+    pub fn profiles(&self) -> Vec<String> {
+        Profiles::read(self).ok().flatten().map(|file| file.names()).unwrap_or_default()
     }
 }
 
-/// Fills in what the environment left unset, and returns the name of the profile, if there is one.
-fn read_profile(path: PathBuf, named: Option<&str>, values: &mut Values) -> Result<Option<String>> {
-    let file = path.display();
-    if path.try_exists().is_ok_and(|exists| !exists) {
-        return Ok(None);
-    }
-    // Only the cause is passed on: the rest of a diagnostic quotes the line, and with it a secret.
-    let source =
-        manifest::read(&Path::new(".").join(&path)).map_err(|fault| wrong(format!("{file}: {}", fault.message)))?;
-    let plain = ParseOption { enabled_quote: false, enabled_escape: false, ..ParseOption::default() };
-    // The parser's own message may quote the line, and with it a secret.
-    let ini = Ini::load_from_str_opt(&source.text, plain)
-        .map_err(|error| wrong(format!("{file}:{}: expected `[profile]` or `key = value`", error.line)))?;
-    let chosen = named.or(ini.get_from(Some("__settings__"), "default_profile").filter(|name| !name.is_empty()));
-    let name = chosen.unwrap_or("DEFAULT");
-    let Some(section) = ini.section(Some(name)).filter(|_| name != "__settings__") else {
-        let known: Vec<_> = ini.sections().flatten().filter(|name| *name != "__settings__").collect();
-        return match chosen {
-            Some(_) => Err(wrong(format!("{file} has no profile `{name}`; it has: {}", known.join(", ")))),
-            None => Ok(None),
+/// The section of the file that is no profile.
+const SETTINGS: &str = "__settings__";
+
+struct Profiles {
+    path: PathBuf,
+    ini: Ini,
+}
+
+impl Profiles {
+    /// None if there is no such file.
+    fn read(options: &Options) -> Result<Option<Self>> {
+        let file = options.variable("DATABRICKS_CONFIG_FILE").unwrap_or("~/.databrickscfg");
+        let path = match file.strip_prefix("~/") {
+            Some(rest) => options.variable("HOME").map(|home| PathBuf::from(home).join(rest)),
+            None => Some(file.into()),
         };
-    };
-    for (key, ..) in KEYS {
-        if let Some((_, value)) = section.iter().find(|(k, value)| k.eq_ignore_ascii_case(key) && !value.is_empty()) {
-            values.entry(key).or_insert((value.into(), format!("profile {name}")));
-        }
+        let Some(path) = path.filter(|path| path.try_exists().unwrap_or(true)) else { return Ok(None) };
+        let file = path.display();
+        // Only the cause is passed on: the rest of a diagnostic quotes the line, and with it a secret.
+        let source =
+            manifest::read(&Path::new(".").join(&path)).map_err(|fault| wrong(format!("{file}: {}", fault.message)))?;
+        let plain = ParseOption { enabled_quote: false, enabled_escape: false, ..ParseOption::default() };
+        // The parser's own message may quote the line too.
+        let ini = Ini::load_from_str_opt(&source.text, plain)
+            .map_err(|error| wrong(format!("{file}:{}: expected `[profile]` or `key = value`", error.line)))?;
+        Ok(Some(Self { path, ini }))
     }
-    Ok(Some(name.into()))
+
+    fn names(&self) -> Vec<String> {
+        self.ini.sections().flatten().filter(|name| *name != SETTINGS).map(String::from).collect()
+    }
+
+    /// Fills in what the environment left unset, and returns the name of the profile, if there is one.
+    fn fill(&self, named: Option<&str>, values: &mut Values) -> Result<Option<String>> {
+        let chosen = named.or(self.ini.get_from(Some(SETTINGS), "default_profile").filter(|name| !name.is_empty()));
+        let name = chosen.unwrap_or("DEFAULT");
+        let Some(section) = self.ini.section(Some(name)).filter(|_| name != SETTINGS) else {
+            let (file, known) = (self.path.display(), self.names().join(", "));
+            return chosen.map_or(Ok(None), |_| Err(wrong(format!("{file} has no profile `{name}`; it has: {known}"))));
+        };
+        for (key, ..) in KEYS {
+            if let Some((_, value)) = section.iter().find(|(k, value)| k.eq_ignore_ascii_case(key) && !value.is_empty())
+            {
+                values.entry(key).or_insert((value.into(), format!("profile {name}")));
+            }
+        }
+        Ok(Some(name.into()))
+    }
 }
 
 fn methods(values: &Values, url: &Url) -> Result<Vec<Method>> {

@@ -18,7 +18,7 @@ use super::{
     lock,
 };
 
-/// Between any two requests: under the lowest limit of any call, 20 a second.
+/// Between any two requests: under the 20 a second that most calls allow. One that allows fewer answers 429.
 const GAP: Duration = Duration::from_millis(60);
 /// Between two requests of the poller.
 const POLL_GAP: Duration = Duration::from_millis(260);

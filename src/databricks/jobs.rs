@@ -23,9 +23,14 @@ impl Workspace {
         self.list_jobs(Vec::new())
     }
 
+    /// The jobs of this name, in any case, without their tasks.
+    pub fn jobs_named(&self, name: &str) -> Result<Vec<Job>> {
+        self.list_jobs(vec![("name", name.into())])
+    }
+
     /// The one job of this name, without its tasks. None is [`Fault::Gone`]; several are refused.
     pub fn find_job(&self, name: &str) -> Result<Job> {
-        let mut jobs = self.list_jobs(vec![("name", name.into())])?;
+        let mut jobs = self.jobs_named(name)?;
         if jobs.iter().any(|job| job.name == name) {
             jobs.retain(|job| job.name == name);
         }
@@ -57,7 +62,7 @@ impl Workspace {
         self.writable()?;
         let name = settings.get("name").and_then(Value::as_str).unwrap_or("Untitled");
         let existing = || -> Result<Option<JobId>> {
-            let jobs = self.list_jobs(vec![("name", name.into())])?;
+            let jobs = self.jobs_named(name)?;
             Ok(jobs.iter().find(|job| job.settings["tags"][TAG] == tag).map(|job| job.id))
         };
         if let Some(job) = existing()? {

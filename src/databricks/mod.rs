@@ -68,6 +68,14 @@ impl Options {
         };
         Self { environment: std::env::vars_os().filter_map(text).collect(), ..Self::default() }
     }
+
+    /// Leaves only the profiles to say where the workspace is and how to sign in.
+    pub fn without_shell_credentials(mut self) -> Self {
+        self.environment.retain(|name, _| {
+            name == "DATABRICKS_CONFIG_FILE" || !name.starts_with("DATABRICKS_") && !name.starts_with("ARM_")
+        });
+        self
+    }
 }
 
 /// A handle on one workspace. Clones share credentials, connections and the request budget.
@@ -98,8 +106,8 @@ impl Workspace {
     pub fn connection(&self) -> Result<Connection> {
         let link = lock(&self.shared.link).clone();
         match link {
-            Some(link) => Ok(link.config.connection()),
-            None => Ok(config::Config::find(&self.shared.options)?.connection()),
+            Some(link) => Ok(link.config.shown.clone()),
+            None => Ok(config::Config::find(&self.shared.options)?.shown),
         }
     }
 

@@ -189,7 +189,7 @@ impl Poller {
     fn glance(&mut self) -> Result<()> {
         self.glanced = Instant::now();
         let query = if self.glances_to_tally == 0 { only("expand_tasks") } else { Vec::new() };
-        self.workspace.clone().run_pages(query, |page| {
+        self.workspace.clone().run_pages(query, |page, is_whole| {
             let is_moving = page.iter().any(|run| !run.progress.state.is_finished());
             let is_news = |run: &Run| self.runs.get(&run.id).is_none_or(|known| known.progress != run.progress);
             self.glances_to_tally = match self.glances_to_tally {
@@ -201,7 +201,7 @@ impl Poller {
             let oldest = page.last().map(|run| run.progress.started);
             let deleted = |run: &Run| {
                 run.progress.state.is_finished()
-                    && oldest.is_some_and(|oldest| run.progress.started > oldest)
+                    && (is_whole || oldest.is_some_and(|oldest| run.progress.started > oldest))
                     && page.iter().all(|other| other.id != run.id)
             };
             self.runs.retain(|_, run| !deleted(run));
@@ -221,7 +221,7 @@ impl Poller {
             return Ok(());
         }
         let interval = self.workspace.shared.options.poll_interval.max(Duration::from_secs(3));
-        self.workspace.clone().run_pages(query, |page| {
+        self.workspace.clone().run_pages(query, |page, _| {
             let more = more(self, &page);
             self.merge(page);
             self.attend()?;

@@ -69,7 +69,7 @@ impl Workspace {
     /// The latest `count` runs of a job, or of the whole workspace, without their tasks.
     pub fn latest_runs(&self, job: Option<JobId>, count: usize) -> Result<Vec<Run>> {
         let mut runs = Vec::<Run>::new();
-        self.run_pages(job.iter().map(|job| ("job_id", job.to_string())).collect(), |page| {
+        self.run_pages(job.iter().map(|job| ("job_id", job.to_string())).collect(), |page, _| {
             for run in page {
                 if runs.len() < count && runs.iter().all(|known| known.id != run.id) {
                     runs.push(run);
@@ -80,11 +80,17 @@ impl Workspace {
         Ok(runs)
     }
 
-    pub(super) fn run_pages(&self, mut query: Query, mut each: impl FnMut(Vec<Run>) -> Result<bool>) -> Result<()> {
+    /// Hands over each page, and whether it is the last.
+    pub(super) fn run_pages(
+        &self,
+        mut query: Query,
+        mut each: impl FnMut(Vec<Run>, bool) -> Result<bool>,
+    ) -> Result<()> {
         query.push(("limit", "25".into()));
         self.pages(call("2.2/jobs/runs/list", "list"), &query, |page| {
             let runs = items(&page["runs"]).iter().filter_map(|run| Run::summary(run).ok());
-            each(runs.map(|run| self.with_cancel(run)).collect())
+            let is_last = page["next_page_token"].as_str().is_none_or(str::is_empty);
+            each(runs.map(|run| self.with_cancel(run)).collect(), is_last)
         })
     }
 

@@ -227,7 +227,8 @@ impl Exam {
             "set DATABRICKS_HOST and DATABRICKS_TOKEN, or write a profile in ~/.databrickscfg and pass --profile";
         match here.databricks.name() {
             Err(error) if error.fault == Fault::NotConfigured && here.opening.profile.is_none() => {
-                self.add(Health::Absent, "no workspace is set up", set_up)
+                let (message, remedy) = error.message.split_once("; ").unwrap_or((&error.message, set_up));
+                self.add(Health::Absent, message, remedy)
             }
             Err(error) => self.add(Health::Failed, error.to_string(), set_up),
             Ok(name) => match here.databricks.jobs() {

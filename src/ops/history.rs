@@ -141,7 +141,7 @@ impl Ops {
     }
 
     /// Does something in a Databricks workspace, and records it.
-    pub fn recorded_in(
+    pub(super) fn recorded_in(
         &self,
         workspace: &str,
         action: &str,

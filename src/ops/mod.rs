@@ -20,6 +20,7 @@ mod reference;
 mod rerun;
 mod submit;
 mod target;
+pub mod values;
 mod wait;
 pub mod what_if;
 mod why;

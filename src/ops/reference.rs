@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{OpsError, Result, Target};
+use super::{OpsError, Result, Target, databricks::run_id};
 use crate::model::diagnostic::closest;
 use crate::model::{Kind, Name, Object, World, meta::DEFAULT};
 use crate::report;
@@ -113,6 +113,9 @@ impl Reference {
         }
         if !near.is_empty() {
             message += &format!("; did you mean {}?", near.join(" or "));
+        } else if run_id(&self.to_string()).is_some() {
+            message +=
+                " here: a run of the workspace is for status, describe, why, logs, wait, cancel, retry and delete";
         } else if self.kinds == [Kind::BatchJob] {
             message += &format!(": `job` is Kubernetes' own Job; Volcano's is vcjob/{}", self.name);
         }

@@ -58,6 +58,7 @@ fn with_work() -> Sandbox {
     let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
     sandbox.set_env("PATH", path);
     sandbox.set_env("HOME", sandbox.work());
+    sandbox.set_env("DATABRICKS_CONFIG_FILE", sandbox.write("profiles", "[analytics]\nhost = a.invalid\n"));
     submit(&sandbox, &[queue("research", json!({})), flow("nightly", json!([{"name": "fetch", "run": "true"}]))]);
     run(&sandbox, "--name train --queue none", "true");
     run(&sandbox, "--name trial --queue none -n team", "true");
@@ -73,7 +74,7 @@ fn shell(sandbox: &Sandbox, program: &str, script: &str) -> String {
 }
 
 /// (the line so far, the one word that completes it)
-const COMPLETIONS: [(&str, &str); 8] = [
+const COMPLETIONS: [(&str, &str); 10] = [
     ("canc", "cancel"),
     ("why tr", "train"),
     ("cancel nightly vc", "vcjob/train"),
@@ -81,6 +82,8 @@ const COMPLETIONS: [(&str, &str); 8] = [
     ("retry flow/nightly/", "flow/nightly/fetch"),
     ("suspend queue/r", "queue/research"),
     ("run --queue r", "research"),
+    ("retry nightly --step f", "fetch"),
+    ("--profile an", "analytics"),
     ("example tou", "tour"),
 ];
 

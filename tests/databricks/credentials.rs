@@ -38,7 +38,7 @@ fn settings_are_found_as_the_official_tools_find_them() {
         found.map_or_else(|error| error.message, |c| format!("{} {} {}", c.host, c.method, c.credential_from))
     };
     let (host, profile) = ("DATABRICKS_HOST", "DATABRICKS_CONFIG_PROFILE");
-    let cases: [(&[(&str, &str)], &str); 11] = [
+    let cases: [(&[(&str, &str)], &str); 12] = [
         (&[(host, "")], "https://a.invalid pat profile DEFAULT"),
         (&[(host, "e.invalid")], "https://e.invalid databricks-cli"),
         (&[(profile, "b")], "https://b.invalid databricks-cli"),
@@ -48,6 +48,7 @@ fn settings_are_found_as_the_official_tools_find_them() {
         (&[(profile, "c"), ("DATABRICKS_CLIENT_ID", "x"), ("DATABRICKS_AUTH_TYPE", "pat")], "c.invalid pat"),
         (&[(profile, "b"), ("DATABRICKS_CLIENT_ID", "x")], "needs `client_secret`"),
         (&[(profile, "b"), ("DATABRICKS_USERNAME", "x")], "`basic` is not supported"),
+        (&[(profile, "c"), ("DATABRICKS_GROUP_ID", "7")], "DATABRICKS_GROUP_ID names a group"),
         (&[(host, "http://e.invalid")], "must use https"),
         (&[("DATABRICKS_CONFIG_FILE", "~/none")], "set DATABRICKS_HOST"),
     ];
@@ -56,6 +57,8 @@ fn settings_are_found_as_the_official_tools_find_them() {
     }
     fs::write(home.path().join(".databrickscfg"), "[__settings__]\ndefault_profile=c\n[c]\nhost=c.invalid\n").unwrap();
     assert!(found(&[]).starts_with("https://c.invalid"));
+    fs::write(home.path().join(".databrickscfg"), "[b]\nhost=b.invalid\n[c]\nhost=c.invalid\n").unwrap();
+    assert!(found(&[]).contains("pass --profile with one of b, c"));
     fs::write(home.path().join(".databrickscfg"), format!("[DEFAULT\ntoken {TOKEN}")).unwrap();
     assert!(found(&[]).contains(".databrickscfg:") && !found(&[]).contains(TOKEN));
 }
@@ -96,6 +99,16 @@ fn a_machine_token_is_kept_renewed_and_asked_of_the_host_alone() {
     double.spoil("/oidc/.well-known/oauth-authorization-server", Trouble::Answer(200, foreign));
     assert!(with(CLIENT_SECRET).jobs().unwrap_err().message.contains("not the configured host"));
     assert!(elsewhere.requests("").is_empty());
+}
+
+#[test]
+fn a_machine_token_is_asked_for_the_scopes_and_the_group_of_its_profile() {
+    let double = Double::start();
+    let credential = format!("host = {}\nclient_id = {CLIENT_ID}\nclient_secret = {CLIENT_SECRET}", double.url);
+    let home = home(&format!("[DEFAULT]\n{credential}\nscopes = clusters, jobs\ngroup_id = 7\n"));
+    Workspace::new(options(&home, &[])).jobs().unwrap();
+    let asked = &double.requests("/oidc/v1/token")[0].fields;
+    assert_eq!([&asked["scope"], &asked["assume_group"]], ["clusters jobs", "7"]);
 }
 
 #[test]

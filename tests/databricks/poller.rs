@@ -84,6 +84,17 @@ fn the_selected_run_has_its_tasks_until_it_is_deleted() {
 }
 
 #[test]
+fn a_finished_run_that_is_deleted_elsewhere_goes_even_if_it_was_the_only_one() {
+    let (double, workspace) = connect();
+    double.world().instant = Some("SUCCESS");
+    let id = double.world().add_run("only");
+    let watch = workspace.watch(|| {});
+    until(&watch, "the run", |snapshot| snapshot.complete && snapshot.runs.len() == 1);
+    double.world().runs.remove(&id);
+    until(&watch, "it to go", |snapshot| snapshot.runs.is_empty());
+}
+
+#[test]
 fn with_no_workspace_it_says_how_to_connect() {
     let watch = Workspace::new(Options::default()).watch(|| {});
     let error = eventually("the advice", || watch.snapshot().stale.clone());

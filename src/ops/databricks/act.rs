@@ -142,7 +142,7 @@ impl Ops {
                 let ended = databricks.run(id).and_then(|run| {
                     if !run.has_ended(None) {
                         service.cancel(id)?;
-                        databricks.wait(id, Some(Instant::now() + PATIENCE))?;
+                        databricks.wait(id, Some(Instant::now() + PATIENCE), |_| {})?;
                     }
                     Ok(())
                 });

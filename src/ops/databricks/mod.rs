@@ -19,7 +19,7 @@ use service::Service;
 
 use super::{Ops, OpsError, Result};
 use crate::databricks::{self, Fault, Job, Run, RunId, Snapshot, Task, Workspace};
-use crate::model::{State, Time, diagnostic::suggest};
+use crate::model::{State, Time, diagnostic::closest, diagnostic::suggest};
 use crate::report::databricks::reference;
 use crate::report::text;
 
@@ -55,9 +55,13 @@ impl Databricks {
         let guarded = (!read_only_profiles.is_empty()).then(chosen).flatten();
         let guarded = guarded.filter(|profile| read_only_profiles.contains(profile));
         options.read_only |= guarded.is_some();
-        let workspace = Workspace::new(options.clone());
         let read_only_profiles = read_only_profiles.into();
-        Self { service: Arc::new(workspace.clone()), options: Some(options.into()), read_only_profiles, guarded }
+        Self {
+            service: Arc::new(Workspace::new(options.clone())),
+            options: Some(options.into()),
+            read_only_profiles,
+            guarded,
+        }
     }
 
     pub fn demo() -> Self {
@@ -97,7 +101,10 @@ impl Databricks {
 
     /// The last lines of the first task that failed.
     pub fn last_words(&self, id: RunId, lines: usize) -> Result<Vec<String>> {
-        let run = self.run(id)?;
+        self.last_words_of(&self.run(id)?, lines)
+    }
+
+    pub(super) fn last_words_of(&self, run: &Run, lines: usize) -> Result<Vec<String>> {
         let failed = run.tasks.iter().find(|task| task.progress.state == State::Failed);
         let output = failed.map(|task| self.output(task)).transpose()?.unwrap_or_default();
         let last = output.lines().skip(output.lines().count().saturating_sub(lines));
@@ -119,8 +126,36 @@ impl Databricks {
         Ok(self.service.job(job.id)?)
     }
 
+    /// The job of this name or else id, with its parameters. Only a miss reads the whole list, which may be long.
+    pub fn find_job(&self, name: &str) -> Result<Job> {
+        let mut named = self.service.jobs_named(name)?;
+        named.retain(|job| job.name == name);
+        let id = match &named[..] {
+            [job] => Some(job.id),
+            [] => name.parse().ok(),
+            several => {
+                let ids = Vec::from_iter(several.iter().map(|job| job.id.to_string())).join(", ");
+                return Err(OpsError::Usage(format!("several jobs are named `{name}`; write one of their ids: {ids}")));
+            }
+        };
+        if let Some(found) = id.map(|id| self.service.job(id))
+            && !found.as_ref().is_err_and(|error| error.fault == Fault::Gone)
+        {
+            return Ok(found?);
+        }
+        let jobs = self.jobs()?;
+        let near = closest(name, jobs.iter().map(|job| job.name.as_str()));
+        let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        Err(OpsError::NotFound(format!("this workspace has no job `{name}`{hint}")))
+    }
+
     /// Reads a run until `is_enough`, and gives `None` at the deadline. After a first answer, it outlasts a short outage.
-    fn poll(&self, id: RunId, deadline: Option<Instant>, is_enough: impl Fn(&Run) -> bool) -> Result<Option<Run>> {
+    fn poll(
+        &self,
+        id: RunId,
+        deadline: Option<Instant>,
+        mut is_enough: impl FnMut(&Run) -> bool,
+    ) -> Result<Option<Run>> {
         let (mut pause, mut answered) = (FIRST_PAUSE, None::<Instant>);
         loop {
             // On a thread, so that a request that hangs cannot outlast the deadline by much.
@@ -142,9 +177,15 @@ impl Databricks {
         }
     }
 
-    /// Waits until a run has ended.
-    pub fn wait(&self, id: RunId, deadline: Option<Instant>) -> Result<Run> {
-        self.poll(id, deadline, |run| run.has_ended(None))?
+    /// Waits until a run has ended, and shows each read of it before that to `meanwhile`.
+    pub fn wait(&self, id: RunId, deadline: Option<Instant>, mut meanwhile: impl FnMut(&Run)) -> Result<Run> {
+        let has_ended = |run: &Run| {
+            if !run.has_ended(None) {
+                meanwhile(run);
+            }
+            run.has_ended(None)
+        };
+        self.poll(id, deadline, has_ended)?
             .ok_or_else(|| OpsError::TimedOut(format!("ran out of time while waiting for run/{id}")))
     }
 

@@ -128,12 +128,9 @@ impl Databricks {
             return Ok(self.clone());
         }
         // This shell's own host and credential are for another workspace.
-        let mut options =
+        let options =
             Options { profile: wanted.profile.as_deref().map(String::from), read_only: true, ..chosen.clone() };
-        options.environment.retain(|name, _| {
-            name == "DATABRICKS_CONFIG_FILE" || !name.starts_with("DATABRICKS_") && !name.starts_with("ARM_")
-        });
-        match Workspace::new(options) {
+        match Workspace::new(options.without_shell_credentials()) {
             workspace if leads_there(&workspace) => Ok(Databricks { service: Arc::new(workspace), ..self.clone() }),
             _ => {
                 Err(OpsError::Unanswered(format!("this run is in {host}; set that workspace's variables or --profile")))

@@ -14,6 +14,10 @@ pub trait Service: Send + Sync {
     fn latest_runs(&self, count: usize) -> Result<Vec<Run>>;
     fn output(&self, task: RunId) -> Result<Output>;
     fn jobs(&self) -> Result<Vec<Job>>;
+    /// At least the jobs of this name.
+    fn jobs_named(&self, _name: &str) -> Result<Vec<Job>> {
+        self.jobs()
+    }
     fn job(&self, job: JobId) -> Result<Job>;
     fn run_now(&self, job: JobId, parameters: &Map<String, Value>, token: &str) -> Result<RunId>;
     fn cancel(&self, run: RunId) -> Result<()>;
@@ -53,6 +57,10 @@ impl Service for Workspace {
 
     fn jobs(&self) -> Result<Vec<Job>> {
         Workspace::jobs(self)
+    }
+
+    fn jobs_named(&self, name: &str) -> Result<Vec<Job>> {
+        Workspace::jobs_named(self, name)
     }
 
     fn job(&self, job: JobId) -> Result<Job> {

@@ -230,9 +230,7 @@ impl Ops {
             return self.last_lines_of(&LogSource { run: run.clone(), ..LogSource::default() }, lines);
         }
         let world = self.place.read(&backend::Scope::configuration().with_uid(run.pod))?;
-        // A node that does not answer must not hide what else is known of a failure.
-        let read = self.last_lines_of(&LogSource::of(&world, run.clone(), true), lines);
-        Ok(read.unwrap_or_else(|error| vec![format!("(the log cannot be read: {error})")]))
+        self.last_lines_of(&LogSource::of(&world, run.clone(), true), lines)
     }
 
     fn last_lines_of(&self, source: &LogSource, lines: usize) -> Result<Vec<String>> {

@@ -5,28 +5,53 @@ use crate::model::flow::{CommandJob, command_job};
 use crate::model::manifest;
 use crate::model::resources::{CPU, GPU, MEMORY};
 use crate::model::{Job, Meta, Name, Quantity, Span, diagnostic::Diagnostics, meta::DEFAULT};
-use crate::ops::{OpsError, Result};
+use crate::ops::{OpsError, Result, values};
 
-/// A typed command. What is unset takes its default.
-#[derive(Clone, Debug, Default)]
+/// A typed command, as the flags of `run` or the submit form give it. What is unset takes its default.
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct RunRequest {
-    /// The program and its arguments.
-    pub command: Vec<String>,
+    /// The job's name [default: a new one, made from the command]
+    #[arg(long, value_name = "N", value_parser = values::name)]
     pub name: Option<Name>,
+    /// The queue [default: default]
+    #[arg(long, value_name = "Q", value_parser = values::name)]
     pub queue: Option<Name>,
+    /// CPUs that each member asks for, such as 2 or 500m [default: 1]
+    #[arg(long, value_name = "C", allow_hyphen_values = true)]
     pub cpu: Option<Quantity>,
+    /// Memory that each member asks for, such as 4Gi
+    #[arg(long, value_name = "M", allow_hyphen_values = true)]
     pub memory: Option<Quantity>,
+    /// GPUs that each member asks for
+    #[arg(long, value_name = "G", allow_hyphen_values = true)]
     pub gpu: Option<Quantity>,
+    /// Run a gang of R members, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set
+    #[arg(long, value_name = "R", value_parser = clap::value_parser!(u32).range(1..))]
     pub replicas: Option<u32>,
+    /// The name of a PriorityClass
+    #[arg(long, value_name = "P", value_parser = values::name)]
     pub priority: Option<Name>,
+    /// Set a variable; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = values::pair)]
     pub env: Vec<(String, String)>,
-    /// References to the workloads that must succeed first.
+    /// Start only once this workload has succeeded; may be repeated
+    #[arg(long, value_name = "REF")]
     pub after: Vec<String>,
+    /// How many more times to run it if it fails
+    #[arg(long, value_name = "N", default_value_t = 0)]
     pub retries: u32,
+    /// Stop and fail an attempt that runs longer than this, such as 30m; also its estimate
+    #[arg(long, value_name = "T", value_parser = values::span)]
     pub timeout: Option<Span>,
+    /// Run it in a container of this image
+    #[arg(long, value_name = "I")]
     pub image: Option<String>,
-    /// Where it runs, if not in the folder that it is submitted from.
+    /// Run it in this folder [default: the current one, or the image's]
+    #[arg(long = "workdir", value_name = "FOLDER")]
     pub folder: Option<String>,
+    /// The program and its arguments. No shell reads them: for a pipe, write `sh -c '…'`
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    pub command: Vec<String>,
 }
 
 impl Submission {

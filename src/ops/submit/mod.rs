@@ -147,11 +147,6 @@ impl Submission {
         Ok(Self::of(manifest::load_text(name, text, &options.for_loading())?, options))
     }
 
-    /// An object that was built in code.
-    pub fn from_object(object: Object, options: SubmitOptions) -> Result<Self> {
-        Ok(Self::of(manifest::admit(object, &options.for_loading())?, options))
-    }
-
     fn of(loaded: Loaded, options: SubmitOptions) -> Self {
         Self {
             documents: loaded.documents,

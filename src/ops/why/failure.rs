@@ -6,7 +6,7 @@ use crate::model::{Pod, State, World};
 use crate::ops::{LogChoice, Ops, Result, Snapshot, Target, databricks::run_of, logs::RunSource};
 use crate::report;
 
-const LAST_LINES: usize = 5;
+pub(super) const LAST_LINES: usize = 5;
 /// How many failed steps of a flow get their output shown.
 const MOST_STEPS: usize = 3;
 
@@ -26,6 +26,9 @@ pub(super) fn explain(ops: &Ops, at: Snapshot<'_>, target: &Target, why: &mut Wh
     let mut failed = steps.iter().filter(|step| step.state == State::Failed);
     for step in failed.by_ref().take(MOST_STEPS) {
         why.add("Failed", format!("{}: {}", step.reference, step.message));
+        if let Some(run) = run_of(at.world, &Target { uid: target.uid, step: Some(step.name.clone()) }) {
+            why.add_some("URL", run.status.url.lines().map(String::from));
+        }
         first_to_fail(ops, at.world, latest.iter().copied().filter(|run| run.step.as_ref() == Some(&step.name)), why);
     }
     why.add_some("Failed", failed.map(|step| format!("{}: {}", step.reference, step.message)));
@@ -41,7 +44,8 @@ fn first_to_fail<'a>(ops: &Ops, world: &World, runs: impl Iterator<Item = &'a Po
     }
     why.add("Pod", text);
     // A cluster may have lost the pod's node, and the rest of the answer still stands.
-    let output = ops.last_lines(run, LAST_LINES).unwrap_or_else(|error| vec![format!("(cannot be read: {error})")]);
+    let output =
+        ops.last_lines(run, LAST_LINES).unwrap_or_else(|error| vec![format!("(the log cannot be read: {error})")]);
     for (position, line) in output.into_iter().enumerate() {
         why.add(if position == 0 { "Output" } else { "" }, line);
     }

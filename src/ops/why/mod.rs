@@ -6,12 +6,23 @@
 mod checks;
 mod failure;
 mod remedies;
+mod remote;
 mod reported;
 mod waiting;
 
 use super::{Action, Line, Ops, Result, Snapshot, Target, forecast};
 use crate::model::{Job, Object, Reason, Resources, State, Time, Uid};
 use crate::report::{self, Row, text};
+
+/// The states under which steps and tasks are listed. One that has failed gets more than a line.
+const UNSUCCESSFUL: [(State, &str); 6] = [
+    (State::Running, "Running"),
+    (State::Queued, "Queued"),
+    (State::Waiting, "Waiting"),
+    (State::Suspended, "Suspended"),
+    (State::Cancelled, "Cancelled"),
+    (State::Skipped, "Skipped"),
+];
 
 /// Why a workload is in its state, and what would help.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +108,11 @@ pub struct Remedy {
 }
 
 impl Why {
+    fn new(reference: String, state: State, message: String, basis: Basis) -> Self {
+        let (reason, shortfall, holders, position, eta, by, findings, remedies) = Default::default();
+        Self { reference, state, reason, message, shortfall, holders, position, eta, by, basis, findings, remedies }
+    }
+
     fn add(&mut self, label: &'static str, text: impl Into<String>) {
         self.findings.push(Finding { label, text: text.into(), check: None, basis: self.basis });
     }
@@ -124,20 +140,8 @@ impl Ops {
     pub fn why(&self, at: Snapshot<'_>, target: impl Into<Target>) -> Result<Why> {
         let target = target.into().checked(at.world)?;
         let row = target.row(at.world)?;
-        let mut why = Why {
-            reference: row.reference.clone(),
-            state: row.state,
-            reason: row.reason,
-            message: row.message.to_string(),
-            shortfall: Resources::default(),
-            holders: Vec::new(),
-            position: None,
-            eta: None,
-            by: None,
-            basis: Basis::Computed,
-            findings: Vec::new(),
-            remedies: Vec::new(),
-        };
+        let mut why = Why::new(row.reference.clone(), row.state, row.message.to_string(), Basis::Computed);
+        why.reason = row.reason;
         let object = target.object(at.world)?;
         let ours =
             self.place.cluster().map_or(Basis::Computed, |cluster| reported::explain(cluster, at, &target, &mut why));
@@ -197,15 +201,7 @@ fn is_of_flow(object: &Object) -> bool {
 /// The steps of a flow that have not succeeded, by state.
 fn steps(at: Snapshot<'_>, flow: Uid, why: &mut Why) {
     let steps = report::members(at.world, flow);
-    let states = [
-        (State::Running, "Running"),
-        (State::Queued, "Queued"),
-        (State::Waiting, "Waiting"),
-        (State::Suspended, "Suspended"),
-        (State::Cancelled, "Cancelled"),
-        (State::Skipped, "Skipped"),
-    ];
-    for (state, label) in states {
+    for (state, label) in UNSUCCESSFUL {
         let said = |step: &Row| {
             if step.message.is_empty() { step.name.to_string() } else { format!("{}: {}", step.name, step.message) }
         };

@@ -78,6 +78,8 @@ fn route(world: &mut World, request: &Request) -> Reply {
     let (url, fields) = (world.url.clone(), &request.fields);
     let credential = request.headers.get("authorization").map(String::as_str);
     let granted = fields["grant_type"] == "client_credentials";
+    let mut scopes = fields["scope"].as_str().unwrap_or_default().split(' ');
+    let covers_jobs = scopes.any(|scope| ["all-apis", "jobs"].contains(&scope));
     let denied = (401, json!({"error": "invalid_client", "error_description": "Client authentication failed"}));
     let (status, body) = match (request.method.as_str(), request.call.as_str()) {
         ("GET", "/.well-known/databricks-config") => (200, json!({"oidc_endpoint": format!("{url}/oidc")})),
@@ -86,7 +88,7 @@ fn route(world: &mut World, request: &Request) -> Reply {
             (200, json!({"authorization_endpoint": at("authorize"), "token_endpoint": at("token")}))
         }
         ("GET", "/aad/auth") => return (302, format!("Location: {url}/{TENANT}/oauth2/authorize\r\n"), String::new()),
-        ("POST", "/oidc/v1/token") if granted && fields["scope"] == "all-apis" && credential == Some(BASIC) => {
+        ("POST", "/oidc/v1/token") if granted && covers_jobs && credential == Some(BASIC) => {
             (200, json!({"access_token": world.issue_token(), "token_type": "Bearer", "expires_in": world.token_life}))
         }
         ("POST", path) if path == format!("/{TENANT}/oauth2/token") && granted && fields["resource"].is_string() => {

@@ -1,4 +1,4 @@
-//! Readers for the values of flags.
+//! Readers for values as users type them.
 
 use crate::model::{Name, Quantity, Span};
 

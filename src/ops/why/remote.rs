@@ -1,0 +1,36 @@
+//! Why a run of a Databricks workspace is in its state, in the workspace's own words.
+
+use super::{Basis, Remedy, UNSUCCESSFUL, Why, failure::LAST_LINES};
+use crate::databricks::{RunId, Task};
+use crate::model::State;
+use crate::ops::databricks::{Databricks, now};
+use crate::ops::{Action, Result};
+use crate::report::databricks::{Series, cause, needs_repair, note, reference};
+
+impl Databricks {
+    pub fn why(&self, id: RunId) -> Result<Why> {
+        let run = self.run(id)?;
+        let mut why =
+            Why::new(reference(&run), run.progress.state, note(&run, &Series::default(), now()), Basis::Reported);
+        if why.message.is_empty() {
+            why.message = format!("Databricks reports {}", run.progress.word);
+        }
+        let said = |task: &Task| match cause(&task.progress) {
+            cause if cause.is_empty() => task.key.clone(),
+            cause => format!("{}: {cause}", task.key),
+        };
+        let in_state = |state| run.tasks.iter().filter(move |task| task.progress.state == state).map(said);
+        why.add_some("Failed", in_state(State::Failed));
+        let output = self.last_words_of(&run, LAST_LINES);
+        why.add_some("Output", output.unwrap_or_else(|error| vec![format!("(it cannot be read: {error})")]));
+        for (state, label) in UNSUCCESSFUL {
+            why.add_some(label, in_state(state));
+        }
+        why.add_some("URL", run.url.lines().map(String::from));
+        if run.has_ended(None) && run.tasks.iter().any(needs_repair) {
+            let text = format!("retry {}: repairs the tasks that did not succeed", why.reference);
+            why.remedies.push(Remedy { text, action: Action::Retry { step: None }, targets: Vec::new() });
+        }
+        Ok(why)
+    }
+}
