@@ -1,31 +1,18 @@
 //! Cancel, retry, suspend, resume, delete and set: their plans, their question and their results.
 
-use std::io::{Read, Write};
-
-use portable_pty::{CommandBuilder, PtySize, native_pty_system};
-
+use super::terminal::Terminal;
 use super::*;
 
 /// Runs a command in a terminal up to its question, does something, and answers. Returns the exit code and the screen.
 fn answer(sandbox: &Sandbox, line: &str, meanwhile: impl FnOnce(), reply: &str) -> (u32, String) {
-    let terminal = native_pty_system().openpty(PtySize::default()).unwrap();
-    let mut command = CommandBuilder::new(support::BINARY);
-    command.args(words(line));
-    command.env_clear();
-    sandbox.environment().into_iter().for_each(|(name, value)| command.env(name, value));
-    let mut child = terminal.slave.spawn_command(command).unwrap();
-    drop(terminal.slave);
-    let (mut reader, mut writer) =
-        (terminal.master.try_clone_reader().unwrap(), terminal.master.take_writer().unwrap());
-    let (mut screen, mut byte) = (Vec::new(), [0]);
-    while !screen.ends_with(b"[y/N] ") {
-        reader.read_exact(&mut byte).unwrap_or_else(|_| panic!("no question: {}", String::from_utf8_lossy(&screen)));
-        screen.extend(byte);
-    }
+    let mut terminal = Terminal::spawn(sandbox, support::BINARY, &words(line), 200, 40);
+    terminal.sees("[y/N]");
     meanwhile();
-    writeln!(writer, "{reply}").unwrap();
-    reader.read_to_end(&mut screen).unwrap();
-    (child.wait().unwrap().exit_code(), String::from_utf8_lossy(&screen).into_owned())
+    let code = terminal.press(&format!("{reply}\r")).exit_code();
+    let has_outcome = |text: &str| {
+        text.split_once("[y/N]").is_some_and(|(_, rest)| rest.lines().skip(1).any(|line| !line.is_empty()))
+    };
+    (code, terminal.until("the outcome", has_outcome))
 }
 
 #[test]

@@ -11,13 +11,13 @@ use super::support::repository;
 use super::*;
 
 /// A fenced block or, with the language `inline`, a span between backticks.
-struct Code {
-    page: String,
-    language: String,
-    text: String,
+pub struct Code {
+    pub page: String,
+    pub language: String,
+    pub text: String,
 }
 
-fn code() -> Vec<Code> {
+pub fn code() -> Vec<Code> {
     let manual = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages: Vec<PathBuf> = manual.filter(|path| path.extension().is_some_and(|end| end == "md")).collect();
     let mut found = Vec::new();
@@ -37,7 +37,7 @@ fn code() -> Vec<Code> {
 }
 
 /// The arguments of each call of batchdeck in a line of shell.
-fn calls(line: &str) -> Vec<Vec<String>> {
+pub fn calls(line: &str) -> Vec<Vec<String>> {
     let line = line.replace("cargo run --release --", "batchdeck").replace("cargo run --", "batchdeck");
     let starts = line.match_indices("batchdeck ").map(|(at, _)| at).filter(|at| {
         let before = line[..*at].trim_end();

@@ -19,8 +19,11 @@ mod schema;
 mod submit;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../console/terminal.rs"]
+mod terminal;
 mod usage;
 mod wait;
+mod walkthroughs;
 mod why;
 
 use serde_json::{Value, json};

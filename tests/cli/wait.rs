@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use super::terminal::Terminal;
 use super::*;
 
 #[test]
@@ -101,33 +102,11 @@ fn a_pipe_gets_a_plain_line_for_each_change() {
 
 #[test]
 fn a_terminal_gets_live_lines_that_give_way_to_the_result() {
-    use std::io::Read;
     let sandbox = Sandbox::with_cpus(1);
     two_steps(&sandbox);
-    let terminal = portable_pty::native_pty_system().openpty(portable_pty::PtySize::default()).unwrap();
-    let mut command = portable_pty::CommandBuilder::new(support::BINARY);
-    command.env_clear();
-    sandbox.environment().into_iter().for_each(|(name, value)| command.env(name, value));
-    command.env("TERM", "xterm");
-    command.cwd(sandbox.work());
-    command.args(words("submit -f in.yaml --wait"));
-    let mut child = terminal.slave.spawn_command(command).unwrap();
-    drop(terminal.slave);
-    let screen = std::sync::Arc::new(std::sync::Mutex::new(vt100::Parser::new(
-        24.try_into().unwrap(),
-        80.try_into().unwrap(),
-        0,
-    )));
-    let (mut output, drawn) = (terminal.master.try_clone_reader().unwrap(), screen.clone());
-    std::thread::spawn(move || {
-        let mut bytes = [0; 4096];
-        while let Ok(length @ 1..) = output.read(&mut bytes) {
-            drawn.lock().unwrap().process(&bytes[..length]);
-        }
-    });
-    let shown = || screen.lock().unwrap().screen().contents();
-    support::wait_until("the live line", || shown().contains("[########--------] 1/2  slow running"));
+    let mut terminal = Terminal::spawn(&sandbox, support::BINARY, &words("submit -f in.yaml --wait"), 80, 24);
+    terminal.sees("[########--------] 1/2  slow running");
     sandbox.write("slow.go", "");
-    assert!(child.wait().unwrap().success());
-    support::wait_until("only the result to be left", || words(&shown()) == ["flow/f", "flow/f", "Succeeded"]);
+    assert_eq!(terminal.exit_code(), 0);
+    terminal.until("only the result to be left", |text| words(text) == ["flow/f", "flow/f", "Succeeded"]);
 }
