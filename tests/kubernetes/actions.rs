@@ -18,6 +18,25 @@ fn batch_job(name: &str, labels: Value) -> Value {
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name, "labels": labels}, "spec": {"template": {"spec": pod_spec()}}})
 }
 
+fn queued_job() -> Value {
+    batch_job("queued", json!({"kueue.x-k8s.io/queue-name": "team"}))
+}
+
+/// Gives a Job its Workload, as Kueue would, and returns the path of that.
+fn make_workload(scene: &Scene, job: &Value, pod_set: Value) -> String {
+    let crd = shared("upstream/kueue/crds/kueue.x-k8s.io_workloads.yaml");
+    scene.kubectl(&["apply", "--server-side", "--validate=false", "-f", crd.to_str().unwrap()]);
+    scene.wait_for_crds();
+    let workloads = ("/apis/kueue.x-k8s.io/v1beta2", "workloads");
+    let workload = json!({
+        "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload",
+        "metadata": {"name": "job-queued-1a2b3", "ownerReferences": [reference_to(job)]},
+        "spec": {"queueName": "team", "podSets": [pod_set]},
+    });
+    scene.create(&scene.all(workloads), &workload);
+    scene.one(workloads, "job-queued-1a2b3")
+}
+
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn a_volcano_job_and_a_queue_get_the_commands_that_vcctl_sends() {
@@ -194,22 +213,50 @@ fn a_batch_job_is_suspended_cancelled_and_retried_and_a_pod_is_stopped() {
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
 fn what_kueue_admits_is_suspended_through_its_workload() {
     let scene = Scene::new("admitted");
-    let crd = shared("upstream/kueue/crds/kueue.x-k8s.io_workloads.yaml");
-    scene.kubectl(&["apply", "--server-side", "--validate=false", "-f", crd.to_str().unwrap()]);
-    scene.wait_for_crds();
-    let workloads = ("/apis/kueue.x-k8s.io/v1beta2", "workloads");
-    let job = scene.create(&scene.all(BATCH_JOBS), &batch_job("queued", json!({"kueue.x-k8s.io/queue-name": "team"})));
-    let workload = json!({
-        "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload",
-        "metadata": {"name": "job-queued-1a2b3", "ownerReferences": [reference_to(&job)]},
-        "spec": {"queueName": "team", "podSets": [{"name": "main", "count": 1, "template": {"spec": pod_spec()}}]},
-    });
-    scene.create(&scene.all(workloads), &workload);
+    let job = scene.create(&scene.all(BATCH_JOBS), &queued_job());
+    let pod_set = json!({"name": "main", "count": 1, "template": {"spec": pod_spec()}});
+    let workload = make_workload(&scene, &job, pod_set);
     for (verb, active) in [("suspend", false), ("resume", true)] {
         scene.ok(&[verb, "job/queued"]);
-        assert_eq!(scene.get(&scene.one(workloads, "job-queued-1a2b3"))["spec"]["active"], active);
+        assert_eq!(scene.get(&workload)["spec"]["active"], active);
         assert_eq!(scene.get(&scene.one(BATCH_JOBS, "queued")), job, "Kueue owns its spec.suspend");
     }
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_job_that_kueue_admitted_is_retried_as_it_was_submitted() {
+    let scene = Scene::new("readmitted");
+    let (mut asked, mut job) = (pod_spec(), queued_job());
+    asked["nodeSelector"] = json!({"zone": "a"});
+    job["spec"]["parallelism"] = 2.into();
+    let template = &mut job["spec"]["template"];
+    template["metadata"] = json!({
+        "labels": {"kueue.x-k8s.io/podset": "main"},
+        "annotations": {"kueue.x-k8s.io/workload": "job-queued-1a2b3", "request": "first", "own": "kept"},
+    });
+    template["spec"]["nodeSelector"] = json!({"zone": "a", "flavor": "spot"});
+    template["spec"]["tolerations"] = json!([{"key": "spot", "operator": "Exists"}]);
+    template["spec"]["schedulingGates"] = json!([{"name": "kueue.x-k8s.io/topology"}]);
+    let job = scene.create(&scene.all(BATCH_JOBS), &job);
+    let pod_set = json!({"name": "main", "count": 5, "minCount": 1, "template": {"spec": asked}});
+    let workload = make_workload(&scene, &job, pod_set);
+    let check = json!({
+        "name": "nodes", "state": "Ready", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z",
+        "podSetUpdates": [{"name": "main", "annotations": {"request": "first"}}],
+    });
+    scene.patch(&format!("{workload}/status"), &json!({"status": {"admissionChecks": [check]}}));
+
+    scene.ok(&["cancel", "job/queued"]);
+    scene.ok(&["retry", "job/queued"]);
+    let spec = scene.get(&scene.one(BATCH_JOBS, "queued"))["spec"].take();
+    let (template, pod) = (&spec["template"], &spec["template"]["spec"]);
+    assert_eq!((&spec["suspend"], &spec["parallelism"]), (&json!(true), &json!(5)));
+    assert_eq!((&pod["nodeSelector"], &pod["tolerations"]), (&json!({"zone": "a"}), &Value::Null));
+    assert_eq!(template["metadata"]["annotations"], json!({"own": "kept"}));
+    assert!(!template.to_string().contains("kueue"), "{template}");
+    // Its owner has gone, and no garbage collector runs.
+    scene.delete(&workload);
 }
 
 #[test]

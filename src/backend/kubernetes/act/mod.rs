@@ -3,6 +3,7 @@
 //! The same list is both what a preview shows and what is sent. Every write names its object's uid,
 //! so none can hit another object that has taken the name.
 
+mod afresh;
 mod plan;
 pub mod requests;
 mod send;
@@ -50,8 +51,11 @@ enum Write {
         object: Object,
         at_once: bool,
     },
-    /// Deletes an object, and creates it again from its spec.
-    Recreate(Object),
+    /// Deletes an object, and creates it again from its spec as it was before its Workload was admitted.
+    Recreate {
+        object: Object,
+        workload: Option<Object>,
+    },
     /// Sets a JobFlow's phase back to Running. Volcano never looks at a finished one again.
     Revive(Object),
     /// Leaves an action for batchdeck's engine to carry out.
@@ -86,7 +90,7 @@ impl Write {
             | Self::Patch(object, ..)
             | Self::Amend(object, _)
             | Self::Delete { object, .. }
-            | Self::Recreate(object)
+            | Self::Recreate { object, .. }
             | Self::Revive(object)
             | Self::Request(object, _) => object,
         }
@@ -109,7 +113,7 @@ impl Write {
             Self::Amend(..) => format!("patches {reference}"),
             Self::Delete { at_once: false, .. } => format!("deletes {reference}"),
             Self::Delete { at_once: true, .. } => format!("deletes {reference} with no grace period"),
-            Self::Recreate(_) => format!("deletes {reference}, with its pods and their logs, and creates it again"),
+            Self::Recreate { .. } => format!("deletes {reference}, with its pods and their logs, and creates it again"),
             Self::Revive(_) => format!("sets {reference} back to Running"),
             Self::Request(..) => format!("asks batchdeck's engine, by an annotation on {reference}"),
         }

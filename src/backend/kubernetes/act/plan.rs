@@ -95,8 +95,10 @@ impl Planner<'_> {
     fn retry(&self, object: &Object, act: &Act) -> Writes {
         self.checked(object, act)?;
         match object.kind() {
-            Kind::Job | Kind::BatchJob | Kind::SparkApp | Kind::ApacheSparkApp => {
-                Ok(vec![Write::Recreate(object.clone())])
+            Kind::Job | Kind::SparkApp | Kind::ApacheSparkApp => Ok(vec![recreate(object, None)]),
+            Kind::BatchJob => {
+                let workload = admission::workload_of(self.world, object.uid());
+                Ok(vec![recreate(object, workload.and_then(|workload| self.world.object(workload.uid())))])
             }
             _ => refuse(object, "cannot be retried on a cluster: submit it again"),
         }
@@ -258,7 +260,7 @@ fn retry_flow<'a>(
         (0..dag.units.len()).filter(follows).filter_map(job_of).map(|job| delete(job, false)).collect();
     for &unit in chosen.iter().filter(|unit| !follows(unit)) {
         match job_of(unit) {
-            Some(job) if job.outcome().is_some() => writes.push(Write::Recreate(job.clone())),
+            Some(job) if job.outcome().is_some() => writes.push(recreate(job, None)),
             Some(job) => return refuse(job, "has not finished: cancel it first"),
             None => return refuse(flow, &format!("has no job of its step {} to run again", dag.units[unit].name)),
         }
@@ -287,6 +289,10 @@ fn command(object: &Object, job: &Job, act: &Act) -> Writes {
 
 fn retry_from(step: &Name) -> Act {
     Act::Retry { steps: vec![step.clone()], downstream: true }
+}
+
+fn recreate(object: &Object, workload: Option<&Object>) -> Write {
+    Write::Recreate { object: object.clone(), workload: workload.cloned() }
 }
 
 fn delete(object: &Object, at_once: bool) -> Write {

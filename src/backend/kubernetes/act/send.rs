@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Write, requests};
+use super::{Write, afresh, requests};
 use crate::backend::kubernetes::{Api, Endpoint, Fault, FaultKind};
-use crate::model::{Kind, Object, Uid, batch_job, meta::DEFAULT, spark, wire};
+use crate::model::{Kind, Object, Uid, meta::DEFAULT, wire};
 
 /// How long a finalizer may hold up an object that is to be made again.
 const DELETION_PATIENCE: Duration = Duration::from_secs(60);
@@ -69,9 +69,13 @@ impl Api {
             Write::Delete { at_once, .. } => {
                 drop(self.delete(&at, namespace, name, meta.uid, at_once.then_some(0)).await?)
             }
-            Write::Recreate(_) => {
+            Write::Recreate { workload, .. } => {
                 let (_, live) = self.live(object).await?;
-                self.replace(&at, namespace, meta.uid, &afresh(object, live)).await?;
+                let workload = match workload {
+                    Some(workload) => Some(self.live(workload).await?.1),
+                    None => None,
+                };
+                self.replace(&at, namespace, meta.uid, &afresh::manifest(object, live, workload.as_ref())).await?;
             }
             Write::Revive(_) => {
                 let status = json!({"state": {"phase": "Running"}, "failedJobs": null, "terminatedJobs": null});
@@ -177,34 +181,4 @@ fn amended(live: &Value, before: &Value, after: &Value) -> Value {
         }
         _ => after.clone(),
     }
-}
-
-/// The manifest of an object's next run: its own, less all that its last run left on it.
-fn afresh(object: &Object, mut live: Value) -> Value {
-    let remove = |map: Option<&mut Value>, keys: &[&str]| {
-        if let Some(Value::Object(fields)) = map {
-            fields.retain(|key, _| !keys.contains(&key.as_str()));
-        }
-    };
-    remove(Some(&mut live), &["status"]);
-    if let Value::Object(meta) = &mut live["metadata"] {
-        meta.retain(|key, _| ["name", "namespace", "labels", "annotations", "ownerReferences"].contains(&key.as_str()));
-    }
-    let marks =
-        [batch_job::CANCELLED_AT, spark::CANCELLED, spark::SUSPENDED, wire::NOTE, requests::REQUEST, requests::REFUSAL];
-    remove(live.pointer_mut("/metadata/annotations"), &marks);
-    if let Some(suspend) = live.pointer_mut("/spec/suspend") {
-        // What Kueue admits must be created suspended.
-        *suspend = matches!(object, Object::BatchJob(job) if job.is_queued_by_kueue()).into();
-    }
-    if object.kind() == Kind::BatchJob && live["spec"]["manualSelector"] != true {
-        remove(live.get_mut("spec"), &["selector"]);
-        for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
-            remove(live.pointer_mut(labels), &["controller-uid", "batch.kubernetes.io/controller-uid"]);
-        }
-    }
-    if let Some(app) = spark::App::of(object) {
-        live["metadata"]["annotations"][spark::EARLIER_ATTEMPTS] = app.attempt().to_string().into();
-    }
-    live
 }
