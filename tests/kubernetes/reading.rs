@@ -178,5 +178,5 @@ fn a_controller_is_live_by_a_fresh_lease_or_an_available_deployment() {
     scene.delete(&leases);
     scene.delete(&deployments);
     assert_eq!(live, [Live, Absent, Live, Absent, Live]);
-    assert!(doctor.stdout.contains("live: Volcano's scheduler, Kueue"), "{doctor:?}");
+    says(doctor, 0, &["live: Volcano's scheduler, Kueue", "are down, so their work waits: Volcano's controllers"]);
 }

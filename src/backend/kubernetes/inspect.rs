@@ -1,15 +1,14 @@
-//! What is asked of a cluster now and then, and not watched: events, conditions, whole manifests, use, and a check-up.
+//! What is asked of a cluster now and then, and not watched: events, conditions, whole manifests and use.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::cluster::Shared;
-use super::{Api, Cluster, Endpoint, Fault, FaultKind, Filter, Presence, lock, read};
+use super::{Api, Cluster, Endpoint, Fault, FaultKind, Filter, lock};
 use crate::backend::{PodRun, Result, Usage};
 use crate::engine::SchedulerConfig;
 use crate::model::{Event, Kind, Name, Object, Pod, Quantity, Time, Uid, World, flow::STEP, pod::PodPhase, wire};
@@ -106,52 +105,6 @@ impl Cluster {
                 |json: &str| Some(presentable(kind.manifest_kind(), &endpoint, serde_json::from_str(json).ok()?));
             self.api.list(&endpoint, &filter, present).await
         })
-    }
-
-    /// Findings for `doctor`, each with whether it is as it should be.
-    pub fn check(&self) -> Result<Vec<(bool, String)>> {
-        let context = self.context();
-        let version: Value = self.wait(self.api.fetch("/version".into(), "read the server's version"))?;
-        let version = version["gitVersion"].as_str().unwrap_or("of an unknown version");
-        let mut found = vec![(true, format!("{} ({}) runs Kubernetes {version}", context.name, context.server))];
-        let served = self.wait(self.api.discover())?;
-        let groups: BTreeSet<&str> = served.missing().filter_map(|kind| kind.api_version().split('/').next()).collect();
-        if !groups.is_empty() {
-            let groups = Vec::from_iter(groups).join(", ");
-            found.push((true, format!("these APIs are not installed, so their kinds are empty: {groups}")));
-        }
-        let may_list = |kind| {
-            let endpoint = served.of(kind)?;
-            let path = format!("{}?limit=1", endpoint.collection(&context.namespace));
-            Some(async move { self.api.fetch::<serde::de::IgnoredAny>(path, "list").await.err().map(|_| kind.word()) })
-        };
-        let asked = join_all(read::everything().into_iter().filter_map(|source| may_list(source.kind)));
-        let hidden: Vec<&str> = self.shared.runner.wait(asked).into_iter().flatten().collect();
-        if !hidden.is_empty() {
-            let (hidden, namespace) = (hidden.join(", "), &context.namespace);
-            found.push((
-                false,
-                format!("in {namespace} you cannot list {hidden}; `batchdeck install` prints a role that can"),
-            ));
-        }
-        let controllers = self.controllers()?;
-        let upstream = [
-            ("Volcano's scheduler", controllers.volcano_scheduler),
-            ("Volcano's controllers", controllers.volcano_controllers),
-            ("Kueue", controllers.kueue),
-            ("Kubeflow's Spark operator", controllers.spark_kubeflow),
-            ("Apache's Spark operator", controllers.spark_apache),
-        ];
-        for (words, wanted) in [("live", Presence::Live), ("you may not see if these are live", Presence::Unknown)] {
-            let names: Vec<&str> = upstream.iter().filter(|(_, is)| *is == wanted).map(|(name, _)| *name).collect();
-            found.extend((!names.is_empty()).then(|| (true, format!("{words}: {}", names.join(", ")))));
-        }
-        found.push(match &controllers.engine {
-            Some(engine) => (true, format!("batchdeck's engine is live, as {}", engine.holder)),
-            None if !controllers.is_engine_known => (true, "you may not see if a batchdeck engine is live".into()),
-            None => (true, "no batchdeck engine is live, so Flows do not run; `batchdeck engine --kube` is one".into()),
-        });
-        Ok(found)
     }
 }
 

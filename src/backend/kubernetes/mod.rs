@@ -6,6 +6,7 @@
 
 mod act;
 mod api;
+mod checkup;
 mod cluster;
 mod config;
 mod controllers;
