@@ -173,6 +173,18 @@ fn podman_failures_have_their_reasons() {
 
 #[test]
 #[ignore = "needs podman"]
+fn podman_takes_a_state_folder_with_a_comma() {
+    let mut podman = Podman::new();
+    let state = podman.sandbox.work().join("one,two");
+    podman.sandbox.set_env("BATCHDECK_STATE_DIR", state);
+    let container = with(shell("c", "echo $WORD"), json!({"env": [{"name": "WORD", "value": "found"}]}));
+    let pod = submit_pod(&podman.sandbox, "p", json!({"containers": [podman.container(container)]}));
+    ends(&podman.sandbox, &pod, "Succeeded");
+    assert_eq!(logs(&podman.sandbox, &pod), "found");
+}
+
+#[test]
+#[ignore = "needs podman"]
 fn podman_steps_pass_outputs_on() {
     let podman = Podman::new();
     let steps = json!([
@@ -220,4 +232,15 @@ fn the_runtime_is_asked_for_limits_and_gpus_and_is_never_shown_a_secret() {
         }
         assert!(!calls.contains("hunter2") && !calls.contains("first-line"), "{calls}");
     }
+}
+
+#[test]
+fn a_container_that_podman_set_up_and_could_not_start_has_not_run() {
+    let mut sandbox = Sandbox::new();
+    let script =
+        "#!/bin/sh\ncase $1 in run) echo 'Error: a hook failed'; exit 126;; container) echo initialized false;; esac\n";
+    sandbox.set_env("BATCHDECK_CONTAINER_RUNTIME", write_program(&sandbox, "podman", script));
+    let spec = json!({"containers": [{"name": "c", "image": "trainer:1"}], "restartPolicy": "OnFailure"});
+    let row = ends(&sandbox, &submit_pod(&sandbox, "p", spec), "Failed");
+    assert_mentions(&row["message"], "did not start: Error: a hook failed");
 }

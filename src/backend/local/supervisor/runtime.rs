@@ -25,6 +25,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const LEAST_MEMORY: i64 = 6 << 20;
 const LEAST_MILLICORES: i128 = 10;
 
+/// The statuses before a start, in the words of either runtime. One that was never made has none.
+const NOT_STARTED: [&str; 4] = ["", "configured", "created", "initialized"];
+
 /// One container, as its runtime knows it.
 #[derive(Clone)]
 pub struct Handle {
@@ -69,9 +72,9 @@ impl Handle {
                 command.env(name, value).arg(format!("--env={name}"));
             }
         }
-        let file = folder.join("variables");
-        scratch::write(&file, listed, 0o600).map_err(unprepared)?;
-        command.arg("--env-file").arg(file);
+        scratch::write(&folder.join("variables"), listed, 0o600).map_err(unprepared)?;
+        // By its name alone, as podman 4.3 cuts this path at each comma.
+        command.arg("--env-file=variables");
 
         for mount in &image.mounts {
             if mount.source.as_os_str().as_bytes().contains(&b':') || mount.target.contains(':') {
@@ -108,7 +111,7 @@ impl Handle {
         let state = self.inspect("{{.State.Status}} {{.State.OOMKilled}}");
         tool::ask(self.client().args(["rm", "--force", "--volumes", &self.name]), PATIENCE);
         let (status, out_of_memory) = state.trim().split_once(' ').unwrap_or_default();
-        Postmortem { started: !["", "created", "configured"].contains(&status), out_of_memory: out_of_memory == "true" }
+        Postmortem { started: !NOT_STARTED.contains(&status), out_of_memory: out_of_memory == "true" }
     }
 }
 
