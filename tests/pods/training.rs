@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Sandbox, repository, signal, wait_for};
+use crate::support::{Sandbox, is_alive, repository, signal, wait_for};
 use crate::*;
 
 #[test]
@@ -55,13 +55,22 @@ fn openssh_lets_a_master_log_in_to_each_worker() {
     let sandbox = Sandbox::with_cpus(8);
     let script = r#"
         mkdir -p /run/sshd 2>/dev/null
+        [ -n "$MPI_HOST" ] || echo $$ >>servers
         [ -n "$MPI_HOST" ] || exec /usr/sbin/sshd -D -e -f "$BATCHDECK_SSH_DIR/sshd_config" -o "SetEnv=WHO=$VC_TASK_INDEX"
         for worker in j-worker-1 j-worker-0.j; do
             until ssh -F "$BATCHDECK_SSH_DIR/config" $worker 'echo $WHO' >>partial; do sleep 0.1; done
         done
         mv partial reached"#;
-    submit_job(&sandbox, "j", json!({"mpi": [], "env": []}), &[("master", 1), ("worker", 2)], &shell("c", script));
+    let tasks = [("master", 1), ("worker", 2)];
+    let job = submit_job(&sandbox, "j", json!({"mpi": [], "env": []}), &tasks, &shell("c", script));
     assert_eq!(sandbox.wait_for_file("reached"), "1\n0");
+
+    // sshd has no environment left to be known by.
+    let servers: Vec<u32> = sandbox.read("servers").lines().map(|pid| pid.parse().unwrap()).collect();
+    assert!(servers.len() == 2 && servers.iter().all(|pid| sandbox.family().contains(pid)), "{servers:?}");
+    sandbox.ok(&["cancel", &job]);
+    ends(&sandbox, &job, "Cancelled");
+    assert!(!servers.into_iter().any(is_alive));
 }
 
 /// What follows `after` in the text, up to the next character that is not a digit.

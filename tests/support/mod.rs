@@ -183,16 +183,12 @@ impl Sandbox {
     /// Every live process that came from this sandbox: commands, engine, supervisor and pods.
     pub fn processes(&self) -> Vec<Process> {
         let mark = format!("{MARK}={}", self.folder.path().display());
-        let words = |path: PathBuf| -> Option<Vec<String>> {
-            let bytes = fs::read(path).ok()?;
+        let words = |pid: u32, file: &str| -> Option<Vec<String>> {
+            let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
             Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect())
         };
-        let marked = |entry: fs::DirEntry| {
-            let pid = entry.file_name().to_str()?.parse().ok()?;
-            words(entry.path().join("environ"))?.contains(&mark).then_some(())?;
-            Some(Process { pid, args: words(entry.path().join("cmdline"))? })
-        };
-        fs::read_dir("/proc").unwrap().flatten().filter_map(marked).collect()
+        let marked = pids().filter(|&pid| words(pid, "environ").is_some_and(|all| all.contains(&mark)));
+        marked.filter_map(|pid| Some(Process { pid, args: words(pid, "cmdline")? })).collect()
     }
 
     /// The process of `batchdeck engine`, detached or not.
@@ -210,13 +206,24 @@ impl Sandbox {
         self.processes().into_iter().filter(runs).map(|process| process.pid).min()
     }
 
+    /// The marked processes and all below them. Some lose the mark: sshd writes its title over its environment.
+    pub fn family(&self) -> Vec<u32> {
+        let mut family: Vec<u32> = self.processes().iter().map(|process| process.pid).collect();
+        let mut others: Vec<(u32, u32)> =
+            pids().filter(|pid| !family.contains(pid)).filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
+        while let Some(at) = others.iter().position(|(_, parent)| family.contains(parent)) {
+            family.push(others.swap_remove(at).0);
+        }
+        family
+    }
+
     /// Ends every process of the sandbox at once, as a power cut would.
     pub fn kill_all(&self) {
         let deadline = Instant::now() + PATIENCE;
         while !self.processes().is_empty() && Instant::now() < deadline {
             // Stopped first, so that none starts a successor to another.
-            self.processes().iter().for_each(|process| signal(process.pid, Signal::STOP));
-            self.processes().iter().for_each(|process| signal(process.pid, Signal::KILL));
+            self.family().into_iter().for_each(|pid| signal(pid, Signal::STOP));
+            self.family().into_iter().for_each(|pid| signal(pid, Signal::KILL));
             thread::sleep(Duration::from_millis(10));
         }
     }
@@ -281,8 +288,18 @@ pub fn signal(pid: u32, signal: Signal) {
 
 /// Whether the process exists and is not a zombie.
 pub fn is_alive(pid: u32) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
+    parent_of(pid).is_some()
+}
+
+/// None for a process that has ended.
+fn parent_of(pid: u32) -> Option<u32> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (_, rest) = stat.rsplit_once(") ").filter(|(_, rest)| !rest.starts_with(['Z', 'X']))?;
+    rest.split(' ').nth(1)?.parse().ok()
+}
+
+fn pids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// A file of this repository.
