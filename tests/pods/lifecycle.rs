@@ -73,6 +73,7 @@ fn memory_over_the_limit_is_killed_even_in_a_daemon() {
 }
 
 #[test]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 fn memory_that_processes_share_counts_once() {
     let sandbox = Sandbox::with_cpus(8);
     let forks = "hoard=$(head -c 20000000 /dev/zero | tr '\\0' x); for n in $(seq 20); do (sleep 2; :) & done; wait";

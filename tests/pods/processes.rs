@@ -6,16 +6,19 @@ use serde_json::json;
 use crate::support::{Sandbox, is_alive, signal, wait_until};
 use crate::*;
 
-/// Starts one process of each kind that is hard to find, and waits until each has written its pid to `$1`.
+/// How many of the escapes are found. The code for other systems misses what sheds its group and its environment.
+const FOUND: usize = if cfg!(all(target_os = "linux", not(feature = "portable"))) { 5 } else { 3 };
+
+/// Starts `$count` processes that are ever harder to find, and waits until each has written its pid to `$1`.
 const ESCAPES: &str = r#"
 stay='echo $$ >>"$0"; exec sleep 1000'
 : >"$1"
 sh -c "$stay" "$1" &
 (sh -c "$stay" "$1" &)
 (setsid sh -c "$stay" "$1" >/dev/null 2>&1 &)
-(setsid env -i PATH="$PATH" sh -c "$stay" "$1" &)
-[ -n "$2" ] || (setsid env -i PATH="$PATH" sh -c "$stay" "$1" >/dev/null 2>&1 &)
-until [ "$(wc -l <"$1")" -ge "${2:-5}" ]; do sleep 0.05; done
+[ $count -lt 4 ] || (setsid env -i PATH="$PATH" sh -c "$stay" "$1" &)
+[ $count -lt 5 ] || (setsid env -i PATH="$PATH" sh -c "$stay" "$1" >/dev/null 2>&1 &)
+until [ "$(wc -l <"$1")" -ge $count ]; do sleep 0.05; done
 echo ready >"$1.ready"
 "#;
 
@@ -33,7 +36,7 @@ fn assert_gone(pids: &[u32]) {
 
 fn with_escapes() -> Sandbox {
     let sandbox = Sandbox::with_cpus(8);
-    sandbox.write("escapes", ESCAPES);
+    sandbox.write("escapes", &format!("count=${{2:-{FOUND}}}{ESCAPES}"));
     sandbox
 }
 
@@ -110,7 +113,7 @@ fn a_pod_that_succeeds_takes_its_daemons_along_and_leaves_its_neighbours() {
     ends(&sandbox, &pod, "Succeeded");
     assert!(theirs.iter().all(|&pid| is_alive(pid)));
     // The one with no mark at all could be the neighbour's, and so lasts as long as the neighbour.
-    assert_eq!(ours.iter().filter(|&&pid| is_alive(pid)).count(), 1);
+    assert_eq!(ours.iter().filter(|&&pid| is_alive(pid)).count(), usize::from(FOUND == 5));
     sandbox.write("go", "");
     ends(&sandbox, &neighbour, "Succeeded");
     assert_gone(&[ours, theirs].concat());
@@ -155,7 +158,8 @@ fn what_ignores_term_is_killed_after_the_grace_period() {
 #[test]
 fn the_pods_of_a_dead_supervisor_are_stopped_and_never_started_again() {
     let sandbox = with_escapes();
-    let pod = submit_script(&sandbox, "p", "echo started >>starts; sh escapes pids 4; sleep 1000");
+    let script = format!("echo started >>starts; sh escapes pids {}; sleep 1000", FOUND.min(4));
+    let pod = submit_script(&sandbox, "p", &script);
     let pids = escaped(&sandbox, "pids");
     signal(sandbox.supervisor().unwrap(), Signal::KILL);
 

@@ -2,7 +2,7 @@
 //!
 //! Orphans go to the first process, so one that sheds both its process group and its environment
 //! is not found. Followers look for changes ten times a second, memory limits are kept by sampling
-//! alone, and a log is not capped.
+//! alone, which counts a shared page once for each process, and a log is not capped.
 
 use std::fs::File;
 use std::io;
