@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use batchdeck::engine::Effect;
-use batchdeck::model::schedule::{Schedule, Timetable};
+use batchdeck::model::job::awaited;
+use batchdeck::model::schedule::{ConcurrencyPolicy, Schedule, Timetable};
 use batchdeck::model::{CronJob, Flow, Job, Span, State, Time};
 use batchdeck::runtime::simulation::Simulation;
 
@@ -134,6 +135,20 @@ fn concurrency_and_history_decide_which_runs_exist() {
         run_to_minute(&mut simulation, minute);
         assert_eq!(jobs(&simulation), expected, "{spec} {annotations}");
     }
+}
+
+#[test]
+fn a_run_waits_for_every_run_that_it_replaces() {
+    let mut simulation = cron_job("", "");
+    run_to_minute(&mut simulation, 25);
+    let earlier: Vec<_> = simulation.world().all::<Job>().map(Job::uid).collect();
+    let mut cron = simulation.world().find::<CronJob>("default", "c").unwrap().clone();
+    Arc::make_mut(&mut cron.spec).concurrency_policy = ConcurrencyPolicy::Replace;
+    simulation.apply(vec![Effect::Update(cron.into())]).unwrap();
+    run_to_minute(&mut simulation, 31);
+    assert_eq!((earlier.len(), jobs(&simulation)), (2, vec!["c-30 30 Running".to_owned()]));
+    let run = simulation.world().find::<Job>("default", "c-30").unwrap();
+    assert_eq!(Vec::from_iter(awaited(&run.meta)), earlier);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::engine::Effect;
 use crate::model::flow::{FlowSpec, FlowStatus};
-use crate::model::job::REPLACES;
+use crate::model::job::{REPLACES, after_annotation};
 use crate::model::schedule::{ConcurrencyPolicy, SCHEDULED_FOR, Schedule, ScheduleStatus, Timetable};
 use crate::model::validate::SUBMIT_AT;
 use crate::model::{Event, Flow, Job, Meta, Object, Span, State, Time, World};
@@ -74,9 +74,9 @@ fn start(
         effects.push(missed(&format!("the name {} is taken", run.reference())));
         return true;
     }
-    if schedule.concurrency_policy == ConcurrencyPolicy::Replace {
+    if schedule.concurrency_policy == ConcurrencyPolicy::Replace && !active.is_empty() {
+        run.meta_mut().annotations.set(REPLACES, after_annotation(active.iter().map(|old| old.uid())));
         for old in active {
-            run.meta_mut().annotations.set(REPLACES, old.uid().to_string());
             effects.push(Effect::Terminate(old.uid()));
             effects.push(Effect::Record(Event::normal(
                 object.uid(),

@@ -21,7 +21,7 @@ pub const RETRIES: &str = "batchdeck.io/retries";
 pub const TIMEOUT: &str = "batchdeck.io/timeout";
 /// Annotation: the uids, joined by commas, of workloads that must succeed before a job starts.
 pub const AFTER: &str = "batchdeck.io/after";
-/// Annotation: the uid of a workload that must end, in any state, before a job or flow starts.
+/// Annotation: the uids, joined by commas, of workloads that must end, in any state, before a job or flow starts.
 pub const REPLACES: &str = "batchdeck.io/replaces";
 
 const DEFAULT_MAX_RETRY: u32 = 3;
@@ -223,7 +223,7 @@ impl Policy {
     }
 }
 
-/// The value of [`AFTER`] for these workloads.
+/// The value of [`AFTER`] or [`REPLACES`] for these workloads.
 pub fn after_annotation(workloads: impl IntoIterator<Item = Uid>) -> String {
     workloads.into_iter().map(|uid| uid.to_string()).collect::<Vec<_>>().join(",")
 }
