@@ -1,9 +1,21 @@
-//! The configuration of property tests: the same cases on every run, unless `PROPTEST_RNG_SEED` asks for others.
+//! The configuration of property tests, here and under `tests/`: the same cases on every run.
+//!
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` search further.
 
 use proptest::test_runner::{Config, RngSeed};
 
+#[allow(dead_code)] // Not every test binary has a test with the usual number of cases.
 pub fn config() -> Config {
-    let config = Config { failure_persistence: None, ..Config::default() };
-    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
-    Config { rng_seed, ..config }
+    seeded(Config::default().cases)
+}
+
+pub fn seeded(cases: u32) -> Config {
+    let mut config = Config { failure_persistence: None, max_shrink_time: 5000, ..Config::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = cases;
+    }
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
 }

@@ -26,6 +26,8 @@ pub mod validate;
 pub mod wire;
 pub mod world;
 
+use std::sync::Arc;
+
 pub use k8s_openapi::api::core::v1 as k8s;
 
 pub use meta::{Labels, Meta, Name, Owner, Uid, UidMap};
@@ -39,4 +41,9 @@ pub use world::{Change, World};
 /// For `skip_serializing_if`: leaves a field out while it has its default value.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// The spec of an object, to change. What is shared with another copy is cloned first.
+pub fn spec_mut<Spec: Clone, Status: Clone>(object: &mut Arc<Resource<Spec, Status>>) -> &mut Spec {
+    Arc::make_mut(&mut Arc::make_mut(object).spec)
 }

@@ -1,23 +1,12 @@
 //! Users' actions on jobs that Kueue's rules hold, on batch Jobs, and on the queues.
 
 use batchdeck::{
-    engine::controllers::actions::{self, Outcome, Setting, cancel, resume, suspend},
-    model::{Kind, Object, Time, World},
+    engine::controllers::actions::{Setting, cancel, resume, suspend},
+    model::Kind,
 };
 
 use crate::scene::{Scene, job, queue};
-
-fn retry(world: &World, object: &Object, now: Time) -> Outcome {
-    actions::retry(world, object, None, now).map(|retry| retry.effects)
-}
-
-fn delete(world: &World, object: &Object, _: Time) -> Outcome {
-    actions::delete(world, object)
-}
-
-fn set(setting: Setting) -> impl FnOnce(&World, &Object, Time) -> Outcome {
-    move |world, object, _| actions::set(world, object, &[setting])
-}
+use crate::stage::{delete, retry, set};
 
 /// A job that fills its queue, and one that waits, as batch Jobs and as Volcano jobs.
 fn contests() -> [Scene; 2] {

@@ -1,7 +1,7 @@
 //! Admission by Kueue's rules and batch Jobs: in the simulator, on this machine, and on a real API server.
 
 mod actions;
-#[path = "../support/cases.rs"]
+#[path = "../../src/seeded.rs"]
 mod cases;
 #[path = "../support/cluster.rs"]
 mod cluster;
@@ -15,5 +15,7 @@ mod properties;
 mod quota;
 mod reports;
 mod scene;
+#[path = "../support/stage.rs"]
+mod stage;
 #[path = "../support/mod.rs"]
 mod support;

@@ -4,14 +4,10 @@
 //! waiting, and an engine that has just started does what the old one does. At the end no quota is held.
 
 use batchdeck::{
-    engine::{
-        Cause, Duties, Effect, Engine, Rebuff, SchedulerConfig, Store, Touch, controllers::actions,
-        controllers::admission,
-    },
+    engine::{Cause, Duties, Effect, Engine, Rebuff, SchedulerConfig, controllers::actions, controllers::admission},
     model::{
-        ClusterQueue, Event, Kind, Object, Pod, Reason, Span, Time, Uid, Workload, World,
+        ClusterQueue, Kind, Object, Pod, Reason, Span, Time, Workload,
         kueue::{Stage, StopPolicy},
-        manifest::{self, Options, Purpose},
         pod::{PodPhase, PodStatus},
     },
 };
@@ -19,6 +15,7 @@ use proptest::prelude::*;
 
 use crate::cases::seeded;
 use crate::scene::{basics, groups, job, kueue, member, queue};
+use crate::stage::{Rig, creations};
 
 const FLAVORS: [&str; 2] = ["spot", "steady"];
 /// The first three nodes are cohorts, the second and third below the first.
@@ -120,36 +117,7 @@ fn spare(nodes: &[Node], used: &[[i64; 2]], id: usize, flavor: usize) -> Option<
     debt.is_none_or(|debt| balance >= -debt).then(|| balance.min(quota.lends.unwrap_or(i64::MAX)))
 }
 
-#[derive(Clone, Default)]
-struct Uids(u128);
-
-impl Store for Uids {
-    fn new_uid(&mut self) -> Uid {
-        self.0 += 1;
-        Uid::from_number(self.0)
-    }
-
-    fn touched(&mut self, _: &World, _: &Object, _: Touch) {}
-
-    fn record(&mut self, _: &World, _: Event) {}
-}
-
-struct Run {
-    world: World,
-    engine: Engine,
-    uids: Uids,
-    now: Time,
-}
-
-impl Run {
-    fn on(world: World, uids: Uids, now: Time) -> Self {
-        Self { engine: Engine::simulated(&world, &SchedulerConfig::default()), world, uids, now }
-    }
-
-    fn apply(&mut self, effects: Vec<Effect>) {
-        self.engine.apply(effects, &mut self.world, self.now, &mut self.uids);
-    }
-
+impl Rig {
     /// Steps until nothing is left to do. Bound pods start, and those that are told to stop go on running.
     fn settle(&mut self) {
         for _ in 0..500 {
@@ -171,7 +139,7 @@ impl Run {
                 assert!(workload.is_some_and(Workload::is_admitted), "{} lives without quota", pod.meta.name);
             }
         }
-        panic!("the engine does not settle");
+        panic!("the engine does not settle: {:#?}", self.decisions());
     }
 
     fn effects_of(&self, happening: &Happening, nodes: &[Node]) -> Vec<Effect> {
@@ -268,16 +236,6 @@ impl Run {
     }
 }
 
-fn creations(text: &str) -> Vec<Effect> {
-    let loaded = manifest::load_text("test.yaml", text, &Options { purpose: Purpose::Simulate, ..Options::default() });
-    loaded
-        .unwrap_or_else(|found| panic!("{found}"))
-        .documents
-        .into_iter()
-        .map(|document| Effect::Create(document.object))
-        .collect()
-}
-
 fn enter(pod: &Pod, phase: PodPhase, now: Time) -> Effect {
     let (started, finished) = (pod.status.started.or(Some(now)), phase.is_finished().then_some(now));
     Effect::status(pod, PodStatus { phase, started, finished, ..pod.status.clone() })
@@ -287,15 +245,13 @@ fn end(pod: &Pod, now: Time) -> Effect {
     enter(pod, if pod.status.stopping.is_some() { PodPhase::Failed } else { PodPhase::Succeeded }, now)
 }
 
-fn start(manifests: &[String]) -> Run {
-    let mut run = Run::on(World::default(), Uids::default(), Time(0));
-    let default = "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: default}}";
-    run.apply(creations(&format!("{}\n---\n{default}\n---\n{}", basics(), manifests.join("\n---\n"))));
+fn start(manifests: &[String]) -> Rig {
+    let mut run = Rig::new(&format!("{}\n---\n{}", basics(), manifests.join("\n---\n")));
     run.settle();
     run
 }
 
-fn stages(run: &Run) -> Vec<Stage> {
+fn stages(run: &Rig) -> Vec<Stage> {
     run.world.all::<Workload>().map(Workload::stage).collect()
 }
 
@@ -308,7 +264,7 @@ proptest! {
         for happening in &history {
             run.now = run.now + Span::seconds(1);
             run.apply(run.effects_of(happening, &nodes));
-            let mut fresh = Run::on(run.world.clone(), run.uids.clone(), run.now);
+            let mut fresh = Rig::on(run.world.clone(), run.uids.clone(), run.now);
             run.settle();
             fresh.settle();
             prop_assert_eq!(run.decisions(), fresh.decisions());
@@ -360,6 +316,20 @@ fn a_victim_whose_queue_stops_borrowing_when_it_goes_does_not_come_back() {
     run.apply(vec![stopped]);
     run.settle();
     assert_eq!(stages(&run), [Stage::Evicted, Stage::Pending, Stage::Admitted, Stage::Pending]);
+}
+
+#[test]
+fn a_preemptor_that_waits_does_not_hide_the_next_of_its_queue() {
+    let queues = [member("a", "0", ""), member("b", "4", "preemption: {reclaimWithinCohort: Any}")];
+    let mut run = start(&[queues, [job("slow", "a", 3), job("quick", "a", 1)].map(|job| job.to_string())].concat());
+    run.apply(creations(&format!("{}\n---\n{}", job("first", "b", 3).class("high"), job("second", "b", 1))));
+    run.settle();
+    assert_eq!(stages(&run), [Stage::Evicted, Stage::Evicted, Stage::Pending, Stage::Pending]);
+    let quick = run.world.all::<Pod>().find(|pod| pod.meta.name.starts_with("quick")).unwrap();
+    let stopped = end(quick, run.now);
+    run.apply(vec![stopped]);
+    run.settle();
+    assert_eq!(stages(&run)[..2], [Stage::Evicted, Stage::Pending], "what it freed is kept for the preemptors");
 }
 
 #[test]

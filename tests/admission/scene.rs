@@ -2,12 +2,9 @@
 
 use std::fmt;
 
-use batchdeck::{
-    engine::controllers::{actions::Outcome, admission},
-    model::{Kind, Object, Span, Time, Workload, World},
-    report,
-    runtime::simulation::Simulation,
-};
+use batchdeck::{engine::controllers::admission, model::Workload, report};
+
+pub use crate::stage::{Scene, annotated};
 
 const NODES: &str = "
 {apiVersion: v1, kind: Node, metadata: {name: n1, labels: {pool: spot}}, status: {allocatable: {cpu: 64, memory: 64Gi}}}
@@ -48,11 +45,6 @@ pub fn member(name: &str, quota: &str, more: &str) -> String {
     queue(name, quota, &format!("cohortName: all, {more}"))
 }
 
-/// Gives the first object of a manifest its annotations.
-pub fn annotated(manifest: &str, annotations: &str) -> String {
-    manifest.replacen("metadata: {name", &format!("metadata: {{annotations: {{{annotations}}}, name"), 1)
-}
-
 pub fn at(second: u32, manifest: &str) -> String {
     annotated(manifest, &format!("batchdeck.io/submit-at: {second}s"))
 }
@@ -61,6 +53,7 @@ pub fn at(second: u32, manifest: &str) -> String {
 pub struct Job {
     name: String,
     cpus: u32,
+    memory: String,
     labels: String,
     annotations: String,
     spec: String,
@@ -97,6 +90,10 @@ impl Job {
         self.annotation("batchdeck.io/exit-code", codes)
     }
 
+    pub fn gibibytes(self, count: u32) -> Self {
+        Self { memory: format!("memory: {count}Gi"), ..self }
+    }
+
     pub fn class(self, name: &str) -> Self {
         self.label("kueue.x-k8s.io/priority-class", name)
     }
@@ -117,9 +114,9 @@ impl Job {
 
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, cpus, labels, annotations, spec, pod, gang } = self;
+        let Self { name, cpus, memory, labels, annotations, spec, pod, gang } = self;
         let policy = if pod.contains("restartPolicy") { "" } else { "restartPolicy: Never, " };
-        let container = format!("{{name: main, image: work, resources: {{requests: {{cpu: {cpus}}}}}}}");
+        let container = format!("{{name: main, image: work, resources: {{requests: {{cpu: {cpus}, {memory}}}}}}}");
         let template = format!("template: {{spec: {{{policy}containers: [{container}], {pod}}}}}");
         let (api, body) = match gang {
             Some(count) => {
@@ -138,57 +135,14 @@ pub fn manifests(documents: Documents<'_>) -> String {
     documents.iter().map(|document| format!("---\n{document}\n")).collect()
 }
 
-pub struct Scene(pub Simulation);
-
 impl Scene {
     pub fn new(documents: Documents<'_>) -> Self {
-        let text = format!("{}\n{}", basics(), manifests(documents));
-        let mut scene = Self(Simulation::from_yaml(&text, None).unwrap_or_else(|error| panic!("{error}")));
-        scene.at(0);
-        scene
-    }
-
-    pub fn at(&mut self, second: i64) -> &mut Self {
-        self.0.run_until(Span::seconds(second)).unwrap();
-        self
-    }
-
-    pub fn run(&mut self) -> &mut Self {
-        self.0.run().unwrap();
-        assert_eq!(self.0.outcome().summary.cut_short, None);
-        self
-    }
-
-    pub fn world(&self) -> &World {
-        self.0.world()
-    }
-
-    /// A bare name is a batch Job's, or else a Volcano job's.
-    #[track_caller]
-    pub fn object(&self, reference: &str) -> &Object {
-        let named = |kind, name| self.world().named(Kind::from_word(kind).unwrap(), "default", name);
-        let found = match reference.split_once('/') {
-            Some((kind, name)) => named(kind, name),
-            None => named("job", reference).or_else(|| named("vcjob", reference)),
-        };
-        found.unwrap_or_else(|| panic!("{reference} does not exist"))
+        Self::of(&format!("{}\n{}", basics(), manifests(documents)))
     }
 
     #[track_caller]
     pub fn workload(&self, job: &str) -> &Workload {
         admission::workload_of(self.world(), self.object(job).uid()).unwrap()
-    }
-
-    #[track_caller]
-    pub fn act(&mut self, action: impl FnOnce(&World, &Object, Time) -> Outcome, reference: &str) -> &mut Self {
-        let effects = action(self.world(), self.object(reference), self.0.now()).unwrap();
-        self.0.apply(effects).unwrap();
-        self
-    }
-
-    #[track_caller]
-    pub fn refusal(&self, action: impl FnOnce(&World, &Object, Time) -> Outcome, reference: &str) -> String {
-        action(self.world(), self.object(reference), self.0.now()).unwrap_err().to_string()
     }
 
     /// Such as `Running`, or `Queued (Quota)`.

@@ -11,10 +11,6 @@ fn retry_step(step: Option<&str>) -> impl Fn(&World, &Object, Time) -> Outcome {
     move |world, object, now| actions::retry(world, object, step, now).map(|retry| retry.effects)
 }
 
-fn set(setting: Setting) -> impl FnOnce(&World, &Object, Time) -> Outcome {
-    |world, object, _| actions::set(world, object, &[setting])
-}
-
 fn queue(name: &str, spec: &str) -> String {
     format!("{{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {{name: {name}}}, spec: {{{spec}}}}}")
 }

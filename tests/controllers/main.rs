@@ -1,5 +1,7 @@
 //! The job and flow controllers and the users' actions, mostly as scenarios on a virtual clock.
 
+#[path = "../support/stage.rs"]
+mod stage;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -5,12 +5,11 @@
 
 use batchdeck::{
     backend::simulated::script,
-    engine::{Effect, Engine, SchedulerConfig, Store, Touch, controllers::actions},
+    engine::{Effect, Engine, SchedulerConfig, controllers::actions},
     model::{
-        Event, Flow, Job, Kind, Object, Pod, Span, State, Time, Uid, World,
+        Flow, Job, Kind, Object, Pod, Span, State,
         dag::Dag,
         flow::When,
-        manifest::{self, Options, Purpose},
         pod::{PodPhase, PodStatus, StopCause},
     },
 };
@@ -19,7 +18,7 @@ use rand_chacha::{
     rand_core::{Rng, SeedableRng},
 };
 
-use crate::scene::*;
+use crate::{scene::*, stage::Rig};
 
 const SEEDS: u64 = 100;
 /// Actions come during the first seconds. All must have ended by the last.
@@ -36,27 +35,6 @@ impl Dice {
     fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
         choices[self.below(choices.len())]
     }
-}
-
-struct Uids(u128);
-
-impl Store for Uids {
-    fn new_uid(&mut self) -> Uid {
-        self.0 += 1;
-        Uid::from_number(self.0)
-    }
-
-    fn touched(&mut self, _: &World, _: &Object, _: Touch) {}
-
-    fn record(&mut self, _: &World, _: Event) {}
-}
-
-struct Cluster {
-    world: World,
-    engine: Engine,
-    uids: Uids,
-    now: Time,
-    forgetful: bool,
 }
 
 fn manifests(dice: &mut Dice) -> String {
@@ -85,30 +63,16 @@ fn manifests(dice: &mut Dice) -> String {
             }
         })
         .collect();
-    let queue = "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: default}}";
+
     let flow = flow("f", dice.pick(&["", "maxParallel: 2"]), &steps);
-    [NODE.replace("cpu: 8", "cpu: 64"), queue.into(), template("t", &policy, &tasks), flow].join("\n---\n")
+    [NODE.replace("cpu: 8", "cpu: 64"), template("t", &policy, &tasks), flow].join("\n---\n")
 }
 
-impl Cluster {
-    fn new(manifests: &str, forgetful: bool) -> Self {
-        let options = Options { purpose: Purpose::Simulate, ..Options::default() };
-        let loaded = manifest::load_text("random.yaml", manifests, &options).unwrap_or_else(|error| panic!("{error}"));
-        let world = World::default();
-        let engine = Engine::new(&world, &SchedulerConfig::default());
-        let mut cluster = Self { world, engine, uids: Uids(0), now: Time(0), forgetful };
-        cluster.apply(loaded.documents.into_iter().map(|document| Effect::Create(document.object)).collect());
-        cluster
-    }
-
-    fn apply(&mut self, effects: Vec<Effect>) {
-        self.engine.apply(effects, &mut self.world, self.now, &mut self.uids);
-    }
-
-    fn settle(&mut self) {
+impl Rig {
+    fn settle(&mut self, forgetful: bool) {
         for _ in 0..500 {
-            if self.forgetful {
-                self.engine = Engine::new(&self.world, &SchedulerConfig::default());
+            if forgetful {
+                self.engine = Engine::simulated(&self.world, &SchedulerConfig::default());
             }
             let effects = self.engine.step(&self.world, self.now);
             if effects.is_empty() {
@@ -206,34 +170,33 @@ impl Cluster {
     }
 }
 
-fn play(seed: u64, forgetful: bool, with_actions: bool) -> Cluster {
+fn play(seed: u64, forgetful: bool, with_actions: bool) -> Rig {
     let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
-    let mut cluster = Cluster::new(&manifests(&mut dice), forgetful);
+    let mut rig = Rig::new(&manifests(&mut dice));
     for second in 0..LAST {
         if with_actions && second < ACTING {
             // Two in a row, so that the second meets a world that no engine has looked at.
-            cluster.act(&mut dice);
-            cluster.act(&mut dice);
+            rig.act(&mut dice);
+            rig.act(&mut dice);
         } else if second >= ACTING {
-            cluster.apply(actions::resume(&cluster.world, cluster.flow(), cluster.now).unwrap_or_default());
+            rig.apply(actions::resume(&rig.world, rig.flow(), rig.now).unwrap_or_default());
         }
-        cluster.settle();
-        cluster.check_invariants();
-        if second >= ACTING && cluster.flow().outcome().is_some() {
-            return cluster;
+        rig.settle(forgetful);
+        rig.check_invariants();
+        if second >= ACTING && rig.flow().outcome().is_some() {
+            return rig;
         }
-        cluster.tick();
+        rig.tick();
     }
     panic!(
         "the flow never ends: {:#?}",
-        cluster.world.family(cluster.flow().uid()).iter().map(|member| member.status_json()).collect::<Vec<_>>()
+        rig.world.family(rig.flow().uid()).iter().map(|member| member.status_json()).collect::<Vec<_>>()
     );
 }
 
 #[test]
 fn a_new_engine_carries_on_exactly_where_the_last_one_stopped() {
-    let work =
-        |cluster: Cluster| -> Vec<Object> { cluster.world.family(cluster.flow().uid()).into_iter().cloned().collect() };
+    let work = |rig: Rig| -> Vec<Object> { rig.world.family(rig.flow().uid()).into_iter().cloned().collect() };
     for seed in 0..SEEDS {
         println!("seed {seed}");
         let (steady, forgetful) = (work(play(seed, false, true)), work(play(seed, true, true)));

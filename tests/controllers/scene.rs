@@ -1,10 +1,11 @@
 //! Short ways to write manifests, act on them, and read what happened.
 
 use batchdeck::{
-    engine::controllers::actions::{self, Outcome, Retry},
-    model::{Job, Kind, Object, Span, Time, World},
-    runtime::simulation::Simulation,
+    engine::controllers::actions::{self, Retry},
+    model::{Job, Time},
 };
+
+pub use crate::stage::{Scene, annotated, delete, find, set};
 
 pub const NODE: &str =
     "{apiVersion: v1, kind: Node, metadata: {name: n1}, status: {allocatable: {cpu: 8, memory: 8Gi}}}";
@@ -43,35 +44,10 @@ pub fn job_flow(name: &str, spec: &str) -> String {
     format!("{{apiVersion: flow.volcano.sh/v1alpha1, kind: JobFlow, metadata: {{name: {name}}}, spec: {{{spec}}}}}")
 }
 
-/// Gives a manifest its annotations.
-pub fn annotated(manifest: &str, annotations: &str) -> String {
-    manifest.replacen("metadata: {name", &format!("metadata: {{annotations: {{{annotations}}}, name"), 1)
-}
-
-pub fn find<'a>(world: &'a World, reference: &str) -> Option<&'a Object> {
-    let (kind, name) = reference.split_once('/').unwrap();
-    world.named(Kind::from_word(kind).unwrap(), "default", name)
-}
-
-/// A simulation on one node of 8 CPUs.
-pub struct Scene(pub Simulation);
-
 impl Scene {
+    /// On one node of 8 CPUs.
     pub fn new(manifests: &[String]) -> Self {
-        let text = format!("{NODE}\n---\n{}", manifests.join("\n---\n"));
-        let mut scene = Self(Simulation::from_yaml(&text, None).unwrap_or_else(|error| panic!("{error}")));
-        scene.at(0);
-        scene
-    }
-
-    pub fn at(&mut self, second: i64) -> &mut Self {
-        self.0.run_until(Span::seconds(second)).unwrap();
-        self
-    }
-
-    pub fn run(&mut self) -> &mut Self {
-        self.0.run().unwrap();
-        self
+        Self::of(&format!("{NODE}\n---\n{}", manifests.join("\n---\n")))
     }
 
     pub fn add(&mut self, manifest: &str) -> &mut Self {
@@ -80,26 +56,8 @@ impl Scene {
         self
     }
 
-    pub fn world(&self) -> &World {
-        self.0.world()
-    }
-
-    pub fn object(&self, reference: &str) -> &Object {
-        find(self.world(), reference).unwrap_or_else(|| panic!("{reference} does not exist"))
-    }
-
     pub fn job(&self, name: &str) -> &Job {
         self.world().find("default", name).unwrap_or_else(|| panic!("vcjob/{name} does not exist"))
-    }
-
-    pub fn act(&mut self, action: impl FnOnce(&World, &Object, Time) -> Outcome, reference: &str) -> &mut Self {
-        let effects = action(self.world(), self.object(reference), self.0.now()).unwrap();
-        self.0.apply(effects).unwrap();
-        self
-    }
-
-    pub fn refusal(&self, action: impl FnOnce(&World, &Object, Time) -> Outcome, reference: &str) -> String {
-        action(self.world(), self.object(reference), self.0.now()).unwrap_err().to_string()
     }
 
     /// Returns the preview: what reruns, and what stays.
@@ -108,16 +66,6 @@ impl Scene {
             actions::retry(self.world(), self.object(reference), step, self.0.now()).unwrap();
         self.0.apply(effects).unwrap();
         (reruns.join(" "), stays.join(" "))
-    }
-
-    /// Such as `Succeeded at 30, attempt 2`, or `Waiting (Backoff), attempt 2`.
-    pub fn standing(&self, reference: &str) -> String {
-        let outcome = self.0.outcome();
-        let row = outcome.workloads.iter().rfind(|row| row.reference == reference);
-        let row = row.unwrap_or_else(|| panic!("{reference} never existed"));
-        let reason = row.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        let finished = row.finished.map(|second| format!(" at {second}")).unwrap_or_default();
-        format!("{}{reason}{finished}, attempt {}", row.state, row.attempt)
     }
 
     pub fn message(&self, reference: &str) -> String {
@@ -134,8 +82,4 @@ impl Scene {
         });
         runs.collect::<Vec<_>>().join(", ")
     }
-}
-
-pub fn delete(world: &World, object: &Object, _: Time) -> Outcome {
-    actions::delete(world, object)
 }

@@ -2,7 +2,7 @@
 //! only where and when each pod ran, and why the rest did not.
 
 mod build;
-#[path = "../support/cases.rs"]
+#[path = "../../src/seeded.rs"]
 mod cases;
 mod churn;
 mod evictions;

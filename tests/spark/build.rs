@@ -3,13 +3,14 @@
 use batchdeck::{
     engine::{Effect, controllers::actions},
     model::{
-        Kind, Object, PodGroup, Span, Time, World,
+        Object, PodGroup, Time, World,
         manifest::{self, Options, Purpose},
         spark::App,
     },
-    runtime::simulation::Simulation,
 };
 use serde_json::{Value, json};
+
+pub use crate::stage::{Scene, find, retry};
 
 pub fn merged(mut base: Value, patch: Value) -> Value {
     fn merge(base: &mut Value, patch: Value) {
@@ -126,45 +127,12 @@ pub fn load(manifest: &Value) -> Object {
     try_load(manifest).unwrap_or_else(|errors| panic!("{errors}"))
 }
 
-pub fn find<'a>(world: &'a World, reference: &str) -> Option<&'a Object> {
-    let (word, name) = reference.split_once('/').unwrap();
-    Kind::ALL.iter().filter(|kind| kind.word() == word).find_map(|kind| world.named(*kind, "default", name))
-}
-
 pub type Action = fn(&World, &Object, Time) -> actions::Outcome;
-
-pub fn retry(world: &World, object: &Object, now: Time) -> actions::Outcome {
-    actions::retry(world, object, None, now).map(|retry| retry.effects)
-}
-
-pub struct Scene(pub Simulation);
 
 impl Scene {
     /// On one node of this many CPUs, at second 0.
     pub fn new(cpus: u32, manifests: &[Value]) -> Self {
-        let text = text(&[&[node(cpus)], manifests].concat());
-        let mut scene = Self(Simulation::from_yaml(&text, None).unwrap_or_else(|error| panic!("{error}")));
-        scene.at(0);
-        scene
-    }
-
-    pub fn at(&mut self, second: i64) -> &mut Self {
-        self.0.run_until(Span::seconds(second)).unwrap();
-        self
-    }
-
-    pub fn run(&mut self) -> &mut Self {
-        self.0.run().unwrap();
-        self
-    }
-
-    pub fn world(&self) -> &World {
-        self.0.world()
-    }
-
-    #[track_caller]
-    pub fn object(&self, reference: &str) -> &Object {
-        find(self.world(), reference).unwrap_or_else(|| panic!("{reference} does not exist"))
+        Self::of(&text(&[&[node(cpus)], manifests].concat()))
     }
 
     pub fn app(&self, name: &str) -> App<'_> {
@@ -175,33 +143,12 @@ impl Scene {
         self.world().find("default", name)
     }
 
-    #[track_caller]
-    pub fn act(
-        &mut self,
-        action: impl FnOnce(&World, &Object, Time) -> actions::Outcome,
-        reference: &str,
-    ) -> &mut Self {
-        let effects = action(self.world(), self.object(reference), self.0.now()).unwrap();
-        self.0.apply(effects).unwrap();
-        self
-    }
-
     /// Gives an object the spec of this manifest.
     pub fn edit(&mut self, manifest: &Value) -> &mut Self {
         let mut edited = load(manifest);
         *edited.meta_mut() = self.object(&edited.reference()).meta().clone();
         self.0.apply(vec![Effect::Update(edited)]).unwrap();
         self
-    }
-
-    /// Such as `Succeeded at 30, attempt 2`, or `Waiting (Backoff), attempt 2`.
-    #[track_caller]
-    pub fn standing(&self, reference: &str) -> String {
-        let outcome = self.0.outcome();
-        let row = outcome.workload(reference).unwrap_or_else(|| panic!("{reference} never existed"));
-        let reason = row.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        let finished = row.finished.map(|second| format!(" at {second}")).unwrap_or_default();
-        format!("{}{reason}{finished}, attempt {}", row.state, row.attempt)
     }
 
     /// Each run of a pod whose name holds `part`, as `START-END`.

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     build::{DIALECTS, Scene, apache, find, kubeflow, merged, queued, quota, retry, scheduled, scripted},
     manifests::amounts,
+    stage::{delete, set},
 };
 
 const APP: &str = "sparkapp/a";
@@ -158,7 +159,7 @@ fn suspend_cancel_retry_and_delete_work_in_both_dialects() {
         assert_eq!(scene.at(60).act(retry, APP).run().standing(APP), "Succeeded at 120, attempt 3");
         assert_eq!(scene.runs("driver"), "0-10 20-30 40-50 60-120");
         assert!(retry(scene.world(), scene.object(APP), scene.0.now()).is_err());
-        scene.act(|world, app, _| actions::delete(world, app), APP);
+        scene.act(delete, APP);
         assert!(find(scene.world(), APP).is_none() && scene.world().count(Kind::Pod) == 0);
     }
 }
@@ -238,7 +239,6 @@ fn drivers_do_not_take_the_room_of_executors() {
 
 #[test]
 fn set_moves_a_waiting_application_and_keeps_a_running_one_running() {
-    let set = |setting: Setting| move |world: &_, app: &_, _| actions::set(world, app, &[setting]);
     let in_nowhere =
         json!({"sparkConf": {"spark.kubernetes.driver.annotation.scheduling.volcano.sh/queue-name": "nowhere"}});
     for manifest in [gang("a", json!({"batchSchedulerOptions": {"queue": "nowhere"}})), apache("a", in_nowhere)] {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use indexes::Indexes;
 pub use status::*;
 
-use super::{Name, Object, State, is_default, pod::PodTemplate};
+use super::{Name, is_default, pod::PodTemplate};
 
 /// Label: the Job that made a pod.
 pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
@@ -93,9 +93,4 @@ impl BatchJobSpec {
     pub fn restart_limit(&self) -> u32 {
         self.failure_limit().max(1)
     }
-}
-
-/// How a batch Job ended, if it has.
-pub fn outcome(object: &Object) -> Option<State> {
-    if let Object::BatchJob(job) = object { job.outcome() } else { None }
 }

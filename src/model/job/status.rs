@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::JobEvent;
-use crate::model::{Job, Name, Object, Reason, Span, State, Time, Uid, is_default, pod::PodPhase, pod::StopCause};
+use crate::model::{Job, Name, Reason, Span, State, Time, Uid, is_default, pod::PodPhase};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobPhase {
@@ -236,29 +236,5 @@ impl Job {
     pub fn expires(&self) -> Option<Time> {
         let seconds = self.spec.ttl_seconds_after_finished?.max(self.meta.owner.is_none().into());
         Some(self.status.finished? + Span::seconds(seconds.into()))
-    }
-}
-
-impl Object {
-    /// How a job, flow, step, run or pod ended, if it has.
-    pub fn outcome(&self) -> Option<State> {
-        let state = match self {
-            Self::Job(job) => job.state(),
-            Self::Flow(flow) => flow.status.state,
-            Self::JobFlow(flow) => flow.status.state,
-            Self::Step(step) => step.status.state,
-            Self::Run(run) => run.status.state,
-            Self::Pod(pod) => match pod.status.phase {
-                PodPhase::Succeeded => State::Succeeded,
-                PodPhase::Failed if pod.status.stopping == Some(StopCause::Cancelled) => State::Cancelled,
-                PodPhase::Failed => State::Failed,
-                PodPhase::Pending | PodPhase::Running => return None,
-            },
-            Self::BatchJob(_) => return crate::model::batch_job::outcome(self),
-            Self::SparkApp(_) | Self::ApacheSparkApp(_) => return crate::model::spark::outcome(self),
-            Self::Workload(_) => return crate::model::kueue::outcome(self),
-            _ => return None,
-        };
-        state.is_finished().then_some(state)
     }
 }

@@ -13,8 +13,6 @@ pub(crate) use read::read;
 pub use wait::Wait;
 pub use workload::*;
 
-use super::{Object, State};
-
 pub const GROUP: &str = "kueue.x-k8s.io";
 
 /// Label: the LocalQueue that must admit a job before it starts.
@@ -35,8 +33,3 @@ pub const MANUAL_CHECK: &str = "batchdeck.io/manual";
 pub const PODS_READY_TIMEOUT: &str = "batchdeck.io/pods-ready-timeout";
 /// Annotation of a ClusterQueue: how often such work is queued again before it is deactivated.
 pub const REQUEUE_LIMIT: &str = "batchdeck.io/requeue-limit";
-
-/// How a Workload ended, if it has.
-pub fn outcome(object: &Object) -> Option<State> {
-    if let Object::Workload(workload) = object { workload.outcome() } else { None }
-}

@@ -42,7 +42,7 @@ pub use scheduled::{ScheduledSpec, ScheduledStatus};
 pub use sizes::{Size, Sizes};
 pub use submission::{Fault, Language, Submission};
 
-use super::{Object, Pod, State, k8s};
+use super::{Object, Pod, k8s};
 
 /// Annotation: a user has cancelled the application.
 pub const CANCELLED: &str = "batchdeck.io/cancelled";
@@ -109,11 +109,6 @@ impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.word())
     }
-}
-
-/// How an object of these kinds ended, if it has.
-pub fn outcome(object: &Object) -> Option<State> {
-    App::of(object)?.outcome()
 }
 
 /// The pod of an application's executors, and how many it starts with. None for another kind or a bad spec.

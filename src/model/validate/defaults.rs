@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::model::job::JobSpec;
 use crate::model::meta::DEFAULT;
 use crate::model::node::HOSTNAME;
-use crate::model::{Name, Object, Resource};
+use crate::model::{Name, Object, spec_mut};
 
 pub fn apply(object: &mut Object) {
     let is_namespaced = object.kind().is_namespaced();
@@ -49,8 +49,4 @@ fn job_spec(object: &mut Object) -> Option<&mut JobSpec> {
         Object::CronJob(cron) => Some(Arc::make_mut(&mut spec_mut(cron).job_template.spec)),
         _ => None,
     }
-}
-
-pub fn spec_mut<Spec: Clone, Status: Clone>(object: &mut Arc<Resource<Spec, Status>>) -> &mut Spec {
-    Arc::make_mut(&mut Arc::make_mut(object).spec)
 }

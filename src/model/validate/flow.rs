@@ -4,19 +4,15 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::defaults::spec_mut;
 use super::names::MAX_LABEL;
-use super::{Check, MAX_PODS, MAX_STEPS, Purpose};
+use super::{Check, MAX_PODS, MAX_STEPS, MAX_STEPS_ON_A_CLUSTER, Purpose};
 use crate::model::dag::Dag;
 use crate::model::diagnostic::{Diagnostic, Diagnostics, Path, suggest};
 use crate::model::flow::{FlowSpec, FlowStep, JobFlowSpec, Run, When, patched};
 use crate::model::job::JobSpec;
 use crate::model::manifest::Document;
 use crate::model::resources::GPU;
-use crate::model::{JobTemplate, Object, Resources, Span, World, is_default};
-
-/// There a flow and the records of its steps must fit one object.
-const MAX_STEPS_ON_A_CLUSTER: usize = 2_000;
+use crate::model::{JobTemplate, Object, Resources, Span, World, is_default, spec_mut};
 
 impl Check {
     pub(super) fn flow(&mut self, at: &Path<'_>, flow: &FlowSpec) {

@@ -30,6 +30,8 @@ use super::{Kind, Object, Span, World};
 pub const MAX_PODS: u64 = 100_000;
 /// The most steps that a flow may have.
 pub const MAX_STEPS: usize = 100_000;
+/// There a flow and the records of its steps must fit one object.
+const MAX_STEPS_ON_A_CLUSTER: usize = 2_000;
 
 /// What the objects are loaded for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -132,7 +132,7 @@ impl Check {
         let unread = "use `restartPolicy`";
         self.ignored(at, "failureRetries", spec.failure_retries.is_some(), unread);
         self.ignored(at, "retryInterval", spec.retry_interval.is_some(), unread);
-        if self.is_ours_to_run() {
+        if self.runs_pods() {
             self.ignored(at, "monitoring", spec.monitoring.is_some(), "no metrics are exposed");
             self.ignored(at, "sparkUIOptions", spec.spark_ui_options.is_some(), "the UI gets no Service of its own");
             self.ignored(at, "driverIngressOptions", !spec.driver_ingress_options.is_empty(), "no Ingress is made");
@@ -226,7 +226,7 @@ impl Check {
             ("driverHttpRouteList", &spec.driver_http_route_list),
             ("driverGrpcRouteList", &spec.driver_grpc_route_list),
         ] {
-            self.ignored(at, field, !list.is_empty() && self.is_ours_to_run(), "no route to the driver is made");
+            self.ignored(at, field, !list.is_empty() && self.runs_pods(), "no route to the driver is made");
         }
     }
 
@@ -277,11 +277,6 @@ impl Check {
 
     fn spark_fault(&mut self, at: &Path<'_>, fault: &Fault) {
         self.found.push(Diagnostic::error(&fault.cause).field(fault.path(at)).help(&fault.remedy));
-    }
-
-    /// On a cluster an operator may run it, and a simulation runs nothing.
-    fn is_ours_to_run(&self) -> bool {
-        matches!(self.purpose, Purpose::Run | Purpose::Check)
     }
 }
 

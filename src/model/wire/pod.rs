@@ -8,7 +8,9 @@ use serde_json::value::RawValue;
 use super::{Read, Reader, envelope::Envelope};
 use crate::model::{
     Kind, Meta, Name, Pod, Time,
+    batch_job::COMPLETION_INDEX,
     pod::{PodDef, PodPhase, PodStatus, StopCause, TASK_INDEX, TASK_SPEC},
+    spark::{ROLE, Role},
     validate::MAX_PODS,
 };
 
@@ -131,8 +133,8 @@ fn place(meta: &Meta) -> (Name, u32, u32) {
             let attempt = number("volcano.sh/job-retry-count").saturating_add(1);
             (mark(TASK_SPEC).cloned().unwrap_or_default(), number(TASK_INDEX), attempt)
         }
-        Some(Kind::BatchJob) => (Name::default(), number("batch.kubernetes.io/job-completion-index"), 1),
-        _ => (meta.labels.get("spark-role").cloned().unwrap_or_default(), number("spark-exec-id"), 1),
+        Some(Kind::BatchJob) => (Name::default(), number(COMPLETION_INDEX), 1),
+        _ => (meta.labels.get(ROLE).cloned().unwrap_or_default(), number("spark-exec-id"), 1),
     })
 }
 
@@ -191,7 +193,7 @@ impl State<'_> {
             PodPhase::Pending | PodPhase::Running => {
                 let is_of_job = meta.owner.as_ref().is_some_and(|owner| owner.kind == Kind::Job);
                 // A job's policy asks why its containers restart. A sidecar can outlive Spark's driver.
-                let end = match containers().find(|container| container.name == "spark-kubernetes-driver") {
+                let end = match containers().find(|container| container.name == Role::Driver.container()) {
                     Some(driver) => driver.state.terminated.as_ref(),
                     None => containers()
                         .filter_map(|it| it.last_state.terminated.as_ref())

@@ -19,7 +19,7 @@ pub use set::{Setting, set};
 use super::{admission, batch_job, databricks::run, spark};
 use crate::engine::Effect;
 use crate::model::{
-    Kind, Name, Node, Object, Pod, PodGroup, State, Time, World, flow::STEP, pod::StopCause, queue::ROOT,
+    Kind, Name, Node, Object, Pod, PodGroup, State, Time, World, flow::STEP, pod::StopCause, queue::ROOT, spec_mut,
 };
 
 /// Why an action does not apply, as a sentence for the user.
@@ -108,10 +108,10 @@ pub fn retry(world: &World, object: &Object, step: Option<&str>, now: Time) -> R
         }
         (Object::Step(step), _) => retry(world, flow_of(world, object)?, Some(&step.spec.name), now),
         (Object::Job(job), _) if matches!(job.outcome(), None | Some(State::Succeeded)) => {
-            refuse(object, &format!("is {}: only what has failed or was cancelled can be retried", job.state()))
+            not_retriable(object, job.state())
         }
         (Object::Run(remote), _) if matches!(object.outcome(), None | Some(State::Succeeded)) => {
-            refuse(object, &format!("is {}: only what has failed or was cancelled can be retried", remote.status.state))
+            not_retriable(object, remote.status.state)
         }
         (Object::Job(_) | Object::Run(_), _) if own_step.is_some() => {
             retry(world, flow_of(world, object)?, own_step, now)
@@ -197,6 +197,15 @@ pub(super) fn refuse<T>(object: &Object, why: &str) -> Result<T, Refusal> {
     Err(Refusal::NotAllowed(format!("{} {why}", object.reference())))
 }
 
+pub(super) fn not_retriable<T>(object: &Object, state: State) -> Result<T, Refusal> {
+    refuse(object, &format!("is {state}: only what has failed or was cancelled can be retried"))
+}
+
+/// Writes the new object, unless it is the same as the old.
+pub(super) fn update(old: &Object, new: Object) -> Vec<Effect> {
+    if new == *old { Vec::new() } else { vec![Effect::Update(new)] }
+}
+
 fn unfinished(object: &Object) -> Result<(), Refusal> {
     object.outcome().map_or(Ok(()), |state| refuse(object, &format!("has already finished: it is {state}")))
 }
@@ -225,15 +234,15 @@ fn cancel_members(world: &World, group: &PodGroup) -> Vec<Effect> {
 fn pause_schedule(object: &Object, paused: bool) -> Vec<Effect> {
     let mut changed = object.clone();
     match &mut changed {
-        Object::CronJob(cron) => Arc::make_mut(&mut Arc::make_mut(cron).spec).suspend = paused,
+        Object::CronJob(cron) => spec_mut(cron).suspend = paused,
         Object::Flow(flow) => {
-            if let Some(schedule) = &mut Arc::make_mut(&mut Arc::make_mut(flow).spec).schedule {
+            if let Some(schedule) = &mut spec_mut(flow).schedule {
                 schedule.suspend = paused;
             }
         }
         _ => {}
     }
-    if changed == *object { Vec::new() } else { vec![Effect::Update(changed)] }
+    update(object, changed)
 }
 
 fn cordon(node: &Node, cordoned: bool) -> Vec<Effect> {

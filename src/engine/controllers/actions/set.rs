@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::{Outcome, Refusal, Verb, job_of, own_rule, refuse, staying, unfinished};
 use crate::engine::{Effect, controllers::bare_pod::QUEUE_NAME};
 use crate::model::{
-    Name, Object, Pod, PodGroup, Resource, World,
+    Name, Object, Pod, PodGroup, World,
     flow::JobFlowStep,
     job::JobSpec,
     pod::GROUP_NAME,
     queue::{GroupPhase, PodGroupStatus, or_default},
+    spec_mut,
     validate::MAX_PODS,
 };
 
@@ -107,45 +108,43 @@ fn readmit(world: &World, object: &Object) -> Vec<Effect> {
     }
 }
 
-fn spec_of<Spec: Clone, Status: Clone>(object: &mut Arc<Resource<Spec, Status>>) -> &mut Spec {
-    Arc::make_mut(&mut Arc::make_mut(object).spec)
-}
-
 fn apply(object: &mut Object, setting: &Setting) -> Result<(), Refusal> {
     let not_allowed = |why: &str| Err(Refusal::NotAllowed(why.into()));
     match (object, setting) {
-        (Object::Queue(queue), Setting::Weight(weight @ 1..=HEAVIEST)) => spec_of(queue).weight = Some(*weight),
+        (Object::Queue(queue), Setting::Weight(weight @ 1..=HEAVIEST)) => spec_mut(queue).weight = Some(*weight),
         (Object::Queue(_), Setting::Weight(_)) => return not_allowed(&format!("needs a weight from 1 to {HEAVIEST}")),
         (Object::Queue(queue), Setting::Priority(priority)) => match priority.parse() {
-            Ok(priority @ 0..) => spec_of(queue).priority = priority,
+            Ok(priority @ 0..) => spec_mut(queue).priority = priority,
             _ => return not_allowed("needs a whole number, 0 or more, as its priority"),
         },
         (_, Setting::Weight(_)) => return not_allowed("has no weight: only a queue has"),
-        (Object::Job(job), setting) => apply_to_job(spec_of(job), setting)?,
-        (Object::CronJob(cron), setting) => apply_to_job(Arc::make_mut(&mut spec_of(cron).job_template.spec), setting)?,
+        (Object::Job(job), setting) => apply_to_job(spec_mut(job), setting)?,
+        (Object::CronJob(cron), setting) => {
+            apply_to_job(Arc::make_mut(&mut spec_mut(cron).job_template.spec), setting)?
+        }
         (_, Setting::Replicas { .. }) => return not_allowed("has no replicas: only a job has"),
         (Object::Flow(flow), Setting::Queue(queue)) => {
-            let spec = spec_of(flow);
+            let spec = spec_mut(flow);
             spec.queue = queue.clone();
             spec.steps.iter_mut().for_each(|step| step.queue = Name::default());
         }
         (Object::Flow(flow), Setting::Priority(priority)) => {
-            let spec = spec_of(flow);
+            let spec = spec_mut(flow);
             spec.priority = priority.clone();
             spec.steps.iter_mut().for_each(|step| step.priority = Name::default());
         }
-        (Object::JobFlow(flow), Setting::Queue(queue)) => patch(&mut spec_of(flow).flows, "queue", queue),
+        (Object::JobFlow(flow), Setting::Queue(queue)) => patch(&mut spec_mut(flow).flows, "queue", queue),
         (Object::JobFlow(flow), Setting::Priority(class)) => {
-            patch(&mut spec_of(flow).flows, "priorityClassName", class)
+            patch(&mut spec_mut(flow).flows, "priorityClassName", class)
         }
         (Object::PodGroup(group), _) if group.meta.owner.is_some() => {
             return not_allowed("follows its owner: change that");
         }
-        (Object::PodGroup(group), Setting::Queue(queue)) => spec_of(group).queue = queue.clone(),
-        (Object::PodGroup(group), Setting::Priority(class)) => spec_of(group).priority_class_name = class.clone(),
+        (Object::PodGroup(group), Setting::Queue(queue)) => spec_mut(group).queue = queue.clone(),
+        (Object::PodGroup(group), Setting::Priority(class)) => spec_mut(group).priority_class_name = class.clone(),
         (Object::Pod(pod), Setting::Queue(queue)) => Arc::make_mut(pod).meta.annotations.set(QUEUE_NAME, queue.clone()),
         (Object::Pod(pod), Setting::Priority(class)) => {
-            let spec = Arc::make_mut(&mut spec_of(pod).shared);
+            let spec = Arc::make_mut(&mut spec_mut(pod).shared);
             (spec.priority_class_name, spec.priority) = (Some(class.to_string()), None);
         }
         (_, Setting::Queue(_)) => return not_allowed("has no queue"),

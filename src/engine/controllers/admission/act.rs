@@ -11,6 +11,7 @@ use crate::model::{
     AdmissionCheck, ClusterQueue, LocalQueue, Name, Object, PriorityClass, Queue, State, Time, Workload,
     WorkloadPriorityClass, World,
     kueue::{CheckState, ClassKind, ClassRef, MANUAL_CHECK, PRIORITY_CLASS, QUEUE_NAME, StopPolicy, WorkloadStatus},
+    spec_mut,
 };
 
 /// It is asked first, of every object. None leaves the action to the object's own rule.
@@ -36,8 +37,8 @@ pub(in crate::engine::controllers) fn act(
 fn hold(queue: &Object, held: bool) -> Vec<Effect> {
     let mut changed = queue.clone();
     let policy = match &mut changed {
-        Object::ClusterQueue(queue) => &mut Arc::make_mut(&mut Arc::make_mut(queue).spec).stop_policy,
-        Object::LocalQueue(queue) => &mut Arc::make_mut(&mut Arc::make_mut(queue).spec).stop_policy,
+        Object::ClusterQueue(queue) => &mut spec_mut(queue).stop_policy,
+        Object::LocalQueue(queue) => &mut spec_mut(queue).stop_policy,
         _ => return Vec::new(),
     };
     if held == (*policy != StopPolicy::None) {

@@ -2,7 +2,7 @@
 //!
 //! These work the same whether batchdeck or Kueue admits.
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
 use rustc_hash::FxBuildHasher;
 use smol_str::{ToSmolStr, format_smolstr};
@@ -76,18 +76,20 @@ pub fn ask<'a>(
     world: &'a World,
     owner: Owner,
     job: &Meta,
-    pod_sets: Vec<PodSet>,
+    pod_sets: &[PodSet],
     now: Time,
     effects: &mut Vec<Effect>,
 ) -> Option<&'a Workload> {
     let Some(workload) = workload_of(world, owner.uid) else {
-        effects.push(Effect::Create(request(world, owner, job, pod_sets).into()));
+        effects.push(Effect::Create(request(world, owner, job, pod_sets.to_vec()).into()));
         return None;
     };
     let (stage, holds) = (workload.stage(), workload.reservation().is_some());
-    let selector = |set: &PodSet| set.template.spec.node_selector.clone().filter(|labels| !labels.is_empty());
+    fn selector(set: &PodSet) -> Option<&BTreeMap<String, String>> {
+        set.template.spec.node_selector.as_ref().filter(|labels| !labels.is_empty())
+    }
     let matches =
-        covers(workload, &pod_sets) && workload.spec.pod_sets.iter().map(selector).eq(pod_sets.iter().map(selector));
+        covers(workload, pod_sets) && workload.spec.pod_sets.iter().map(selector).eq(pod_sets.iter().map(selector));
     let has_moved = queue_name(job) != Some(&workload.spec.queue_name);
     match stage {
         _ if workload.meta.deleting.is_some() => {}
@@ -97,8 +99,8 @@ pub fn ask<'a>(
         Stage::Deactivated => {}
         _ if !matches || holds && has_moved => effects.push(Effect::Remove(workload.uid())),
         Stage::Admitted => return Some(workload),
-        Stage::Pending if has_moved || class_of(world, job, &pod_sets) != workload.spec.priority_class_ref => {
-            let spec = request(world, owner, job, pod_sets).spec;
+        Stage::Pending if has_moved || class_of(world, job, pod_sets) != workload.spec.priority_class_ref => {
+            let spec = request(world, owner, job, pod_sets.to_vec()).spec;
             effects.push(Effect::Update(Workload { spec, ..workload.clone() }.into()));
         }
         Stage::Pending | Stage::Reserved | Stage::Evicted => {}

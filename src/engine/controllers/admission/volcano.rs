@@ -26,7 +26,7 @@ pub fn gate(world: &World, job: &Job, has_begun: bool, now: Time, effects: &mut 
         return Gate::Open;
     }
     if !has_begun {
-        return ask(world, job.as_owner(), &job.meta, pod_sets(job), now, effects).map_or(Gate::Shut, |_| Gate::Open);
+        return ask(world, job.as_owner(), &job.meta, &pod_sets(job), now, effects).map_or(Gate::Shut, |_| Gate::Open);
     }
     let Some(workload) = workload_of(world, job.uid()) else { return Gate::Evicted("it has no Workload".into()) };
     match workload.stage() {

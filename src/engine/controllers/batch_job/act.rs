@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{pod_sets, transition::Transition};
 use crate::engine::Effect;
-use crate::engine::controllers::actions::{Outcome, Setting, Verb, refuse};
+use crate::engine::controllers::actions::{Outcome, Setting, Verb, not_retriable, refuse};
 use crate::engine::controllers::{admission, bare_pod::QUEUE_NAME};
 use crate::model::{
     BatchJob, Name, Object, Pod, PodGroup, State, Time, World, batch_job::CANCELLED, validate::MAX_PODS,
@@ -33,18 +33,13 @@ pub(in crate::engine::controllers) fn act(
             next.rerun();
             next.commit();
         }
-        Verb::Retry => {
-            return Some(refuse(
-                object,
-                &format!("is {}: only what has failed or was cancelled can be retried", job.state()),
-            ));
-        }
+        Verb::Retry => return Some(not_retriable(object, job.state())),
         Verb::Suspend | Verb::Resume if job.status.ending().is_some() => {
             return Some(refuse(object, "is already ending"));
         }
         // Admission has seen to those that have a Workload.
         Verb::Suspend if job.is_queued_by_kueue() => {
-            let mut workload = admission::request(world, job.as_owner(), &job.meta, pod_sets(job));
+            let mut workload = admission::request(world, job.as_owner(), &job.meta, pod_sets(job).into());
             Arc::make_mut(&mut workload.spec).active = false;
             effects.extend(admission::workload_of(world, job.uid()).map(|finished| Effect::Remove(finished.uid())));
             effects.push(Effect::Create(workload.into()));

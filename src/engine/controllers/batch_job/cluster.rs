@@ -42,7 +42,7 @@ pub(super) fn reconcile(pass: &mut Pass<'_>, job: &BatchJob) {
     } else if let Some(outcome) = job.outcome() {
         workload.and_then(|workload| admission::finish(workload, outcome, "", now))
     } else if job.cancelled_at().is_none() {
-        let workload = admission::ask(world, job.as_owner(), &job.meta, pod_sets(job), now, &mut pass.effects);
+        let workload = admission::ask(world, job.as_owner(), &job.meta, &pod_sets(job), now, &mut pass.effects);
         workload.map(|workload| rewrite(job, as_admitted(world, job, workload)))
     } else {
         None

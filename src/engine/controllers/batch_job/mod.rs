@@ -112,7 +112,7 @@ impl<'a> Sync<'a> {
             let workload = admission::workload_of(world, job.uid())?;
             (workload.stage() == Stage::Admitted && admission::covers(workload, &pod_sets)).then_some(workload)
         } else {
-            admission::ask(world, job.as_owner(), &job.meta, pod_sets, self.next.now, self.next.effects)
+            admission::ask(world, job.as_owner(), &job.meta, &pod_sets, self.next.now, self.next.effects)
         }
     }
 
@@ -155,12 +155,12 @@ impl<'a> Sync<'a> {
 }
 
 /// What a Job asks of Kueue.
-fn pod_sets(job: &BatchJob) -> Vec<PodSet> {
+fn pod_sets(job: &BatchJob) -> [PodSet; 1] {
     let count = job.spec.width();
     let least = job.meta.annotations.value(MIN_PARALLELISM).and_then(|text| text.parse::<u32>().ok());
     let min_count = least.filter(|least| (1..count).contains(least));
     let template = job.spec.template.clone();
-    vec![PodSet { name: Name::new_static(MAIN), count, min_count, template, topology_request: None }]
+    [PodSet { name: Name::new_static(MAIN), count, min_count, template, topology_request: None }]
 }
 
 /// How many pods its admission lets it run at once.

@@ -16,18 +16,12 @@ use crate::model::{
     meta::OWNER,
     pod::PREEMPTABLE,
     spark::kubeflow::Restart,
-    validate::MAX_PODS,
+    validate::{DURATION, EXIT_CODE, MAX_PODS},
 };
 
 /// The annotations that a job takes from its flow and then from its template.
-const INHERITED: [&str; 6] = [
-    OWNER,
-    "batchdeck.io/duration",
-    "batchdeck.io/exit-code",
-    PREEMPTABLE,
-    "volcano.sh/sla-waiting-time",
-    "sla-waiting-time",
-];
+const INHERITED: [&str; 6] =
+    [OWNER, DURATION, EXIT_CODE, PREEMPTABLE, "volcano.sh/sla-waiting-time", "sla-waiting-time"];
 
 /// Why a unit has no job.
 pub enum Obstacle {
@@ -40,18 +34,14 @@ pub fn owner_of(flow: &Object) -> Owner {
 }
 
 pub fn job_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Outputs) -> Result<Job, Obstacle> {
-    let (of_flow, name) = (flow.meta(), dag.job_name(flow.meta(), unit));
-    let mut draft =
-        Draft { world, meta: Meta { owner: Some(owner_of(flow)), ..Meta::named(of_flow.namespace.clone(), name) } };
-    draft.inherit(&of_flow.annotations);
+    let mut draft = Draft::new(world, flow, dag, unit);
     let unit = &dag.units[unit];
-    let outputs = inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()));
     let spec = match flow {
-        Object::Flow(flow) => draft.flow_step(&flow.spec, &flow.spec.steps[unit.step], unit.item, outputs)?,
-        Object::JobFlow(flow) => draft.job_flow_step(&flow.spec.flows[unit.step], outputs.collect())?,
+        Object::Flow(flow) => draft.flow_step(&flow.spec, &flow.spec.steps[unit.step], unit.item, inputs)?,
+        Object::JobFlow(flow) => draft.job_flow_step(&flow.spec.flows[unit.step], outputs(inputs).collect())?,
         _ => return Err(Obstacle::Invalid(format!("{} has no steps", flow.reference()))),
     };
-    draft.mark(CREATED_BY_FLOW, of_flow.base_name());
+    draft.mark(CREATED_BY_FLOW, flow.meta().base_name());
     draft.meta.annotations.set(Name::new_static(STEP), unit.name.clone());
     Ok(Job::new(draft.meta, spec))
 }
@@ -61,15 +51,12 @@ pub fn run_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inputs: &Out
     let Object::Flow(written) = flow else { return None };
     let step = &written.spec.steps[dag.units[unit].step];
     let mut spec = step.databricks.as_deref()?.clone();
-    let outputs = inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()));
-    let variables = variables(&written.spec, step, dag.units[unit].item, outputs);
+    let variables = variables(&written.spec, step, dag.units[unit].item, inputs);
     spec.parameters_mut().for_each(|value| *value = expand(value, &variables));
     if let Some(timeout) = step.timeout {
         spec.timeout_seconds = timeout.as_seconds().ceil() as u32;
     }
-    let named = Meta::named(written.meta.namespace.clone(), dag.job_name(&written.meta, unit));
-    let mut draft = Draft { world, meta: Meta { owner: Some(owner_of(flow)), ..named } };
-    draft.inherit(&written.meta.annotations);
+    let mut draft = Draft::new(world, flow, dag, unit);
     draft.annotate(&step.annotations);
     if step.retries > 0 {
         draft.meta.annotations.set(RETRIES, step.retries.to_smolstr());
@@ -83,8 +70,7 @@ pub fn application_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inpu
     let Object::Flow(written) = flow else { return None };
     let step = &written.spec.steps[dag.units[unit].step];
     let mut spec = step.spark.as_deref()?.clone();
-    let outputs = inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()));
-    let variables = variables(&written.spec, step, dag.units[unit].item, outputs);
+    let variables = variables(&written.spec, step, dag.units[unit].item, inputs);
     for env in [&mut spec.driver.env, &mut spec.executor.env] {
         env.retain(|own| !variables.contains_key(own.name.as_str()));
         env.splice(..0, variables.iter().map(|(name, value)| literal_variable(name, value)));
@@ -102,9 +88,7 @@ pub fn application_of(world: &World, flow: &Object, dag: &Dag, unit: usize, inpu
         policy.type_ = Some(Restart::OnFailure);
         (policy.on_failure_retries, policy.on_submission_failure_retries) = (Some(step.retries), Some(step.retries));
     }
-    let named = Meta::named(written.meta.namespace.clone(), dag.job_name(&written.meta, unit));
-    let mut draft = Draft { world, meta: Meta { owner: Some(owner_of(flow)), ..named } };
-    draft.inherit(&written.meta.annotations);
+    let mut draft = Draft::new(world, flow, dag, unit);
     draft.annotate(&step.annotations);
     if let Some(timeout) = step.timeout {
         draft.meta.annotations.set(TIMEOUT, timeout.to_smolstr());
@@ -125,15 +109,14 @@ fn expand(text: &str, variables: &BTreeMap<Name, String>) -> String {
     })
 }
 
+fn outputs(inputs: &Outputs) -> impl Iterator<Item = (Name, String)> {
+    inputs.iter().map(|(key, (_, value))| (key.clone(), value.to_string()))
+}
+
 /// Of variables with one name, `ITEM` wins, then the step's `env`, then an output, then a parameter.
-fn variables(
-    flow: &FlowSpec,
-    step: &FlowStep,
-    item: Option<usize>,
-    outputs: impl Iterator<Item = (Name, String)>,
-) -> BTreeMap<Name, String> {
+fn variables(flow: &FlowSpec, step: &FlowStep, item: Option<usize>, inputs: &Outputs) -> BTreeMap<Name, String> {
     let mut env = flow.params.clone();
-    env.extend(outputs.chain(step.env.clone()));
+    env.extend(outputs(inputs).chain(step.env.clone()));
     env.extend(item.zip(step.each.as_ref()).map(|(item, items)| ("ITEM".into(), items[item].clone())));
     env
 }
@@ -143,7 +126,14 @@ struct Draft<'a> {
     meta: Meta,
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    fn new(world: &'a World, flow: &Object, dag: &Dag, unit: usize) -> Self {
+        let named = Meta::named(flow.meta().namespace.clone(), dag.job_name(flow.meta(), unit));
+        let mut draft = Self { world, meta: Meta { owner: Some(owner_of(flow)), ..named } };
+        draft.inherit(&flow.meta().annotations);
+        draft
+    }
+
     fn job_flow_step(&mut self, step: &JobFlowStep, env: Vec<(Name, String)>) -> Result<Arc<JobSpec>, Obstacle> {
         let mut spec = self.template(&step.name)?;
         if let Some(patch) = step.patch.as_ref().and_then(|patch| patch.job_spec.as_ref()) {
@@ -159,9 +149,9 @@ impl Draft<'_> {
         flow: &FlowSpec,
         step: &FlowStep,
         item: Option<usize>,
-        outputs: impl Iterator<Item = (Name, String)>,
+        inputs: &Outputs,
     ) -> Result<Arc<JobSpec>, Obstacle> {
-        let env = variables(flow, step, item, outputs);
+        let env = variables(flow, step, item, inputs);
         let either = |own: &Name, default: &Name| if own.is_empty() { default.clone() } else { own.clone() };
         let command = CommandJob {
             argv: match &step.run {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Ssh, frameworks,
     peers::{self, Flags, Peers},
+    ssh::SSH_HOME,
 };
 use crate::model::{
     ConfigMap, Job, Meta, Name, Object, Secret, Service, k8s,
@@ -21,7 +22,6 @@ pub const PRIVATE_KEY: &str = "id_rsa";
 pub const PUBLIC_KEYS: [&str; 2] = ["id_rsa.pub", "authorized_keys"];
 /// Annotation of a job's Service: only the job's own pods may reach the pods behind it.
 const ISOLATED: &str = "batchdeck.io/isolated";
-const SSH_HOME: &str = "/root/.ssh";
 
 /// The ConfigMap, Services and Secret that a job's pods need.
 pub fn companions(job: &Job) -> Vec<Object> {

@@ -11,7 +11,7 @@ mod ssh;
 
 use std::collections::BTreeSet;
 
-use crate::model::{Job, Name, job::TaskSpec, k8s};
+use crate::model::{Job, Name, flow::literal_variable, job::TaskSpec, k8s};
 use peers::{Flags, Peers};
 
 pub use cluster::{PRIVATE_KEY, PUBLIC_KEYS, companions, mount, network_policy};
@@ -41,12 +41,7 @@ pub fn enabled(job: &Job) -> BTreeSet<Name> {
 /// Adds to the spec that a task's pods share.
 pub fn shape(job: &Job, task: &TaskSpec, spec: &mut k8s::PodSpec) {
     let wiring = frameworks::wire(&Peers::in_cluster(job), task);
-    let literal = |(name, value): &(Name, Name)| k8s::EnvVar {
-        name: name.to_string(),
-        value: Some(value.replace('$', "$$")),
-        value_from: None,
-    };
-    let mut variables: Vec<_> = wiring.variables.iter().map(literal).collect();
+    let mut variables: Vec<_> = wiring.variables.iter().map(|(name, value)| literal_variable(name, value)).collect();
     if Flags::of(job, "svc").is_some() {
         spec.subdomain.get_or_insert_with(|| job.meta.base_name().to_owned());
         variables.extend(peers::host_references(job));

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use super::peers::{Flags, LOOPBACK, PortFor, dns_name, host_name, named_pods};
 use crate::model::{Job, job::TaskSpec};
 
+pub const SSH_HOME: &str = "/root/.ssh";
+
 /// The `ssh` plugin of one job.
 pub struct Ssh<'a> {
     job: &'a Job,
@@ -18,7 +20,7 @@ impl<'a> Ssh<'a> {
 
     /// Where a container finds the keys.
     pub fn folder(&self) -> &'a str {
-        self.flags.get("ssh-key-file-path").unwrap_or("/root/.ssh")
+        self.flags.get("ssh-key-file-path").unwrap_or(SSH_HOME)
     }
 
     /// The private and the public key, if the manifest gives both.

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use super::ledger::Ledger;
 use crate::engine::{
     Effect,
-    controllers::actions::{Outcome, Setting, Verb, refuse},
+    controllers::actions::{Outcome, Setting, Verb, not_retriable, refuse, update},
 };
 use crate::model::{
-    Object, Resource, State, Time, World,
+    Object, State, Time, World,
     spark::{App, CANCELLED, EARLIER_ATTEMPTS, Ending, KubeflowSpec, QUEUE_PROPERTIES, Role, SUSPENDED, Stage},
+    spec_mut,
 };
 
 /// What a user's action does to an object of these kinds. None leaves it to the general rule.
@@ -27,9 +28,7 @@ pub fn act(_: &World, object: &Object, verb: Verb<'_>, now: Time) -> Option<Outc
         Verb::Retry if matches!(app.outcome(), Some(State::Failed | State::Cancelled)) => {
             Ok(rerun(object.clone(), app.attempt(), now))
         }
-        Verb::Retry => {
-            refuse(object, &format!("is {}: only what has failed or was cancelled can be retried", app.state()))
-        }
+        Verb::Retry => not_retriable(object, app.state()),
         Verb::Set(settings) => set(object, settings),
         Verb::Delete => return None,
     })
@@ -46,20 +45,12 @@ fn on_schedule(object: &Object, verb: Verb<'_>) -> Option<Outcome> {
     })
 }
 
-fn spec_of<Spec: Clone, Status: Clone>(object: &mut Arc<Resource<Spec, Status>>) -> &mut Spec {
-    Arc::make_mut(&mut Arc::make_mut(object).spec)
-}
-
-fn update(old: &Object, new: Object) -> Vec<Effect> {
-    if new == *old { Vec::new() } else { vec![Effect::Update(new)] }
-}
-
 fn suspended(mut object: Object, is_on: bool) -> Object {
     match &mut object {
-        Object::SparkApp(app) => spec_of(app).suspend = is_on,
-        Object::ScheduledSparkApp(schedule) => spec_of(schedule).suspend = is_on,
+        Object::SparkApp(app) => spec_mut(app).suspend = is_on,
+        Object::ScheduledSparkApp(schedule) => spec_mut(schedule).suspend = is_on,
         Object::ApacheSparkApp(app) => {
-            spec_of(app).suspend = is_on;
+            spec_mut(app).suspend = is_on;
             let annotations = &mut Arc::make_mut(app).meta.annotations;
             if is_on { annotations.set(SUSPENDED, "true") } else { annotations.unset(SUSPENDED) }
         }
@@ -110,14 +101,14 @@ fn set(object: &Object, settings: &[Setting]) -> Outcome {
         match (&mut changed, setting) {
             (_, Setting::Weight(_)) => return refuse(object, "has no weight: only a queue has"),
             (_, Setting::Replicas { .. }) => return refuse(object, "has no replicas: only a job has"),
-            (Object::SparkApp(app), _) => set_option(spec_of(app), setting),
-            (Object::ScheduledSparkApp(schedule), _) => set_option(&mut spec_of(schedule).template, setting),
+            (Object::SparkApp(app), _) => set_option(spec_mut(app), setting),
+            (Object::ScheduledSparkApp(schedule), _) => set_option(&mut spec_mut(schedule).template, setting),
             (Object::ApacheSparkApp(app), Setting::Queue(queue)) => {
-                spec_of(app).spark_conf.extend(QUEUE_PROPERTIES.map(|key| (key.to_owned(), queue.to_string())));
+                spec_mut(app).spark_conf.extend(QUEUE_PROPERTIES.map(|key| (key.to_owned(), queue.to_string())));
             }
             (Object::ApacheSparkApp(app), Setting::Priority(class)) => {
                 for role in Role::BOTH {
-                    let pod = spec_of(app).template_mut(role).spec.get_or_insert_default();
+                    let pod = spec_mut(app).template_mut(role).spec.get_or_insert_default();
                     pod.priority_class_name = Some(class.to_string());
                 }
             }

@@ -134,7 +134,7 @@ impl<'a> Sync<'a, '_> {
         let (is_admitted, is_stale) = match admission::queue_name(meta) {
             Some(_) => {
                 let (owner, sets) = (self.app.as_owner(), blueprint.pod_sets());
-                let admitted = admission::ask(world, owner, meta, sets, self.pass.now, &mut steps);
+                let admitted = admission::ask(world, owner, meta, &sets, self.pass.now, &mut steps);
                 (admitted.is_some(), admitted.is_some_and(|workload| workload.uid() == self.memory.doubted))
             }
             None => (true, self.workload.is_some()),
