@@ -1,7 +1,9 @@
 //! Whom each preemption policy takes, and whom it spares.
 
 use batchdeck::model::kueue::PREEMPTED;
+use proptest::prelude::*;
 
+use crate::cases::seeded;
 use crate::scene::{Scene, check, job, kueue, member, queue};
 
 #[test]
@@ -94,6 +96,15 @@ fn a_queue_takes_back_what_was_borrowed() {
 }
 
 #[test]
+fn a_preemptor_that_borrows_gets_what_it_freed_ahead_of_other_borrowers() {
+    let owner = member("b", "5", "preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: Any}");
+    let (borrower, stays) = (job("borrower", "a", 3).class("high"), job("stays", "b", 2).class("mid"));
+    let (victim, preemptor) = (job("victim", "b", 3).class("low").at(1), job("preemptor", "b", 4).class("mid").at(2));
+    let mut scene = Scene::new(&[&member("a", "2", ""), &owner, &borrower, &stays, &victim, &preemptor]);
+    assert_eq!(scene.run().runs(), "borrower 0-1, stays 0-, victim 1-2, preemptor 2-");
+}
+
+#[test]
 fn a_branch_of_a_tree_takes_back_its_share() {
     let cohort = |name| kueue("Cohort", name, "spec: {parentName: all}");
     let queues = [
@@ -110,4 +121,53 @@ fn a_branch_of_a_tree_takes_back_its_share() {
     let outcome = scene.0.outcome();
     let borrower = outcome.workload("job/borrower").unwrap();
     assert_eq!((borrower.attempt, borrower.evictions), (1, 1), "an eviction spends no retry");
+}
+
+const BOTH_WAYS: &str = "withinClusterQueue: LowerPriority, reclaimWithinCohort: Any";
+
+fn with_memory(name: &str, cpus: u32, gibibytes: u32, policy: &str) -> String {
+    let quota = format!("{cpus}}}, {{name: memory, nominalQuota: {gibibytes}Gi");
+    member(name, &quota, &format!("preemption: {{{policy}}}")).replace("[cpu]", "[cpu, memory]")
+}
+
+#[test]
+fn a_circle_of_preemptions_comes_to_an_end() {
+    let queues = [with_memory("a", 3, 0, BOTH_WAYS), with_memory("b", 2, 4, BOTH_WAYS)].join("\n---\n");
+    // Each preempts the one before it, and the first preempts the last.
+    let first = job("first", "b", 1).gibibytes(4).class("low").at(1).lasts(10);
+    let second = job("second", "b", 3).gibibytes(2).class("mid").lasts(10);
+    let third = job("third", "a", 1).class("low").lasts(10);
+    let last = job("last", "a", 2).gibibytes(1).class("high").at(2).lasts(10);
+    let mut scene = Scene::new(&[&queues, &first, &second, &third, &last]);
+    let names = ["first", "second", "third", "last"];
+    scene.run();
+    assert_eq!(names.map(|name| scene.state(name)), ["Succeeded"; 4]);
+    assert_eq!(names.map(|name| scene.workload(name).evictions()).into_iter().max(), Some(20));
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
+
+    #[test]
+    fn a_busy_cohort_with_two_resources_runs_all_that_can_fit(
+        queues in prop::collection::vec((0_u32..6, 0_u32..7, 0_usize..4), 2..5),
+        jobs in prop::collection::vec((0_usize..12, 1_u32..5, 0_u32..6, 0_usize..3, 0_u32..40, 5_u32..60), 40),
+    ) {
+        let borrows = format!("{BOTH_WAYS}, borrowWithinCohort: {{policy: LowerPriority}}");
+        let policies = ["", BOTH_WAYS, BOTH_WAYS, borrows.as_str()];
+        let mut documents = Vec::new();
+        for (index, &(cpus, memory, policy)) in queues.iter().enumerate() {
+            documents.push(with_memory(&format!("q{index}"), cpus, memory, policies[policy]));
+        }
+        for (index, &(queue, cpus, memory, class, at, lasts)) in jobs.iter().enumerate() {
+            let job = job(&format!("j{index}"), &format!("q{}", queue % queues.len()), cpus).gibibytes(memory);
+            documents.push(job.class(["low", "mid", "high"][class]).at(at).lasts(lasts).to_string());
+        }
+        let mut scene = Scene::new(&[&documents.join("\n---\n")]);
+        scene.run();
+        for index in 0..jobs.len() {
+            let state = scene.state(&format!("j{index}"));
+            prop_assert!(state == "Succeeded" || state == "Queued (NeverFits)", "j{} is {}", index, state);
+        }
+    }
 }

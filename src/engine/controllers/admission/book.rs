@@ -18,8 +18,11 @@ use super::owner::value_of;
 use super::quota::{Amount, NodeId, Quotas, Slot, Usage, add_to};
 use crate::model::{
     Name, Reason, Time, Uid, UidMap, Workload, World,
-    kueue::{ADMITTED, EVICTED, QUOTA_RESERVED, QueueingStrategy, Wait},
+    kueue::{ADMITTED, EVICTED, QUOTA_RESERVED, Wait},
 };
+
+/// Why a preemptor waits. It is also the record of its claim.
+pub const CLAIM: &str = "it waits for preempted work to give its quota back";
 
 /// The order of a line: priority, then age.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +64,8 @@ pub struct Entry {
     pub queue: Option<NodeId>,
     pub local: Option<usize>,
     pub place: Place,
+    /// Whether its status says that it has preempted others.
+    pub has_claim: bool,
 }
 
 #[derive(PartialEq)]
@@ -86,6 +91,8 @@ pub struct Line {
     pub holders: BTreeMap<Holder, Usage>,
     /// The Workloads that wait for their victims to give their quota back.
     pub preemptors: Vec<Uid>,
+    /// Those that have a claim: the preemptors as the statuses have them, which a new engine can read too.
+    pub claimants: BTreeSet<Uid>,
 }
 
 /// The counters of a queue's status.
@@ -176,7 +183,7 @@ impl Book {
             };
             let usage = held_by(workload, &mut self.quotas);
             let place = Place::Holding { holder, usage, admitted: conditions.holds(ADMITTED) };
-            return Entry { queue: self.quotas.queue(&admission.cluster_queue), local, place };
+            return Entry { queue: self.quotas.queue(&admission.cluster_queue), local, place, has_claim: false };
         }
         let queue = local.and_then(|local| self.layout.locals[local].queue);
         let place = match (self.obstacle(world, workload, local), queue) {
@@ -189,7 +196,8 @@ impl Book {
             }
             (None, None) => Place::Aside(Wait::new(Reason::MissingReference, no_local_queue(workload))),
         };
-        Entry { queue, local, place }
+        let has_claim = workload.status.conditions.failing(QUOTA_RESERVED).is_some_and(|wait| wait.message == CLAIM);
+        Entry { queue, local, place, has_claim }
     }
 
     fn obstacle(&self, world: &World, workload: &Workload, local: Option<usize>) -> Option<Wait> {
@@ -226,9 +234,13 @@ impl Book {
             Place::InLine(rank, demand) => {
                 let first = line.first();
                 line.edit(demand, |bucket| if sign > 0 { bucket.insert(rank.clone()) } else { bucket.remove(rank) });
+                match (entry.has_claim, sign > 0) {
+                    (true, true) => line.claimants.insert(rank.uid),
+                    (true, false) => line.claimants.remove(&rank.uid),
+                    (false, _) => false,
+                };
                 self.stirred.insert(queue);
-                let is_strict = self.layout.queues[queue].object.spec.queueing_strategy == QueueingStrategy::Strict;
-                if is_strict && first != line.first() {
+                if self.layout.queues[queue].is_strict && first != line.first() {
                     self.unexplained.extend(first.into_iter().chain(line.first()));
                 }
             }

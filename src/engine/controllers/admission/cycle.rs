@@ -7,6 +7,9 @@
 //! A preemptor is not admitted until its victims have given their quota back. Until then each cycle
 //! counts its usage as taken, so that what is freed for it goes to nobody else. A victim that got its
 //! quota earlier in the same cycle simply does not get it, so it cannot win it back ahead of its preemptor for ever.
+//!
+//! A preemptor has a claim, which its status records, and is heard ahead of all others while that lasts. Otherwise a
+//! borrower could take what was freed, the victim could reclaim it, and the victim would be preempted again without end.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,8 +19,9 @@ use std::{
 
 use smol_str::format_smolstr;
 
-use super::book::{Book, Rank};
+use super::book::{Book, Entry, Place, Rank};
 use super::demand::Demand;
+use super::explain;
 use super::layout::Queue;
 use super::lifecycle::{evict, reserve};
 use super::offer::{Hearing, Offer};
@@ -25,7 +29,7 @@ use super::quota::{Amount, NodeId, Usage};
 use crate::engine::{Effect, controllers::Pass};
 use crate::model::{
     Event, Quantity, Status, Uid, Workload,
-    kueue::{Admission, Assignment, PREEMPTED, QueueingStrategy, Reclaim, WorkloadStatus},
+    kueue::{Admission, Assignment, PREEMPTED, Reclaim, WorkloadStatus},
 };
 
 /// With fewer buckets than this, to try each is as quick as to try their floor first.
@@ -36,6 +40,12 @@ struct Nominee {
     rank: Rank,
     demand: Arc<Demand>,
     offer: Offer,
+}
+
+impl Nominee {
+    fn precedence(&self) -> (bool, &Rank) {
+        (self.offer.borrows, &self.rank)
+    }
 }
 
 struct Cycle<'a, 'p> {
@@ -49,6 +59,8 @@ struct Cycle<'a, 'p> {
     benched: BTreeSet<NodeId>,
     /// The roots that need another cycle.
     again: BTreeSet<NodeId>,
+    /// Those that had a claim when the cycle began, or have made one since.
+    claimants: BTreeSet<Uid>,
 }
 
 pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
@@ -60,33 +72,38 @@ pub(super) fn run(book: &mut Book, pass: &mut Pass<'_>) {
         reserved: BTreeMap::new(),
         benched: BTreeSet::new(),
         again: BTreeSet::new(),
+        claimants: BTreeSet::new(),
     };
+    cycle.hear_claimants(queues.iter().map(|&(queue, _)| queue));
     while !queues.is_empty() {
-        let mut nominees: Vec<Nominee> =
-            queues.drain(..).filter_map(|(queue, from)| cycle.nominate(queue, from)).collect();
-        nominees.sort_by_cached_key(|nominee| (nominee.offer.borrows, nominee.rank.clone()));
+        let mut nominees = Vec::new();
+        for (queue, from) in queues.drain(..) {
+            nominees.extend(cycle.nominate(queue, from));
+        }
+        // A nominee is large, so only references are sorted. No two have the same rank.
+        let mut in_order: Vec<&mut Nominee> = nominees.iter_mut().collect();
+        in_order.sort_unstable_by(|a, b| a.precedence().cmp(&b.precedence()));
         let mut changed_roots = BTreeSet::new();
-        for mut nominee in nominees {
+        for nominee in in_order {
             if !changed_roots.insert(cycle.book.layout.queues[nominee.queue].root) {
                 let Some(fresh) = cycle.nominate(nominee.queue, Bound::Included(nominee.rank.clone())) else {
                     continue;
                 };
-                if (fresh.offer.borrows, &fresh.rank) > (nominee.offer.borrows, &nominee.rank) {
+                if fresh.precedence() > nominee.precedence() {
                     queues.push((fresh.queue, Bound::Included(fresh.rank)));
                     continue;
                 }
-                nominee = fresh;
+                *nominee = fresh;
             }
-            nominee.offer.victims.retain(|victim| !cycle.revoke(victim.uid, nominee.queue));
-            if !nominee.offer.victims.is_empty() {
-                cycle.preempt(&nominee);
-            } else if cycle.admit(&nominee).is_none() {
-                continue;
+            if cycle.grant(nominee) {
+                queues.push((nominee.queue, Bound::Excluded(nominee.rank.clone())));
             }
-            queues.push((nominee.queue, Bound::Excluded(nominee.rank)));
         }
     }
-    let Cycle { book, pass, held, reserved, again, .. } = cycle;
+    let Cycle { book, pass, held, reserved, again, claimants, .. } = cycle;
+    for uid in claimants.into_iter().filter(|uid| !reserved.contains_key(uid)) {
+        explain::write_wait(book, pass, uid);
+    }
     pass.effects.extend(reserved.into_iter().map(|(uid, status)| Effect::SetStatus(uid, Status::Workload(status))));
     held.iter().for_each(|(queue, usage)| book.quotas.add(*queue, usage, -1));
     book.stirred.clear();
@@ -108,13 +125,39 @@ fn due(book: &mut Book) -> Vec<(NodeId, Bound<Rank>)> {
 }
 
 impl Cycle<'_, '_> {
+    /// Hears those that have preempted in an earlier cycle. One that can be made no offer loses its claim.
+    fn hear_claimants(&mut self, queues: impl Iterator<Item = NodeId>) {
+        self.claimants = queues.flat_map(|queue| &self.book.lines[queue].claimants).copied().collect();
+        let mut nominees: Vec<Nominee> =
+            self.claimants.clone().into_iter().filter_map(|uid| self.hear_claimant(uid)).collect();
+        nominees.sort_unstable_by(|a, b| a.precedence().cmp(&b.precedence()));
+        for (turn, nominee) in nominees.into_iter().enumerate() {
+            let fresh = if turn == 0 { Some(nominee) } else { self.hear_claimant(nominee.rank.uid) };
+            if let Some(mut nominee) = fresh {
+                self.grant(&mut nominee);
+            }
+        }
+    }
+
+    fn hear_claimant(&mut self, uid: Uid) -> Option<Nominee> {
+        let Book { layout, lines, quotas, entries, .. } = &mut *self.book;
+        let Entry { queue: Some(queue), place: Place::InLine(rank, demand), .. } = entries.get(&uid)? else {
+            return None;
+        };
+        if layout.queues[*queue].is_strict && lines[*queue].first() != Some(uid) {
+            return None;
+        }
+        let offer = Hearing::new(layout, lines, quotas, *queue, rank).offer(demand)?;
+        Some(Nominee { queue: *queue, rank: rank.clone(), demand: demand.clone(), offer })
+    }
+
     /// The first Workload of a queue, from this rank on, that can be made an offer.
     fn nominate(&mut self, queue: NodeId, from: Bound<Rank>) -> Option<Nominee> {
         if self.benched.contains(&queue) {
             return None;
         }
         let Book { layout, lines, quotas, .. } = &mut *self.book;
-        let is_strict = layout.queues[queue].object.spec.queueing_strategy == QueueingStrategy::Strict;
+        let is_strict = layout.queues[queue].is_strict;
         let line = &mut lines[queue];
         if is_strict && !line.preemptors.is_empty() {
             return None;
@@ -124,15 +167,27 @@ impl Cycle<'_, '_> {
         }
         let line = &lines[queue];
         let heads = line.heads.range((from, Bound::Unbounded));
-        let mut hearing = Hearing { layout, lines, quotas, queue, rank: heads.clone().next()?.0 };
+        let mut hearing = Hearing::new(layout, lines, quotas, queue, heads.clone().next()?.0);
         if line.floor.as_ref().is_some_and(|floor| !hearing.might_meet(floor)) {
             return None;
         }
-        heads.take(if is_strict { 1 } else { usize::MAX }).find_map(|(rank, demand)| {
+        let mut unheard =
+            heads.take(if is_strict { 1 } else { usize::MAX }).filter(|(rank, _)| !line.preemptors.contains(&rank.uid));
+        unheard.find_map(|(rank, demand)| {
             hearing.rank = rank;
             let offer = hearing.offer(demand)?;
             Some(Nominee { queue, rank: rank.clone(), demand: demand.clone(), offer })
         })
+    }
+
+    /// Admits a nominee, or preempts for it. False if its Workload is gone.
+    fn grant(&mut self, nominee: &mut Nominee) -> bool {
+        nominee.offer.victims.retain(|victim| !self.revoke(victim.uid, nominee.queue));
+        if nominee.offer.victims.is_empty() {
+            return self.admit(nominee).is_some();
+        }
+        self.preempt(nominee);
+        true
     }
 
     fn admit(&mut self, nominee: &Nominee) -> Option<()> {
@@ -159,9 +214,16 @@ impl Cycle<'_, '_> {
     fn revoke(&mut self, uid: Uid, for_queue: NodeId) -> bool {
         let is_fresh = self.reserved.remove(&uid).is_some();
         if is_fresh {
-            self.benched.extend(self.book.entries.get(&uid).and_then(|entry| entry.queue));
+            let (queue, root) =
+                (self.book.entries.get(&uid).and_then(|entry| entry.queue), self.book.layout.queues[for_queue].root);
+            self.benched.extend(queue);
+            // A claim outlasts this, or it could be lost and made again by turns.
+            if let Some(queue) = queue.filter(|_| self.claimants.contains(&uid)) {
+                self.book.lines[queue].preemptors.push(uid);
+                self.book.preempting.insert(root);
+            }
             self.book.file(self.pass.world, uid, self.pass.world.get(uid));
-            self.again.insert(self.book.layout.queues[for_queue].root);
+            self.again.insert(root);
         }
         is_fresh
     }
@@ -169,7 +231,7 @@ impl Cycle<'_, '_> {
     fn preempt(&mut self, &Nominee { queue, ref rank, ref offer, .. }: &Nominee) {
         let (world, now, root) = (self.pass.world, self.pass.now, self.book.layout.queues[queue].root);
         self.book.lines[queue].preemptors.push(rank.uid);
-        self.book.unexplained.insert(rank.uid);
+        self.claimants.insert(rank.uid);
         self.book.preempting.insert(root);
         self.book.quotas.add(queue, &offer.usage, 1);
         self.held.push((queue, offer.usage.clone()));

@@ -8,13 +8,18 @@ use super::quota::{Amount, NodeId, Quotas, Usage, add_to, amount_of};
 use crate::engine::scheduler::{meets, tolerates};
 use crate::model::{
     Name, Quantity, Reason, Resources, Workload, k8s,
-    kueue::{ResourceFlavorSpec, Wait},
+    kueue::{PREEMPTED, ResourceFlavorSpec, Wait},
     resources::PODS,
 };
+
+/// A Workload that has been preempted this often preempts no more. With several resources the policies can go round
+/// in a circle, in which each step is allowed and each victim is the next preemptor.
+const MOST_PREEMPTIONS: u32 = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Demand {
     pub priority: i32,
+    pub may_preempt: bool,
     /// The most and the fewest pods of each set.
     pub counts: SmallVec<[(u32, u32); 2]>,
     pub parts: SmallVec<[Part; 1]>,
@@ -35,7 +40,10 @@ pub struct Part {
 
 impl Demand {
     pub fn of(workload: &Workload, queue: &Queue) -> Self {
-        let mut demand = Self { priority: workload.priority(), ..Self::default() };
+        let preempted =
+            workload.status.scheduling_stats.evictions.iter().find(|evictions| evictions.reason == PREEMPTED);
+        let may_preempt = queue.may_preempt && preempted.is_none_or(|evictions| evictions.count < MOST_PREEMPTIONS);
+        let mut demand = Self { priority: workload.priority(), may_preempt, ..Self::default() };
         for (position, set) in workload.spec.pod_sets.iter().enumerate() {
             let count = workload.needed(set);
             demand.counts.push((count, set.min_count.map_or(count, |least| least.min(count))));

@@ -6,32 +6,37 @@
 use rustc_hash::FxHashMap;
 use smol_str::{ToSmolStr, format_smolstr};
 
-use super::book::{Book, Place, Rank, Tally};
+use super::book::{Book, CLAIM, Place, Rank, Tally};
 use super::demand::{Demand, by_resource};
 use super::layout::{Obstacle, Queue};
 use super::quota::{Amount, NodeId, Slot, amount_of};
 use crate::engine::{Effect, controllers::Pass};
 use crate::model::{
     ClusterQueue, LocalQueue, Name, Quantity, Reason, Time, Uid, Workload, World,
-    kueue::{ACTIVE, BY_DEACTIVATION, FlavorUsage, QUOTA_RESERVED, QueueStatus, QueueingStrategy, ResourceUsage, Wait},
+    kueue::{ACTIVE, BY_DEACTIVATION, FlavorUsage, QUOTA_RESERVED, QueueStatus, ResourceUsage, Wait},
 };
 
 pub(super) fn write(book: &mut Book, pass: &mut Pass<'_>) {
-    let (world, now) = (pass.world, pass.now);
-    for workload in std::mem::take(&mut book.unexplained).into_iter().filter_map(|uid| world.get::<Workload>(uid)) {
-        let (reason, message) = match book.verdict(workload.uid()) {
-            _ if workload.status.admission.is_some() => continue,
-            Some(wait) => (wait.reason.to_smolstr(), wait.message),
-            None if !workload.spec.active => (Name::new_static(BY_DEACTIVATION), Name::new_static("it is deactivated")),
-            None => continue,
-        };
-        let mut status = workload.status.clone();
-        status.conditions.set(QUOTA_RESERVED, false, reason, message, now);
-        pass.effects.extend((status != workload.status).then(|| Effect::status(workload, status)));
+    for uid in std::mem::take(&mut book.unexplained) {
+        write_wait(book, pass, uid);
     }
     for index in std::mem::take(&mut book.unwritten) {
-        pass.effects.extend(book.queue_status(world, index, now));
+        pass.effects.extend(book.queue_status(pass.world, index, pass.now));
     }
+}
+
+pub(super) fn write_wait(book: &Book, pass: &mut Pass<'_>, uid: Uid) {
+    let Some(workload) = pass.world.get::<Workload>(uid).filter(|workload| workload.status.admission.is_none()) else {
+        return;
+    };
+    let (reason, message) = match book.verdict(uid) {
+        Some(wait) => (wait.reason.to_smolstr(), wait.message),
+        None if !workload.spec.active => (Name::new_static(BY_DEACTIVATION), Name::new_static("it is deactivated")),
+        None => return,
+    };
+    let mut status = workload.status.clone();
+    status.conditions.set(QUOTA_RESERVED, false, reason, message, pass.now);
+    pass.effects.extend((status != workload.status).then(|| Effect::status(workload, status)));
 }
 
 /// Where a waiting Workload stands now.
@@ -73,11 +78,11 @@ impl Book {
             Place::Deactivated | Place::Holding { .. } => return None,
         };
         let (queue, line) = (&self.layout.queues[id], &self.lines[id]);
-        let (name, is_strict) = (queue.name(), queue.object.spec.queueing_strategy == QueueingStrategy::Strict);
+        let name = queue.name();
         demand.hopeless(id, queue, &self.quotas).or_else(|| {
             Some(if line.preemptors.contains(&uid) {
-                Wait::new(Reason::Quota, Name::new_static("it waits for preempted work to give its quota back"))
-            } else if is_strict && line.first() != Some(uid) {
+                Wait::new(Reason::Quota, Name::new_static(CLAIM))
+            } else if queue.is_strict && line.first() != Some(uid) {
                 Wait::new(
                     Reason::Behind,
                     format_smolstr!("clusterqueue/{name} admits in strict order, and it is not first"),

@@ -9,7 +9,10 @@ use super::quota::{NodeId, Quotas, Slot};
 use crate::engine::scheduler::selects_labels;
 use crate::model::{
     AdmissionCheck, ClusterQueue, LocalQueue, Name, Namespace, Object, Reason, ResourceFlavor, Span, World,
-    kueue::{ACTIVE, PODS_READY_TIMEOUT, REQUEUE_LIMIT, ResourceFlavorSpec, ResourceGroup, StopPolicy, Wait},
+    kueue::{
+        ACTIVE, PODS_READY_TIMEOUT, QueueingStrategy, REQUEUE_LIMIT, Reclaim, ResourceFlavorSpec, ResourceGroup,
+        StopPolicy, Wait, WithinQueue,
+    },
 };
 
 const DEFAULT_READY_TIMEOUT: Span = Span::seconds(30 * 60);
@@ -30,6 +33,8 @@ pub struct Queue {
     pub root: NodeId,
     pub groups: Vec<Group>,
     pub obstacle: Option<Obstacle>,
+    pub is_strict: bool,
+    pub may_preempt: bool,
     pub ready_timeout: Option<Span>,
     pub requeue_limit: Option<u32>,
 }
@@ -104,13 +109,16 @@ impl Layout {
 
 impl Queue {
     fn new(world: &World, quotas: &mut Quotas, id: NodeId, object: &ClusterQueue) -> Self {
-        let annotations = &object.meta.annotations;
+        let (annotations, preemption) = (&object.meta.annotations, object.spec.preemption);
         let timeout = annotations.value(PODS_READY_TIMEOUT).and_then(|text| text.parse().ok());
         Self {
             object: object.clone(),
             root: quotas.root(id),
             groups: object.spec.resource_groups.iter().map(|group| Group::new(world, quotas, group)).collect(),
             obstacle: Self::obstacle(world, object, quotas.is_looped(id)),
+            is_strict: object.spec.queueing_strategy == QueueingStrategy::Strict,
+            may_preempt: preemption.within_cluster_queue != WithinQueue::Never
+                || preemption.reclaim_within_cohort != Reclaim::Never,
             ready_timeout: Some(timeout.unwrap_or(DEFAULT_READY_TIMEOUT)).filter(|timeout| *timeout > Span::ZERO),
             requeue_limit: annotations.value(REQUEUE_LIMIT).and_then(|text| text.parse().ok()),
         }

@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::book::{Line, Rank};
 use super::demand::{Demand, Part, raise};
 use super::layout::Layout;
-use super::quota::{Amount, NodeId, Quotas, Usage};
+use super::quota::{Amount, NodeId, Quotas, Slot, Usage};
 use super::victims::Victim;
-use crate::model::kueue::{Preference, Reclaim, Search, WithinQueue};
+use crate::model::kueue::{Preference, Search};
 
 pub struct Offer {
     /// By part.
@@ -28,6 +28,10 @@ pub struct Hearing<'a> {
     pub quotas: &'a mut Quotas,
     pub queue: NodeId,
     pub rank: &'a Rank,
+    /// Whether what is being heard may preempt.
+    pub may_preempt: bool,
+    /// The room in the slots that were last asked about. A queue's buckets mostly ask about the same few.
+    rooms: [Option<(Slot, Amount)>; 4],
 }
 
 #[derive(Clone, Copy)]
@@ -36,11 +40,16 @@ struct Grade {
     borrows: bool,
 }
 
-impl Hearing<'_> {
+impl<'a> Hearing<'a> {
+    pub fn new(layout: &'a Layout, lines: &'a [Line], quotas: &'a mut Quotas, queue: NodeId, rank: &'a Rank) -> Self {
+        Self { layout, lines, quotas, queue, rank, may_preempt: layout.queues[queue].may_preempt, rooms: [None; 4] }
+    }
+
     /// The offer for as many of its pods as can be had, if that is enough.
     pub fn offer(&mut self, demand: &Demand) -> Option<Offer> {
+        self.may_preempt = demand.may_preempt;
         let could_fit = |part: &Part| self.has_room(part, demand.counts[part.set].1);
-        if demand.uncovered.is_some() || !self.may_preempt() && !demand.parts.iter().all(could_fit) {
+        if demand.uncovered.is_some() || !demand.may_preempt && !demand.parts.iter().all(could_fit) {
             return None;
         }
         let slack: u64 = demand.counts.iter().map(|&(most, least)| u64::from(most - least)).sum();
@@ -69,24 +78,23 @@ impl Hearing<'_> {
         let (queue, none) = (&self.layout.queues[self.queue], Usage::new());
         floor.iter().all(|part| {
             self.has_room(part, 1)
-                || self.may_preempt() && part.options(queue, 1, &none).any(|(_, need)| self.grade(&need).is_some())
+                || self.may_preempt && part.options(queue, 1, &none).any(|(_, need)| self.grade(&need).is_some())
         })
     }
 
     /// Whether some flavor has room for one part by itself. Most hearings end with this.
-    fn has_room(&self, part: &Part, count: u32) -> bool {
+    fn has_room(&mut self, part: &Part, count: u32) -> bool {
         let flavors = self.layout.queues[self.queue].groups[part.group].flavors.iter().enumerate();
         flavors.filter(|(index, _)| part.suits >> index & 1 == 1).any(|(_, flavor)| {
-            let fits = |&(at, each): &(usize, Amount)| {
-                each * Amount::from(count) <= self.quotas.free(self.queue, flavor.slots[at]).max(0)
-            };
-            part.each.iter().all(fits)
+            part.each.iter().all(|&(at, each)| each * Amount::from(count) <= self.room(flavor.slots[at]))
         })
     }
 
-    pub(super) fn may_preempt(&self) -> bool {
-        let policy = &self.layout.queues[self.queue].object.spec.preemption;
-        policy.within_cluster_queue != WithinQueue::Never || policy.reclaim_within_cohort != Reclaim::Never
+    fn room(&mut self, slot: Slot) -> Amount {
+        match &mut self.rooms[slot % 4] {
+            Some((known, room)) if *known == slot => *room,
+            other => other.insert((slot, self.quotas.free(self.queue, slot).max(0))).1,
+        }
     }
 
     fn offer_for(&mut self, demand: &Demand, counts: SmallVec<[u32; 2]>) -> Option<Offer> {

@@ -50,7 +50,7 @@ impl<'a> Hearing<'a> {
     /// The victims for a need that does not fit, and whether the queue borrows once they have gone.
     pub(super) fn victims(&mut self, need: &Usage) -> Option<(Vec<Victim>, bool)> {
         let policy = self.layout.queues[self.queue].object.spec.preemption;
-        if !self.may_preempt() {
+        if !self.may_preempt {
             return None;
         }
         let (quotas, queue) = (&*self.quotas, self.queue);
