@@ -6,6 +6,7 @@ mod stage;
 mod support;
 
 mod actions;
+mod clock;
 mod flows;
 mod jobs;
 mod processes;

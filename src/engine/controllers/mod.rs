@@ -15,6 +15,7 @@ pub mod databricks;
 mod flow;
 pub mod job;
 pub mod job_plugins;
+pub mod jump;
 pub mod spark;
 
 use std::{collections::BTreeSet, ops::Range};
