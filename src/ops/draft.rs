@@ -68,6 +68,7 @@ impl Ops {
             _ => {}
         }
         let whole = match self.place.cluster() {
+            Some(cluster) if aim == Aim::Copy => cluster.manifest_before_admission(world, object)?,
             Some(cluster) => cluster.manifest(object)?,
             None => report::export(world, object),
         };

@@ -23,7 +23,7 @@ fn queued_job() -> Value {
 }
 
 /// Gives a Job its Workload, as Kueue would, and returns the path of that.
-fn make_workload(scene: &Scene, job: &Value, pod_set: Value) -> String {
+fn make_workload(scene: &Scene, job: &Value, pod_sets: &[Value]) -> String {
     let crd = shared("upstream/kueue/crds/kueue.x-k8s.io_workloads.yaml");
     scene.kubectl(&["apply", "--server-side", "--validate=false", "-f", crd.to_str().unwrap()]);
     scene.wait_for_crds();
@@ -31,7 +31,7 @@ fn make_workload(scene: &Scene, job: &Value, pod_set: Value) -> String {
     let workload = json!({
         "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Workload",
         "metadata": {"name": "job-queued-1a2b3", "ownerReferences": [reference_to(job)]},
-        "spec": {"queueName": "team", "podSets": [pod_set]},
+        "spec": {"queueName": "team", "podSets": pod_sets},
     });
     scene.create(&scene.all(workloads), &workload);
     scene.one(workloads, "job-queued-1a2b3")
@@ -215,7 +215,7 @@ fn what_kueue_admits_is_suspended_through_its_workload() {
     let scene = Scene::new("admitted");
     let job = scene.create(&scene.all(BATCH_JOBS), &queued_job());
     let pod_set = json!({"name": "main", "count": 1, "template": {"spec": pod_spec()}});
-    let workload = make_workload(&scene, &job, pod_set);
+    let workload = make_workload(&scene, &job, &[pod_set]);
     for (verb, active) in [("suspend", false), ("resume", true)] {
         scene.ok(&[verb, "job/queued"]);
         assert_eq!(scene.get(&workload)["spec"]["active"], active);
@@ -240,7 +240,7 @@ fn a_job_that_kueue_admitted_is_retried_as_it_was_submitted() {
     template["spec"]["schedulingGates"] = json!([{"name": "kueue.x-k8s.io/topology"}]);
     let job = scene.create(&scene.all(BATCH_JOBS), &job);
     let pod_set = json!({"name": "main", "count": 5, "minCount": 1, "template": {"spec": asked}});
-    let workload = make_workload(&scene, &job, pod_set);
+    let workload = make_workload(&scene, &job, &[pod_set]);
     let check = json!({
         "name": "nodes", "state": "Ready", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z",
         "podSetUpdates": [{"name": "main", "annotations": {"request": "first"}}],
@@ -338,4 +338,47 @@ fn what_batchdeck_s_engine_serves_is_asked_of_it_and_shown_on_return() {
     assert!(scene.items(&scene.all(COMMANDS)).is_empty());
     engine.kill().and_then(|()| engine.wait()).unwrap();
     scene.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/batchdeck-engine");
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_spark_application_that_kueue_admitted_is_cloned_and_retried_as_it_was_submitted() {
+    let scene = Scene::new("respark");
+    scene.install(Crds::SparkKubeflow);
+    let kubeflow = ("/apis/sparkoperator.k8s.io/v1beta2", "sparkapplications");
+    let role = json!({
+        "labels": {"kueue.x-k8s.io/podset": "either"},
+        "annotations": {"kueue.x-k8s.io/workload": "job-queued-1a2b3", "own": "kept"},
+        "nodeSelector": {"zone": "a", "flavor": "spot"},
+        "tolerations": [{"key": "spot", "operator": "Exists"}],
+        "template": {"spec": {"containers": [{"name": "c"}], "schedulingGates": [{"name": "kueue.x-k8s.io/topology"}]}},
+    });
+    let app = json!({
+        "apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication",
+        "metadata": {"name": "pi", "labels": {"kueue.x-k8s.io/queue-name": "team"}},
+        "spec": {"type": "Python", "sparkVersion": "4.0.0", "mainApplicationFile": "local:///pi.py", "driver": role, "executor": role},
+    });
+    let app = scene.create(&scene.all(kubeflow), &app);
+    let mut zoned = pod_spec();
+    zoned["nodeSelector"] = json!({"zone": "a"});
+    let pod_sets = [("driver", pod_spec()), ("executor", zoned)]
+        .map(|(name, spec)| json!({"name": name, "count": 1, "template": {"spec": spec}}));
+    let workload = make_workload(&scene, &app, &pod_sets);
+    let failed = json!({"status": {"driverInfo": {}, "applicationState": {"state": "FAILED"}}});
+    scene.patch(&format!("{}/status", scene.one(kubeflow, "pi")), &failed);
+
+    let cluster = scene.open("admin");
+    let world = cluster.read(&Scope::everything()).unwrap();
+    let object = world.named(Kind::SparkApp, "respark", "pi").unwrap();
+    let clone = cluster.manifest_before_admission(&world, object).unwrap();
+    scene.ok(&["retry", "sparkapp/pi"]);
+    for spec in [&clone["spec"], &scene.get(&scene.one(kubeflow, "pi"))["spec"]] {
+        assert_eq!(
+            [&spec["driver"]["nodeSelector"], &spec["executor"]["nodeSelector"]],
+            [&Value::Null, &json!({"zone": "a"})]
+        );
+        assert_eq!(spec["driver"]["annotations"], json!({"own": "kept"}));
+        assert!(!spec.to_string().contains("kueue") && !spec.to_string().contains("spot"), "{spec}");
+    }
+    scene.delete(&workload);
 }

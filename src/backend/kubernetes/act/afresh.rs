@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::requests;
 use crate::model::{Kind, Object, batch_job, spark, wire};
 
-/// What Kueue writes on the pod template of a Job that it starts. It will not start one on which they differ.
+/// What Kueue writes on the pods of a job that it starts. It will not start one on which they differ.
 const KUEUE_MARKS: [&str; 4] = [
     "kueue.x-k8s.io/workload",
     "kueue.x-k8s.io/podset",
@@ -28,43 +28,80 @@ pub(super) fn manifest(object: &Object, mut live: Value, workload: Option<&Value
         // What Kueue admits must be created suspended.
         *suspend = is_queued.into();
     }
-    if object.kind() == Kind::BatchJob {
-        if live["spec"]["manualSelector"] != true {
-            remove(live.get_mut("spec"), &["selector"]);
-            for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
-                remove(live.pointer_mut(labels), &["controller-uid", "batch.kubernetes.io/controller-uid"]);
-            }
+    if object.kind() == Kind::BatchJob && live["spec"]["manualSelector"] != true {
+        remove(live.get_mut("spec"), &["selector"]);
+        for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
+            remove(live.pointer_mut(labels), &["controller-uid", "batch.kubernetes.io/controller-uid"]);
         }
-        undo_admission(&mut live["spec"], workload);
     }
+    undo_admission(object.kind(), &mut live["spec"], workload);
     if let Some(app) = spark::App::of(object) {
         live["metadata"]["annotations"][spark::EARLIER_ATTEMPTS] = app.attempt().to_string().into();
     }
     live
 }
 
-/// Admission ties a Job's spec to one flavor, and is not undone when the Job ends. Its Workload has what was asked for.
-fn undo_admission(spec: &mut Value, workload: Option<&Value>) {
+/// Admission ties a job's spec to one flavor, and is not undone when the job ends. Its Workload has what was asked for.
+///
+/// Only Kueue writes to a spec, and only to those of these kinds.
+pub(super) fn undo_admission(kind: Kind, spec: &mut Value, workload: Option<&Value>) {
+    let mut pod_sets = workload.into_iter().flat_map(|workload| each(&workload["spec"]["podSets"]));
+    match kind {
+        Kind::BatchJob => {
+            unmark(spec.pointer_mut("/template/metadata"), workload);
+            ungate(spec);
+            if let Some(asked) = pod_sets.next() {
+                unsteer(spec.pointer_mut("/template/spec"), asked);
+                if asked["minCount"].is_number() {
+                    spec["parallelism"] = asked["count"].clone();
+                }
+            }
+        }
+        Kind::SparkApp => {
+            // Kueue moves the application's own selector into the roles, so one that still has it is untouched.
+            let may_be_steered = spec["nodeSelector"].is_null();
+            for role in ["driver", "executor"] {
+                let Some(pods) = spec.get_mut(role) else { continue };
+                unmark(Some(pods), workload);
+                ungate(pods);
+                if let Some(asked) = pod_sets.clone().find(|set| may_be_steered && set["name"] == role) {
+                    unsteer(Some(pods), asked);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Takes off the labels and annotations of Kueue and of its admission checks.
+fn unmark(mut metadata: Option<&mut Value>, workload: Option<&Value>) {
     for part in ["labels", "annotations"] {
         let mut added = KUEUE_MARKS.to_vec();
         let checks = workload.into_iter().flat_map(|workload| each(&workload["status"]["admissionChecks"]));
         let updates = checks.flat_map(|check| each(&check["podSetUpdates"]));
         added.extend(updates.filter_map(|update| update[part].as_object()).flatten().map(|(key, _)| key.as_str()));
-        remove(spec.pointer_mut(&format!("/template/metadata/{part}")), &added);
-    }
-    if let Some(Value::Array(gates)) = spec.pointer_mut("/template/spec/schedulingGates") {
-        gates.retain(|gate| gate["name"] != TOPOLOGY_GATE);
-    }
-    let Some(asked) = workload.and_then(|workload| workload.pointer("/spec/podSets/0")) else { return };
-    for key in ["nodeSelector", "tolerations"] {
-        spec["template"]["spec"][key] = asked["template"]["spec"][key].clone();
-    }
-    if asked["minCount"].is_number() {
-        spec["parallelism"] = asked["count"].clone();
+        remove(metadata.as_mut().and_then(|metadata| metadata.get_mut(part)), &added);
     }
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+fn ungate(holder: &mut Value) {
+    if let Some(Value::Array(gates)) = holder.pointer_mut("/template/spec/schedulingGates") {
+        gates.retain(|gate| gate["name"] != TOPOLOGY_GATE);
+    }
+}
+
+/// Puts back the selector and the tolerations of a pod set.
+fn unsteer(pods: Option<&mut Value>, pod_set: &Value) {
+    let Some(Value::Object(pods)) = pods else { return };
+    for key in ["nodeSelector", "tolerations"] {
+        match pod_set["template"]["spec"].get(key) {
+            Some(asked) => pods.insert(key.into(), asked.clone()),
+            None => pods.remove(key),
+        };
+    }
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 

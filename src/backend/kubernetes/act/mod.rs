@@ -16,6 +16,7 @@ use super::{Cluster, Fault, FaultKind, Presence};
 use crate::backend::Result;
 use crate::engine::Effect;
 use crate::engine::controllers::actions::{self, Outcome, Refusal, Setting};
+use crate::engine::controllers::admission;
 use crate::model::{Name, Object, Time, World};
 
 /// How long a command waits for a controller to show an action.
@@ -175,6 +176,17 @@ impl Cluster {
             }
             Ok(Some(format!("it was sent, and the controller of {reference} has not acted on it yet")))
         })
+    }
+
+    /// As [`Self::manifest`], less what Kueue added when it admitted the object.
+    pub fn manifest_before_admission(&self, world: &World, object: &Object) -> Result<Value> {
+        let workload = admission::workload_of(world, object.uid()).and_then(|workload| world.object(workload.uid()));
+        let workload = workload.map(|workload| self.manifest(workload)).transpose()?;
+        let mut manifest = self.manifest(object)?;
+        if let Some(spec) = manifest.get_mut("spec") {
+            afresh::undo_admission(object.kind(), spec, workload.as_ref());
+        }
+        Ok(manifest)
     }
 
     /// Writes the differences between an object of `world` and this changed copy of it.

@@ -95,8 +95,8 @@ impl Planner<'_> {
     fn retry(&self, object: &Object, act: &Act) -> Writes {
         self.checked(object, act)?;
         match object.kind() {
-            Kind::Job | Kind::SparkApp | Kind::ApacheSparkApp => Ok(vec![recreate(object, None)]),
-            Kind::BatchJob => {
+            Kind::Job | Kind::ApacheSparkApp => Ok(vec![recreate(object, None)]),
+            Kind::BatchJob | Kind::SparkApp => {
                 let workload = admission::workload_of(self.world, object.uid());
                 Ok(vec![recreate(object, workload.and_then(|workload| self.world.object(workload.uid())))])
             }
