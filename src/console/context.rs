@@ -109,7 +109,7 @@ pub struct Done {
 /// What a write made, to be selected.
 pub enum Created {
     Workload(Uid),
-    Run(Uid),
+    Run(RunId),
 }
 
 pub type Write = Arc<dyn Fn(&Ops) -> ops::Result<Done> + Send + Sync>;

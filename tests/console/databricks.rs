@@ -9,6 +9,7 @@ use crate::double::{Double, TOKEN, Trouble, eventually};
 use crate::support::Sandbox;
 use crate::terminal::{ESC, Terminal};
 
+const CTRL_O: &str = "\x0f";
 const CTRL_R: &str = "\x12";
 
 fn connect() -> (Double, Sandbox) {
@@ -131,4 +132,16 @@ fn a_step_leads_to_the_output_and_the_tasks_of_its_run() {
     let mut console = Terminal::open(&sandbox, &[]);
     console.sees("✗ publish").sees_line(&["nightly", "Failed"]).press("4l").sees("Output: run/").sees("no table");
     console.press(ESC).press("\r").sees("✗ extract");
+}
+
+#[test]
+fn a_run_started_from_another_pane_is_selected_though_the_filter_would_hide_it() {
+    let (double, sandbox) = connect();
+    double.world().add_run("theirs");
+    let mut console = Terminal::open(&sandbox, &[]);
+    console.sees("theirs").press("5/theirs\r3s").sees("Databricks job").press(&CTRL_O.repeat(3)).sees("> nightly");
+    console.press("\r").sees_line(&["day", "mon"]).press("\r").sees("day=mon").press("y");
+    console.sees_line(&["nightly", "Running"]).sees("● extract");
+    let id = *double.world().runs.keys().last().unwrap();
+    console.press("x").sees(&format!("Cancel run/{id}"));
 }

@@ -69,7 +69,7 @@ impl App {
                     self.draft.take_if(|_| from_draft);
                     match done.created {
                         Some(Created::Workload(uid)) => self.overview.seek(Some(uid)),
-                        Some(Created::Run(uid)) => self.overview.seek_run(uid),
+                        Some(Created::Run(id)) => self.overview.seek_run(id),
                         None => {}
                     }
                 }

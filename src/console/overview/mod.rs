@@ -72,6 +72,8 @@ pub struct Overview {
     openers: Vec<Pane>,
     /// A workload to select as soon as it is on the board.
     sought: Option<Uid>,
+    /// Whether the focus goes to a new Databricks run once it is listed. Moving elsewhere calls that off.
+    awaits_run: bool,
     /// The revision of the world that the panes were last built from.
     seen: u64,
     /// The filter that is being typed, and what is wrong with it.
@@ -96,8 +98,9 @@ impl Overview {
         *self = Overview { runs, zoomed, ..Overview::default() };
     }
 
-    pub fn seek_run(&mut self, run: Uid) {
+    pub fn seek_run(&mut self, run: databricks::RunId) {
         self.runs.seek(run);
+        self.awaits_run = true;
     }
 
     pub fn seek(&mut self, workload: Option<Uid>) {
@@ -157,6 +160,10 @@ impl Overview {
             self.show_work(uid, cx);
         }
         self.settle(changed, cx);
+        if !self.runs.is_seeking() && std::mem::take(&mut self.awaits_run) && !self.is_typing() {
+            self.focus = Pane::Databricks;
+            self.settle(false, cx);
+        }
         self.selection.refresh(self.target(), cx);
         if changed && !cx.board.past {
             self.ring(cx);
@@ -271,7 +278,7 @@ impl Overview {
     pub fn act(&mut self, action: Action, argument: &str, cx: &Context) -> Reply {
         let reply = self.route(action, argument, cx);
         if matches!(reply, Reply::Handled) {
-            self.sought = None;
+            (self.sought, self.awaits_run) = (None, false);
             self.settle(false, cx);
         }
         reply

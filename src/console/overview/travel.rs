@@ -227,7 +227,7 @@ impl Overview {
     /// Focuses, and selects or sorts. Says whether something was selected.
     pub fn click(&mut self, at: Position, cx: &Context) -> bool {
         let Some(pane) = self.pane_at(at) else { return false };
-        (self.focus, self.typing, self.sought) = (pane, None, None);
+        (self.focus, self.typing, self.sought, self.awaits_run) = (pane, None, None, false);
         let on_run = self.on_run;
         let (hit, title) = match self.roster_mut(pane) {
             Some(roster) => (roster.cursor.click(at, &roster.keys.uids), roster.cursor.title_at(at)),

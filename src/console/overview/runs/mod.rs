@@ -101,8 +101,14 @@ impl Runs {
         self.search = Task::spawn(cx, |ops, _| ops.databricks().name());
     }
 
-    pub fn seek(&mut self, run: Uid) {
-        self.sought = Some(run);
+    /// Selects a run as soon as the workspace lists it, whatever the filter says.
+    pub fn seek(&mut self, id: RunId) {
+        (self.sought, self.exempt, self.touched) = (Some(report::uid(&Run { id, ..Run::default() })), Some(id), true);
+        self.list();
+    }
+
+    pub fn is_seeking(&self) -> bool {
+        self.sought.is_some()
     }
 
     /// Selects a run if the workspace lists it, and says whether it does.

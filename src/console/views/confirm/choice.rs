@@ -143,7 +143,7 @@ impl Choice {
         let write: Write = Arc::new(move |ops| {
             let run = Run { id: ops.start_job(&job, &values, &token)?, ..Run::default() };
             let message = format!("Submitted {}.", databricks::reference(&run));
-            Ok(Done { message, warnings: Vec::new(), created: Some(Created::Run(databricks::uid(&run))) })
+            Ok(Done { message, warnings: Vec::new(), created: Some(Created::Run(run.id)) })
         });
         let proposal = Proposal::new(title, lines, write);
         Choice::new("", "submit", move |_, _| Ok(proposal.clone())).in_databricks()
