@@ -1,7 +1,7 @@
 //! What people read about a simulated cluster: rows, trees, graphs and exported objects.
 
 use batchdeck::{
-    model::{Change, Kind, Object, Owner, Reason, Span, State, World},
+    model::{Change, Kind, Node, Object, Owner, Reason, Span, State, World, wire::Reader},
     report::{self, Parts},
     runtime::simulation::Simulation,
 };
@@ -228,4 +228,44 @@ fn the_time_of_a_job_that_ran_again_is_that_of_its_last_attempt() {
     simulation.run().unwrap();
     let row = report::row(simulation.world(), find(simulation.world(), Kind::Job, "f-fit"));
     assert_eq!((row.attempt, row.elapsed(simulation.now())), (2, Span::seconds(7)));
+}
+
+/// A job in this phase and its second pod with this status, as Volcano leaves them on a cluster.
+fn attached(phase: &str, pod_status: Value) -> World {
+    let meta = |name: &str, number: u8| {
+        let uid = format!("00000000-0000-4000-8000-00000000000{number}");
+        json!({"name": name, "namespace": "default", "uid": uid, "creationTimestamp": "2026-01-01T00:00:00Z"})
+    };
+    let spec = json!({"nodeName": "n1", "containers": [{"name": "main", "image": "work"}]});
+    let tasks = json!([{"name": "w", "replicas": 2, "template": {"spec": spec}}]);
+    let job = json!({"metadata": meta("train", 1), "spec": {"tasks": tasks}, "status": {"state": {"phase": phase}}});
+    let mut pod = json!({"metadata": meta("train-w-1", 2), "spec": spec, "status": pod_status});
+    pod["metadata"]["annotations"] = json!({"volcano.sh/task-spec": "w", "volcano.sh/task-index": "1"});
+    pod["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "train", "uid": job["metadata"]["uid"], "controller": true,
+    }]);
+    let (mut world, mut reader) = (World::default(), Reader::default());
+    for (kind, object) in [(Kind::Job, job), (Kind::Pod, pod)] {
+        world.apply(Change::Put(reader.read(kind, &object.to_string()).unwrap().object));
+    }
+    world
+}
+
+#[test]
+fn a_job_that_volcano_failed_takes_its_cause_from_its_pod() {
+    let container = json!({"name": "main", "state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
+    let row = report::rows(&attached("Failed", json!({"phase": "Failed", "containerStatuses": [container]}))).remove(0);
+    assert_eq!([row.note.as_str(), row.message.as_str()], ["OOMKilled, exit 137 in w-1"; 2]);
+}
+
+#[test]
+fn running_work_tells_of_a_node_that_is_not_ready() {
+    let mut world = world_at(30);
+    let mut node = world.find::<Node>("", "n1").unwrap().clone();
+    node.status.conditions = serde_json::from_value(json!([{"type": "Ready", "status": "Unknown"}])).unwrap();
+    world.apply(Change::Put(node.into()));
+    let note = |kind, name| report::row(&world, find(&world, kind, name)).note;
+    assert_eq!(note(Kind::Job, "gang"), "node n1 is not ready");
+    assert_eq!(note(Kind::JobFlow, "volcano"), "node n1 is not ready; b running");
+    assert_eq!(note(Kind::Job, "late"), "short 1 CPU");
 }

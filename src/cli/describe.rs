@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Globals, failure::Result, out};
+use super::{Globals, failure::Failure, failure::Result, out};
 use crate::backend::Scope;
 use crate::model::Event;
 use crate::ops::{Line, Reference, databricks::run_id};
@@ -15,9 +15,19 @@ pub struct Args {
     /// Any object: a workload, a step, a pod, a queue, a node
     #[arg(value_name = "REF")]
     reference: String,
+    /// The object's name, if REF is only its kind
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
 }
 
-pub fn run(globals: &Globals, Args { reference }: Args) -> Result {
+pub fn run(globals: &Globals, Args { reference, name }: Args) -> Result {
+    let reference = match name {
+        None => reference,
+        Some(_) if reference.contains('/') => {
+            return Err(Failure::usage("write `describe KIND NAME` or `describe KIND/NAME`"));
+        }
+        Some(name) => format!("{reference}/{name}"),
+    };
     let ops = globals.open()?;
     if let Some(id) = run_id(&reference) {
         return super::databricks::status(&ops, globals, id);
@@ -29,7 +39,9 @@ pub fn run(globals: &Globals, Args { reference }: Args) -> Result {
         let target = ops.resolve(&world, &reference)?;
         (world, target)
     } else {
-        ops.find(&reference, ops.namespaces())?
+        let (mut world, target) = ops.find(&reference, ops.namespaces())?;
+        ops.add_nodes(&mut world, &target);
+        (world, target)
     };
     let (facts, now) = (target.facts(&world, ops.place().now()), ops.place().now());
     let mut events: Vec<Event> = Vec::new();

@@ -30,6 +30,7 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     if ops.follow_repair(&world, target.uid).unwrap_or(false) {
         (world, target) = ops.find(&reference, &within)?;
     }
+    ops.add_nodes(&mut world, &target);
     let row = target.row(&world)?;
     if globals.is_json() {
         return Ok(out::json(&row)?);
@@ -70,6 +71,9 @@ fn list(ops: &Ops, globals: &Globals, filter: Option<&str>) -> Result {
         out::note(&format!("The filter keeps none of {}.", text::count(in_reach, "workload")));
     } else if count > 0 {
         out::note(&format!("No workloads in this namespace; -A shows {} in others.", text::count(count, "workload")));
+    } else if let Some(namespace) = within.name().filter(|_| ops.place().cluster().is_some()) {
+        // The other namespaces of a cluster have not been read.
+        out::note(&format!("No workloads in namespace {namespace}; -A looks in all namespaces."));
     } else {
         out::note("No workloads. Start one with `batchdeck run -- COMMAND` or `batchdeck submit -f FILE`.");
     }

@@ -3,7 +3,7 @@
 use super::{Action, Basis, Line, Namespaces, Ops, OpsError, Plan, Reference, Result, Snapshot, Target, action};
 use crate::backend::kubernetes::{Act, Cluster, Controllers, Presence, Standing};
 use crate::engine::Effect;
-use crate::model::{Kind, Object, Pod, World};
+use crate::model::{Change, Kind, Object, Pod, World, wire::Reader};
 use crate::report;
 
 const KUBE_SCHEDULER: &str = "default-scheduler";
@@ -16,6 +16,24 @@ impl Namespaces {
 }
 
 impl Ops {
+    /// Adds the nodes that a target runs on, which [`Self::find`] leaves out on a cluster.
+    /// Not every user may read nodes, so those that cannot be read stay out.
+    pub fn add_nodes(&self, world: &mut World, target: &Target) {
+        /// For more, one list of all is quicker.
+        const MOST_BY_NAME: usize = 8;
+        let (Some(cluster), Ok(row)) = (self.place.cluster(), target.row(world)) else { return };
+        let names = match row.nodes.len() {
+            ..=MOST_BY_NAME => Vec::from_iter(row.nodes.iter().map(|name| Some(name.as_str()))),
+            _ => vec![None],
+        };
+        let mut reader = Reader::default();
+        for node in names.into_iter().map_while(|name| cluster.manifests(Kind::Node, None, name).ok()).flatten() {
+            if let Ok(read) = reader.read(Kind::Node, &node.to_string()) {
+                world.apply(Change::Put(read.object));
+            }
+        }
+    }
+
     /// Plans an action with its preview which, on a cluster, also says what is sent.
     pub fn plan(&self, at: Snapshot<'_>, action: &Action, target: impl Into<Target>) -> Result<Plan> {
         let target = target.into();

@@ -147,7 +147,7 @@ pub fn parse_kinds(text: &str) -> Result<Vec<Kind>> {
         group.map(|group| group.split_once('.').filter(|(first, _)| is_version(first)).map_or(group, |(_, rest)| rest));
     let is_form_of = |name: &str| word.strip_prefix(name).is_some_and(|end| ["", "s", "es"].contains(&end));
     let is_meant = |kind: &Kind| {
-        let is_own_word = is_form_of(kind.word()) || short_name(*kind) == Some(word);
+        let is_own_word = is_form_of(kind.word()) || short_names(*kind).contains(&word);
         let is_manifest_word = is_form_of(&kind.manifest_kind().to_ascii_lowercase());
         match group {
             None => is_own_word || is_manifest_word && kind.is_spark(),
@@ -169,28 +169,32 @@ pub fn parse_kinds(text: &str) -> Result<Vec<Kind>> {
     Err(OpsError::Usage(format!("`{text}` is not a kind that this place holds; {hint}")))
 }
 
-fn short_name(kind: Kind) -> Option<&'static str> {
-    Some(match kind {
-        Kind::Job => "vj",
-        Kind::CronJob => "cronvj",
-        Kind::JobFlow => "jf",
-        Kind::JobTemplate => "jt",
-        Kind::Queue => "q",
-        Kind::PodGroup => "pg",
-        Kind::Pod => "po",
-        Kind::Node => "no",
-        Kind::Namespace => "ns",
-        Kind::ConfigMap => "cm",
-        Kind::PriorityClass => "pc",
-        Kind::Volume => "pv",
-        Kind::Claim => "pvc",
-        Kind::Service => "svc",
-        Kind::ClusterQueue => "cq",
-        Kind::LocalQueue => "lq",
-        Kind::Workload => "kwl",
-        Kind::ResourceFlavor => "rf",
-        _ => return None,
-    })
+/// Kueue also calls a LocalQueue `queue`. Here that is Volcano's.
+fn short_names(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Job => &["vj"],
+        Kind::CronJob => &["cronvj"],
+        Kind::JobFlow => &["jf"],
+        Kind::JobTemplate => &["jt"],
+        Kind::Queue => &["q", "queue-v1beta1"],
+        Kind::PodGroup => &["pg", "podgroup-v1beta1"],
+        Kind::Pod => &["po"],
+        Kind::Node => &["no"],
+        Kind::Namespace => &["ns"],
+        Kind::ConfigMap => &["cm"],
+        Kind::PriorityClass => &["pc"],
+        Kind::Volume => &["pv"],
+        Kind::Claim => &["pvc"],
+        Kind::Service => &["svc"],
+        Kind::ClusterQueue => &["cq"],
+        Kind::LocalQueue => &["lq"],
+        Kind::Cohort => &["co"],
+        Kind::AdmissionCheck => &["ac"],
+        Kind::WorkloadPriorityClass => &["wpc"],
+        Kind::Workload => &["wl", "kwl", "kueueworkload", "kueueworkloads"],
+        Kind::ResourceFlavor => &["rf", "flavor", "flavors"],
+        _ => &[],
+    }
 }
 
 #[cfg(test)]

@@ -108,7 +108,8 @@ pub fn row(run: &Run) -> Value {
         "state": state, "reason": null, "message": cause(&run.progress), "attempt": run.repairs.len() + 1,
         "exitCode": null, "submitted": started, "started": started, "finished": ended,
         "steps": Vec::from_iter(run.tasks.iter().map(step)),
-        "name": run.name, "phase": word, "trigger": run.trigger, "jobId": run.job_id, "url": run.url,
+        "name": run.name, "phase": word, "trigger": run.trigger, "jobId": run.job_id, "runId": run.id,
+        "url": run.url,
     })
 }
 

@@ -60,6 +60,8 @@ fn of_work(world: &World, object: &Object, now: Time) -> Lines {
         ("Part of", or_empty(row.parent)),
         ("Queue", or_empty(row.queue)),
         ("Priority", or_empty(row.priority)),
+        ("Run id", or_empty(row.run_id)),
+        ("URL", row.url),
     ];
     let work = work_of(world, object);
     match (object, job_of(world, object)) {

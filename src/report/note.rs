@@ -43,10 +43,15 @@ fn failure_of_pod(pod: &Pod) -> Option<String> {
 fn failure_of_job(world: &World, job: &Job) -> Option<String> {
     let failed_by_itself = |pod: &&Pod| pod.status.phase == PodPhase::Failed && pod.status.stopping.is_none();
     let failed = world.owned::<Pod>(job.uid()).filter(failed_by_itself);
-    let first =
-        failed.filter(|pod| pod.status.exit_code == job.status.exit_code).min_by_key(|pod| pod.status.finished)?;
-    let cause = failure_of_pod(first)?;
-    Some(if job.spec.replicas() > 1 { format!("{cause} in {}-{}", first.spec.task, first.spec.index) } else { cause })
+    // Volcano records no exit code for a job.
+    let may_be_cause = |pod: &&Pod| job.status.exit_code.is_none_or(|code| pod.status.exit_code == Some(code));
+    let first = failed.filter(may_be_cause).min_by_key(|pod| pod.status.finished)?;
+    let mut cause = failure_of_pod(first)?;
+    if job.spec.replicas() > 1 {
+        cause += &format!(" in {}-{}", first.spec.task, first.spec.index);
+    }
+    let has_own_cause = first.status.exit_code != job.status.exit_code && !job.status.message.is_empty();
+    Some(if has_own_cause { format!("{}; {cause}", job.status.message) } else { cause })
 }
 
 fn failure_of_flow(world: &World, flow: &Object) -> Option<String> {

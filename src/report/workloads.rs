@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{
-    GraphStep, Standing, batch_job, graph, kueue, nodes::Requests, note::note, spark, standing, standing::phase,
+    GraphStep, Standing, batch_job, graph, kueue, nodes::Requests, note::note, spark, standing, standing::phase, text,
     workload_of,
 };
 use crate::model::{
-    Job, JobTemplate, Kind, Labels, Meta, Name, Object, Owner, Pod, PodGroup, Reason, Resources, Span, State, Step,
-    Time, Uid, World,
+    Job, JobTemplate, Kind, Labels, Meta, Name, Node, Object, Owner, Pod, PodGroup, Reason, Resources, Span, State,
+    Step, Time, Uid, World,
     flow::StepSpec,
     meta::{DEFAULT, OWNER},
     pod::PodPhase,
@@ -61,6 +61,12 @@ pub struct Row {
     pub priority: Option<Name>,
     /// Where its pods run now.
     pub nodes: BTreeSet<Name>,
+    /// The id of a Run in its workspace, once it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<i64>,
+    /// The page of that run.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub url: String,
     /// One short, plain line: the cause of a wait or a failure, or nothing.
     #[serde(skip)]
     pub note: String,
@@ -239,12 +245,34 @@ fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
         requests: Resources::default(),
         priority: priority_of(world, object).filter(|name| !name.is_empty()).map(Name::new),
         nodes: BTreeSet::new(),
+        run_id: None,
+        url: String::new(),
         note,
         labels: meta.labels.clone(),
         restarted: None,
     };
     measure(world, object, &mut row);
+    if let Object::Run(run) = work_of(world, object) {
+        (row.run_id, row.url) = (run.status.run_id, run.status.url.clone());
+    }
+    // Volcano says that a job failed, and only its pods say how.
+    if row.state == State::Failed && row.message.is_empty() && job_of(world, object).is_some() {
+        row.message = row.note.as_str().into();
+    }
+    warn_of_lost_nodes(world, &mut row);
     row
+}
+
+/// The pods of a silent node stay Running for minutes, and hold up whatever they are part of.
+fn warn_of_lost_nodes(world: &World, row: &mut Row) {
+    let is_lost = |name: &&Name| world.find::<Node>("", name).is_some_and(|node| !node.is_ready());
+    let warning = match Vec::from_iter(row.nodes.iter().filter(is_lost))[..] {
+        [] => return,
+        [one] => format!("node {one} is not ready"),
+        ref several => format!("nodes {} are not ready", text::some_of(several, 2)),
+    };
+    let before = |rest: &str| if rest.is_empty() { warning.clone() } else { format!("{warning}; {rest}") };
+    (row.note, row.message) = (before(&row.note), before(&row.message).into());
 }
 
 /// An object and then its owners, the nearest first.

@@ -85,3 +85,22 @@ fn sparkapp_means_either_dialect_and_a_missing_spark_is_said_plainly() {
     sandbox.ok(&["cancel", own]);
     exits(&sandbox, &format!("wait {own}"), 1, "Cancelled");
 }
+
+#[test]
+fn kinds_and_names_are_taken_as_kubectl_takes_them() {
+    let sandbox = Sandbox::new();
+    let kinds = [
+        ("wl", "workload"),
+        ("kwl", "workload"),
+        ("flavors", "resourceflavor"),
+        ("co", "cohort"),
+        ("ac", "admissioncheck"),
+        ("wpc", "workloadpriorityclass"),
+    ];
+    for (short, kind) in kinds {
+        exits(&sandbox, &format!("get {short}"), 0, &format!("No {kind} was found"));
+    }
+    run(&sandbox, "--name train", "true");
+    exits(&sandbox, "describe vcjob train", 0, "vcjob/train");
+    exits(&sandbox, "describe vcjob/train other", 2, "describe KIND NAME");
+}

@@ -66,7 +66,7 @@ fn work_is_submitted_read_changed_and_awaited_in_the_namespace_of_the_context() 
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": "hunter2"}});
     manifest(&sandbox, &[batch_job("etl"), role, secret]);
     exits(&sandbox, "--kube submit -f in.yaml --dry-run", 0, "Creates   job/etl, which");
-    exits(&sandbox, "--kube status", 0, "No workloads");
+    exits(&sandbox, "--kube status", 0, "No workloads in namespace life; -A");
     exits(&sandbox, "--kube submit -f in.yaml --on-host", 2, "--on-host");
     assert_eq!(exits(&sandbox, "--kube submit -f in.yaml", 0, "serviceaccount/runner created").stdout, "job/etl\n");
     exits(&sandbox, "--kube submit -f in.yaml", 1, "--replace");

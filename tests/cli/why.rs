@@ -141,3 +141,14 @@ fn the_checks_come_in_order_and_the_one_that_blocks_is_marked() {
     sandbox.wait_for_state("holder", "Suspended");
     assert_eq!(checks(&why(&sandbox, "holder")), json!([["Hold", "blocks"]]));
 }
+
+#[test]
+fn the_cause_of_a_failed_start_is_said_once() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&words("run --name typo -- nosuchcommand"));
+    sandbox.wait_for_state("typo", "Failed");
+    for reference in ["typo", "pod/typo-main-0"] {
+        let answer = sandbox.ok(&["why", reference]);
+        assert_eq!(answer.matches("nosuchcommand").count(), 1, "{answer}");
+    }
+}

@@ -91,6 +91,13 @@ fn a_submitted_run_remembers_its_profile_and_a_read_only_profile_sends_no_write(
     assert_eq!(code(&sandbox, &["submit", "-f", "run.yaml"]), 0);
     sandbox.wait_for_state("run/once", "Running");
     let id = *double.world().runs.keys().last().unwrap();
+    let (row, text) = (sandbox.json(&["status", "run/once"]), sandbox.ok(&["status", "run/once"]));
+    let url = row["url"].as_str().unwrap();
+    assert!(row["runId"] == id && url.starts_with(&double.url), "{row}");
+    assert!(
+        text.contains(url) && text.lines().any(|line| line.contains("Run id") && line.ends_with(&id.to_string())),
+        "{text}"
+    );
     double.world().run(id).tasks[0].output = Some(json!({"logs": "hello"}));
     double.world().finish(id, "FAILED");
     assert_eq!(sandbox.run(&["wait", "--all"]).code, Some(1));

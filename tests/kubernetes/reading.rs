@@ -6,7 +6,7 @@ use batchdeck::model::{Job, Kind};
 use serde_json::{Value, json};
 
 use crate::links::Front;
-use crate::{CONFIG_MAPS, Scene, reference_to, says};
+use crate::{CONFIG_MAPS, PODS, Scene, pod_spec, reference_to, says};
 
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
@@ -179,4 +179,25 @@ fn a_controller_is_live_by_a_fresh_lease_or_an_available_deployment() {
     scene.delete(&deployments);
     assert_eq!(live, [Live, Absent, Live, Absent, Live]);
     says(doctor, 0, &["live: Volcano's scheduler, Kueue", "are down, so their work waits: Volcano's controllers"]);
+}
+
+#[test]
+#[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
+fn a_running_job_tells_of_its_lost_node() {
+    let scene = Scene::new("lost");
+    let silent = json!({"conditions": [{"type": "Ready", "status": "Unknown"}]});
+    scene.create("/api/v1/nodes", &json!({"metadata": {"name": "silent"}, "status": silent}));
+    let job = scene.job("train", "Running", None);
+    let mut spec = pod_spec();
+    spec["nodeName"] = "silent".into();
+    let owners = [reference_to(&job)];
+    let meta = json!({"name": "train-w-0", "labels": {"volcano.sh/job-name": "train"}, "ownerReferences": owners});
+    scene.create(&scene.all(PODS), &json!({"metadata": meta, "spec": spec}));
+    scene.set_phase("lost", "train-w-0", "Running", None);
+    let answers =
+        [&["status"][..], &["status", "train"], &["describe", "train"], &["why", "train"]].map(|args| scene.ok(args));
+    scene.delete("/api/v1/nodes/silent");
+    for answer in answers {
+        assert!(answer.contains("node silent is not ready"), "{answer}");
+    }
 }

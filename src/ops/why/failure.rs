@@ -39,14 +39,20 @@ fn first_to_fail<'a>(ops: &Ops, world: &World, runs: impl Iterator<Item = &'a Po
     let failed = runs.filter(|run| run.finished.is_some() && run.exit_code != Some(0));
     let Some(run) = failed.min_by_key(|run| (std::cmp::Reverse(run.attempt), run.finished)) else { return };
     let mut text = format!("{} on {}, attempt {}: {}", run.pod_name, run.node, run.attempt, ending(run));
-    if let Some(pod) = world.get::<Pod>(run.pod).filter(|pod| is_unusual(run) && !pod.status.message.is_empty()) {
-        text += &format!("; {}", pod.status.message);
+    let cause = world.get::<Pod>(run.pod).map(|pod| pod.status.message.as_str());
+    let cause = cause.filter(|cause| is_unusual(run) && !cause.is_empty());
+    let is_said =
+        |cause: &str| why.message.contains(cause) || why.findings.last().is_some_and(|last| last.text.contains(cause));
+    if let Some(cause) = cause.filter(|cause| !is_said(cause)) {
+        text += &format!("; {cause}");
     }
     why.add("Pod", text);
     // A cluster may have lost the pod's node, and the rest of the answer still stands.
     let output =
         ops.last_lines(run, LAST_LINES).unwrap_or_else(|error| vec![format!("(the log cannot be read: {error})")]);
-    for (position, line) in output.into_iter().enumerate() {
+    // The supervisor writes the cause into the log as well.
+    let is_news = |line: &String| cause.is_none() || line.strip_prefix("batchdeck: ") != cause;
+    for (position, line) in output.into_iter().filter(is_news).enumerate() {
         why.add(if position == 0 { "Output" } else { "" }, line);
     }
 }
