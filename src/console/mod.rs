@@ -24,6 +24,7 @@ mod text;
 mod views;
 mod widgets;
 
+pub use config::key::Key;
 pub use errand::edit;
 
 use std::io;
