@@ -86,6 +86,22 @@ fn read_only_reads_a_copy_of_the_database_alone() {
 }
 
 #[test]
+fn read_only_reads_a_copy_whose_log_has_no_index() {
+    let sandbox = Sandbox::new();
+    sandbox.submit(&chain("f", &[gated("a")]));
+    sandbox.ok(&["run", "--name", "late", "--cpu", "0", "--wait", "--", "true"]);
+    let copy = sandbox.work().join("copy");
+    fs::create_dir(&copy).unwrap();
+    for file in ["state.db", "state.db-wal"] {
+        assert!(fs::copy(sandbox.state().join(file), copy.join(file)).unwrap() > 0);
+    }
+    let before = contents(&copy);
+    let row = sandbox.json(&["--read-only", "--state-dir", copy.to_str().unwrap(), "status", "late"]);
+    assert_eq!(row["state"], "Succeeded");
+    assert_eq!(contents(&copy), before);
+}
+
+#[test]
 fn a_read_only_wait_follows_the_work_of_others() {
     let sandbox = Sandbox::new();
     sandbox.submit(&chain("f", &[gated("a"), "true".into()]));

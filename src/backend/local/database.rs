@@ -33,7 +33,10 @@ pub(super) fn open(folder: &StateFolder, access: Access) -> Result<Option<Connec
         return Ok(None);
     }
     let connection = connect(folder, access).map_err(|error| folder.explain(error))?;
-    Ok((version(folder, &connection, MIGRATIONS.len())? > 0).then_some(connection))
+    let has_schema = version(folder, &connection, MIGRATIONS.len())? > 0;
+    // A reader decodes each row once, so pages that it kept would only take memory.
+    connection.execute_batch("PRAGMA cache_size = -256").map_err(|error| folder.explain(error))?;
+    Ok(has_schema.then_some(connection))
 }
 
 /// Opens the database for writing, and creates or upgrades it. The caller holds the write lock.
@@ -98,8 +101,15 @@ fn connect(folder: &StateFolder, access: Access) -> rusqlite::Result<Connection>
             _ => _ = write!(uri, "%{byte:02X}"),
         }
     }
+    // A copy of the folder may lack the log's index. No writer has it open then, and the index is built in memory.
+    let is_unindexed =
+        access == Access::ReadOnly && folder.write_ahead_log().exists() && !folder.path().join("state.db-shm").exists();
     let mode = match access {
         Access::ReadWrite => OpenFlags::SQLITE_OPEN_READ_WRITE,
+        Access::ReadOnly if is_unindexed => {
+            uri += "?vfs=unix-none";
+            OpenFlags::SQLITE_OPEN_READ_ONLY
+        }
         Access::ReadOnly => {
             // Left to itself, even a read-only connection creates the log and writes to its index.
             // With no log, all is in the main file and no writer has it open.
@@ -113,6 +123,9 @@ fn connect(folder: &StateFolder, access: Access) -> rusqlite::Result<Connection>
     connection.set_prepared_statement_cache_capacity(48);
     // A short command must not pay for a checkpoint, nor write to a file that it found damaged.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if is_unindexed {
+        connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    }
     Ok(connection)
 }
 

@@ -88,8 +88,8 @@ impl Follower {
     fn read_log(&mut self, connection: &Connection, changes: &mut Vec<Change>) -> Result<Option<BTreeSet<Uid>>> {
         let Some(mut seq) = self.seq else { return Ok(None) };
         let mut families = BTreeSet::new();
-        let mut query =
-            connection.prepare_cached("SELECT seq, uid, root, kind, status, head FROM changes WHERE seq > ?1")?;
+        let mut query = connection
+            .prepare_cached("SELECT seq, uid, root, kind, status, head FROM changes WHERE seq > ?1 ORDER BY seq")?;
         let mut rows = query.query([seq])?;
         while let Some(row) = rows.next()? {
             seq += 1;

@@ -24,7 +24,8 @@ pub(super) fn recording(connection: &Connection, scope: &Scope) -> Result<Option
     // The rows that held each object at the start: those replaced since, and those still in use.
     let mut earlier = BTreeSet::<i64>::new();
     let mut query = connection.prepare(
-        "SELECT uid, kind, status, head, at, root, replaces_head, replaces_status FROM changes WHERE seq > ?1",
+        "SELECT uid, kind, status, head, at, root, replaces_head, replaces_status \
+         FROM changes WHERE seq > ?1 ORDER BY seq",
     )?;
     let mut rows = query.query([start])?;
     while let Some(row) = rows.next()? {
