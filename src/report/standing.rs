@@ -116,14 +116,20 @@ impl Standing {
         }
     }
 
-    /// Shows a wait for configuration, which begins only once a pod is bound.
+    /// Shows a wait for configuration or an image, which begins only once a pod is bound.
     fn blocked_by<'a>(self, mut pods: impl Iterator<Item = &'a Pod>) -> Self {
         if self.state == State::Queued
-            && let Some(pod) =
-                pods.find(|pod| pod.status.phase == PodPhase::Pending && pod.status.reason == MISSING_CONFIG)
+            && let Some(pod) = pods.find(|pod| pod.status.phase == PodPhase::Pending && !pod.status.reason.is_empty())
         {
             let message = pod.status.message.clone();
-            return Self { state: State::Waiting, reason: Some(Reason::MissingReference), message, ..self };
+            if pod.status.reason == MISSING_CONFIG {
+                return Self { state: State::Waiting, reason: Some(Reason::MissingReference), message, ..self };
+            } else if self.message.is_empty() {
+                return Self {
+                    message: format_smolstr!("{}: {}: {message}", pod.meta.name, pod.status.reason),
+                    ..self
+                };
+            }
         }
         self
     }

@@ -196,7 +196,14 @@ async fn gather(api: &Api, sources: Vec<Source>) -> std::result::Result<Mirror, 
     let mut mirror = Mirror::new(sources.iter().map(|source| source.kind));
     let (sender, mut news) = mpsc::channel(64);
     let sources = &sources;
-    let listing = async move { join_all(sources.iter().map(|source| watch::list(api, source, &sender))).await };
+    let listing = async move {
+        let list = async |source| match watch::list(api, source, &sender).await {
+            // The version that its pages continue from has been compacted away.
+            Err(fault) if fault.kind == FaultKind::Expired => watch::list(api, source, &sender).await,
+            outcome => outcome,
+        };
+        join_all(sources.iter().map(list)).await
+    };
     let reading = async {
         while let Some(news) = news.recv().await {
             mirror.take(news, now(), &mut Vec::new());

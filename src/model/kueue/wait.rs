@@ -19,7 +19,7 @@ const OWN_REASONS: [(&str, Reason); 7] = [
 ];
 
 /// Words of Kueue's messages. One message speaks of every flavor, and the most hopeful remark counts.
-const PHRASES: [(&str, Reason); 15] = [
+const PHRASES: [(&str, Reason); 20] = [
     ("insufficient unused quota", Reason::Quota),
     ("pending the preemption", Reason::Quota),
     ("borrowing limit", Reason::Quota),
@@ -30,6 +30,11 @@ const PHRASES: [(&str, Reason); 15] = [
     ("untolerated taint", Reason::NoMatchingNode),
     ("doesn't exist", Reason::MissingReference),
     ("not found", Reason::MissingReference),
+    ("terminating or missing", Reason::MissingReference),
+    ("failed admission checks", Reason::Admission),
+    ("admission is gated by", Reason::Admission),
+    ("resources validation failed", Reason::NeverFits),
+    ("limitrange constraints", Reason::NeverFits),
     ("inactive", Reason::QueueClosed),
     ("is stopped", Reason::QueueClosed),
     ("namespace doesn't match", Reason::QueueClosed),

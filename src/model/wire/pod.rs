@@ -131,7 +131,9 @@ fn place(meta: &Meta) -> (Name, u32, u32) {
     own.unwrap_or_else(|| match meta.owner.as_ref().map(|owner| owner.kind) {
         Some(Kind::Job) => {
             let attempt = number("volcano.sh/job-retry-count").saturating_add(1);
-            (mark(TASK_SPEC).cloned().unwrap_or_default(), number(TASK_INDEX), attempt)
+            // A pod with no mark of its index still has it at the end of its name.
+            let index = mark(TASK_INDEX).map_or(meta.name.rsplit('-').next(), |index| Some(index.as_str()));
+            (mark(TASK_SPEC).cloned().unwrap_or_default(), index.and_then(|it| it.parse().ok()).unwrap_or(0), attempt)
         }
         Some(Kind::BatchJob) => (Name::default(), number(COMPLETION_INDEX), 1),
         _ => (meta.labels.get(ROLE).cloned().unwrap_or_default(), number("spark-exec-id"), 1),
