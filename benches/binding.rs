@@ -32,6 +32,8 @@ const GROUP_PATH: &str = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default
 fn main() {
     let plane = ControlPlane::start();
     plane.install(Crds::Volcano);
+    // A server sets a CRD up at its first use, which on a real cluster is the garbage collector's.
+    plane.kubectl(&["get", "vcjob,cronvcjob,jobflows,jobtemplates,queues,podgroups,commands", "--all-namespaces"]);
     load(&plane, &["nodes", &NODES.to_string()]);
     let kubeconfig = plane.kubeconfig("admin").display().to_string();
 

@@ -34,7 +34,8 @@ impl Workspaces {
         }
         let host = wanted.host.as_deref().unwrap_or("Databricks");
         Err(format!(
-            "the engine has no credential for {host}; run `batchdeck engine` in a shell that has it ({problem})"
+            "the engine has no credential for {host}; run `batchdeck engine` in a shell that has it, \
+             or submit this again with --profile and --replace ({problem})"
         ))
     }
 }
@@ -43,10 +44,7 @@ impl Workspaces {
 fn candidates(wanted: &Destination) -> impl Iterator<Item = Options> {
     let profile = wanted.profile.as_ref().map(ToString::to_string);
     let whole = Options { profile, patience: PATIENCE, ..Options::from_environment() };
-    let mut bare = whole.clone();
-    bare.environment.retain(|name, _| {
-        name == "DATABRICKS_CONFIG_FILE" || !name.starts_with("DATABRICKS_") && !name.starts_with("ARM_")
-    });
+    let bare = whole.clone().without_shell_credentials();
     // With no credential in it, a profile would fall back on a command-line login.
     let has_own =
         |bare: &Options| Workspace::new(bare.clone()).connection().is_ok_and(|found| !found.method.ends_with("-cli"));

@@ -6,10 +6,13 @@ use super::errand::{Errand, Waker};
 use super::plan::Plan;
 use crate::backend::local::StateFolder;
 
+/// The error is why the claims are not on disk.
+type Synced = Result<(), String>;
+
 #[derive(Default)]
 pub struct Gate {
-    /// Each sync says what went wrong, if anything. None means that it could not be tried.
-    held: Vec<(Errand<Option<Result<(), String>>>, Vec<Plan>)>,
+    /// An errand's result is None if no thread could be had for it.
+    held: Vec<(Errand<Option<Synced>>, Vec<Plan>)>,
 }
 
 impl Gate {
@@ -21,18 +24,21 @@ impl Gate {
     pub fn hold(&mut self, plans: Vec<Plan>, folder: &StateFolder, waker: &Waker) {
         if !plans.is_empty() {
             let folder = folder.clone();
-            self.held.push((waker.send(move || Some(folder.sync().map_err(|error| error.to_string()))), plans));
+            self.held.push((waker.send(move || Some(sync(&folder))), plans));
         }
     }
 
-    /// The plans whose wait is over, each with the reason if it must not start.
-    pub fn release(&mut self, folder: &StateFolder) -> Vec<(Plan, Result<(), String>)> {
+    /// The plans whose wait is over.
+    pub fn release(&mut self, folder: &StateFolder) -> Vec<(Plan, Synced)> {
         let mut released = Vec::new();
-        for (sync, plans) in self.held.extract_if(.., |(sync, _)| sync.result().is_some()) {
-            let outcome = sync.result().cloned().flatten();
-            let outcome = outcome.unwrap_or_else(|| folder.sync().map_err(|error| error.to_string()));
+        for (errand, plans) in self.held.extract_if(.., |(errand, _)| errand.result().is_some()) {
+            let outcome = errand.result().cloned().flatten().unwrap_or_else(|| sync(folder));
             released.extend(plans.into_iter().map(|plan| (plan, outcome.clone())));
         }
         released
     }
+}
+
+fn sync(folder: &StateFolder) -> Synced {
+    folder.sync().map_err(|error| error.to_string())
 }
