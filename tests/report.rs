@@ -1,7 +1,7 @@
 //! What people read about a simulated cluster: rows, trees, graphs and exported objects.
 
 use batchdeck::{
-    model::{Change, Kind, Node, Object, Owner, Reason, Span, State, World, wire::Reader},
+    model::{Change, Kind, Node, Object, Owner, Pod, Reason, Span, State, World, wire::Reader},
     report::{self, Parts},
     runtime::simulation::Simulation,
 };
@@ -240,7 +240,7 @@ fn attached(phase: &str, pod_status: Value) -> World {
     let tasks = json!([{"name": "w", "replicas": 2, "template": {"spec": spec}}]);
     let job = json!({"metadata": meta("train", 1), "spec": {"tasks": tasks}, "status": {"state": {"phase": phase}}});
     let mut pod = json!({"metadata": meta("train-w-1", 2), "spec": spec, "status": pod_status});
-    pod["metadata"]["annotations"] = json!({"volcano.sh/task-spec": "w", "volcano.sh/task-index": "1"});
+    pod["metadata"]["annotations"] = json!({"volcano.sh/task-spec": "w"});
     pod["metadata"]["ownerReferences"] = json!([{
         "apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "train", "uid": job["metadata"]["uid"], "controller": true,
     }]);
@@ -268,4 +268,43 @@ fn running_work_tells_of_a_node_that_is_not_ready() {
     assert_eq!(note(Kind::Job, "gang"), "node n1 is not ready");
     assert_eq!(note(Kind::JobFlow, "volcano"), "node n1 is not ready; b running");
     assert_eq!(note(Kind::Job, "late"), "short 1 CPU");
+}
+
+#[test]
+fn a_volcano_pod_with_no_mark_of_its_index_takes_that_from_its_name() {
+    let world = attached("Running", json!({"phase": "Running"}));
+    let pod = world.find::<Pod>("default", "train-w-1").unwrap();
+    assert_eq!((pod.spec.task.as_str(), pod.spec.index), ("w", 1));
+}
+
+#[test]
+fn a_job_names_the_pod_whose_image_cannot_be_pulled() {
+    let note = |reason: &str| {
+        let container = json!({"name": "main", "state": {"waiting": {"reason": reason, "message": "no such tag"}}});
+        report::rows(&attached("Pending", json!({"phase": "Pending", "containerStatuses": [container]}))).remove(0).note
+    };
+    assert_eq!(note("ImagePullBackOff"), "train-w-1: ImagePullBackOff: no such tag");
+    assert_eq!(note("ContainerCreating"), "");
+}
+
+#[test]
+fn kueues_message_decides_why_a_workload_waits() {
+    let cases = [
+        ("LocalQueue team is terminating or missing", Reason::MissingReference),
+        ("The workload has failed admission checks", Reason::Admission),
+        ("Admission is gated by: example.org/budget", Reason::Admission),
+        ("resources validation failed: requests exceed limits", Reason::NeverFits),
+        ("resources didn't satisfy LimitRange constraints", Reason::NeverFits),
+    ];
+    for (message, reason) in cases {
+        let condition = json!({
+            "type": "QuotaReserved", "status": "False", "reason": "Pending", "message": message,
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        let workload =
+            json!({"metadata": {"name": "w"}, "spec": {"queueName": "team"}, "status": {"conditions": [condition]}});
+        let read = Reader::default().read(Kind::Workload, &workload.to_string()).unwrap();
+        let Object::Workload(workload) = read.object else { panic!("not a Workload") };
+        assert_eq!(workload.wait().unwrap().reason, reason, "{message}");
+    }
 }
