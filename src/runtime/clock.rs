@@ -5,11 +5,8 @@
 use std::time::Instant;
 
 use crate::{
-    engine::Effect,
-    model::{
-        Job, Span, Time, World,
-        job::{JobPhase, TIMEOUT},
-    },
+    engine::{Effect, controllers::jump::Jump},
+    model::{Span, Time, World},
 };
 
 /// Less than this is a clock being steered.
@@ -18,8 +15,8 @@ const JUMP: Span = Span::seconds(5);
 #[derive(Default)]
 pub(super) struct Clock {
     last: Option<(Time, Instant)>,
-    /// The jump that jobs have yet to follow, and a time between its two sides.
-    jump: Option<(Span, Time)>,
+    /// The jump that jobs have yet to follow.
+    jump: Option<Jump>,
 }
 
 impl Clock {
@@ -28,7 +25,7 @@ impl Clock {
         let expected = then + Span(i64::try_from(instant.elapsed().as_micros()).unwrap_or_default());
         let ahead = now.0 - expected.0;
         if ahead.abs() > JUMP.0 {
-            self.jump = Some((Span(ahead), expected + Span(ahead / 2)));
+            self.jump = Some(Jump { by: Span(ahead), midway: expected + Span(ahead / 2) });
         }
     }
 
@@ -38,17 +35,6 @@ impl Clock {
 
     /// Moves the start of each timeout and the end of each back-off along with the clock.
     pub fn follow(&mut self, world: &World) -> Vec<Effect> {
-        let Some((jump, midway)) = self.jump.take() else { return Vec::new() };
-        let moved = |job: &Job| {
-            let mut status = job.status.clone();
-            status.not_before = status.not_before.map(|due| due + jump);
-            // A command may have written this by the new clock already.
-            let is_by_old_clock = jump < Span::ZERO || status.since < midway;
-            if status.phase == JobPhase::Running && job.meta.annotations.contains_key(TIMEOUT) && is_by_old_clock {
-                status.since = status.since + jump;
-            }
-            (status != job.status).then(|| Effect::status(job, status))
-        };
-        world.all::<Job>().filter_map(moved).collect()
+        self.jump.take().map(|jump| jump.follow(world)).unwrap_or_default()
     }
 }
