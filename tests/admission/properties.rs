@@ -333,6 +333,27 @@ fn a_preemptor_that_waits_does_not_hide_the_next_of_its_queue() {
 }
 
 #[test]
+fn a_cohort_that_begins_to_borrow_is_reclaimed_from_at_once() {
+    let cohort = |name, parent| kueue("Cohort", name, &format!("spec: {{parentName: '{parent}', {}}}", groups("1")));
+    let reclaims = "preemption: {reclaimWithinCohort: LowerPriority, borrowWithinCohort: {policy: LowerPriority}}";
+    let mut run = start(&[
+        cohort("top", ""),
+        cohort("left", "top"),
+        cohort("right", "top"),
+        queue("a", "3", "cohortName: left"),
+        queue("b", "1", &format!("cohortName: right, {reclaims}")),
+        job("first", "a", 2).class("low").to_string(),
+        job("second", "a", 2).class("low").to_string(),
+    ]);
+    run.apply(creations(&job("large", "b", 4).class("mid").to_string()));
+    run.settle();
+    assert_eq!(stages(&run), [Stage::Admitted, Stage::Admitted, Stage::Pending], "`left` is within its quota");
+    run.apply(creations(&job("more", "a", 1).class("mid").to_string()));
+    run.settle();
+    assert_eq!(stages(&run), [Stage::Admitted, Stage::Evicted, Stage::Pending, Stage::Admitted]);
+}
+
+#[test]
 fn names_settle_a_tie_where_uids_are_random() {
     for uids in [[1, 2], [2, 1]] {
         let mut run = start(&[queue("q", "4", "")]);

@@ -192,21 +192,23 @@ impl Cycle<'_, '_> {
 
     fn admit(&mut self, nominee: &Nominee) -> Option<()> {
         let workload = self.pass.world.get::<Workload>(nominee.rank.uid)?;
-        let layout = &self.book.layout;
-        let queue = &layout.queues[nominee.queue];
+        let queue = &self.book.layout.queues[nominee.queue];
         let status = reserve(workload, &queue.object.spec, admission(queue, workload, nominee), self.pass.now);
-        // A queue that begins to borrow exposes all its work to those that reclaim.
-        let reclaims =
-            |&other: &NodeId| layout.queues[other].object.spec.preemption.reclaim_within_cohort != Reclaim::Never;
-        let was_borrowing = |&(slot, _): &(usize, Amount)| self.book.quotas.borrows(nominee.queue, slot);
-        if nominee.offer.borrows
-            && !nominee.offer.usage.iter().all(was_borrowing)
-            && layout.trees[&queue.root].iter().any(reclaims)
-        {
-            self.again.insert(queue.root);
-        }
         let status = self.assume(workload, status);
         self.reserved.insert(workload.uid(), status);
+        // The more a queue or one of its cohorts borrows, the more of its work is exposed to those that reclaim.
+        let Book { layout, lines, quotas, .. } = &*self.book;
+        let root = layout.queues[nominee.queue].root;
+        let borrows = |node: NodeId| nominee.offer.usage.iter().any(|&(slot, _)| quotas.borrows(node, slot));
+        let reclaims = |&other: &NodeId| {
+            let queue = &layout.queues[other];
+            queue.may_preempt
+                && queue.object.spec.preemption.reclaim_within_cohort != Reclaim::Never
+                && !lines[other].heads.is_empty()
+        };
+        if quotas.path(nominee.queue).any(borrows) && layout.trees[&root].iter().any(reclaims) {
+            self.again.insert(root);
+        }
         Some(())
     }
 
