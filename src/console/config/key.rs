@@ -26,7 +26,7 @@ impl From<KeyEvent> for Key {
 }
 
 impl Key {
-    pub(super) fn parse(text: &str) -> Option<Key> {
+    pub fn parse(text: &str) -> Option<Key> {
         // crokey ignores case, and `G` is not `g`.
         if let Ok(c) = text.parse::<char>() {
             return Some(Key(KeyCode::Char(c), KeyModifiers::NONE));
