@@ -1,6 +1,6 @@
 //! The recent past of a place, for stepping back through it.
 
-use crate::model::{Change, Object, Time, World};
+use crate::model::{Change, Time, World};
 
 /// How many changes [`Recording::push`] keeps. A few hundred bytes each.
 const MOST_CHANGES: usize = 50_000;
@@ -30,9 +30,7 @@ impl Recording {
     /// Adds whatever makes the last recorded world into this one.
     pub fn catch_up(&mut self, at: Time, world: &World) {
         let last = self.world_after(self.changes.len());
-        let gone = last.objects().map(Object::uid).filter(|uid| world.object(*uid).is_none());
-        let changed = world.objects().filter(|object| last.object(object.uid()) != Some(object));
-        gone.map(Change::Remove).chain(changed.cloned().map(Change::Put)).for_each(|change| self.push(at, change));
+        world.changes_since(&last).for_each(|change| self.push(at, change));
     }
 
     /// The world once this many of the changes had happened.
@@ -48,7 +46,7 @@ impl Recording {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Meta, Queue, Uid, queue::QueueSpec};
+    use crate::model::{Meta, Object, Queue, Uid, queue::QueueSpec};
 
     fn queue(uid: u128, weight: u32) -> Object {
         let meta = Meta { uid: Uid::from_number(uid), ..Meta::named("", format!("q{uid}")) };

@@ -122,6 +122,13 @@ impl World {
         object
     }
 
+    /// The changes that make an earlier world into this one.
+    pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Change> {
+        let gone = earlier.objects().map(Object::uid).filter(|uid| self.object(*uid).is_none());
+        let changed = self.objects().filter(|object| earlier.object(object.uid()) != Some(object));
+        gone.map(Change::Remove).chain(changed.cloned().map(Change::Put))
+    }
+
     /// Returns the object as it now is or, if it was removed, as it last was.
     /// A change to an object that is not here does nothing.
     pub fn apply(&mut self, change: Change) -> Option<Object> {

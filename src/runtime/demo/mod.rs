@@ -23,8 +23,7 @@ use crate::{
     },
     engine::{Effect, SchedulerConfig},
     model::{
-        self, Change, Event, Job, Object, Pod, Span, Time, Uid, World, diagnostic::Diagnostics, manifest,
-        validate::DURATION,
+        self, Change, Event, Job, Pod, Span, Time, Uid, World, diagnostic::Diagnostics, manifest, validate::DURATION,
     },
 };
 use journal::Journal;
@@ -224,9 +223,7 @@ impl Feed for Follower {
         loop {
             let mut state = self.shared.present()?;
             let world = state.cluster.world();
-            let gone = self.seen.objects().map(Object::uid).filter(|uid| world.object(*uid).is_none());
-            let changed = world.objects().filter(|object| self.seen.object(object.uid()) != Some(object));
-            let changes: Vec<Change> = gone.map(Change::Remove).chain(changed.cloned().map(Change::Put)).collect();
+            let changes: Vec<Change> = world.changes_since(&self.seen).collect();
             let left = timeout.saturating_sub(began.elapsed());
             if !changes.is_empty() || left.is_zero() {
                 self.seen = world.clone();
