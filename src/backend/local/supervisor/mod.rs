@@ -185,7 +185,10 @@ impl Supervisor {
         } else if !claimed.is_empty() {
             self.news_due.get_or_insert(now + NEWS_DELAY);
         }
+        let logs: Vec<PathBuf> = claimed.iter().map(|plan| plan.log.clone()).collect();
         self.gate.hold(claimed, self.store.folder(), &self.host.waker);
+        // Making a file can take as long as that wait, so the two overlap. A failure shows at the start.
+        logs.iter().for_each(|log| _ = process::open_log(log));
         self.unread.extend(self.store.take_changed());
         Ok(())
     }

@@ -313,7 +313,7 @@ fn spawn(command: &mut Command, log: &Path) -> io::Result<Pid> {
     Ok(child.id() as Pid)
 }
 
-fn open_log(path: &Path) -> io::Result<File> {
+pub fn open_log(path: &Path) -> io::Result<File> {
     let open = || OpenOptions::new().create(true).append(true).open(path);
     open().or_else(|_| {
         // Not the state folder itself: if that was deleted, it stays deleted.
