@@ -54,6 +54,8 @@ fn chain() {
 fn short_steps() {
     let (mut ours, mut floor, mut spooler, mut cpu) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let lines = "x\n".repeat(STEPS);
+    // ext4 is slow to make files where thousands were just deleted, so no round's files go before the last has ended.
+    let mut used = Vec::new();
     for _ in 0..ROUNDS {
         let sandbox = Sandbox::with_cpus(2);
         write_flow(&sandbox, (0..STEPS).map(|step| json!({"name": format!("s{step}"), "run": ["true"]})));
@@ -65,6 +67,8 @@ fn short_steps() {
         cpu.push(
             sandbox.engine().into_iter().chain(sandbox.supervisor()).map(cpu_time).sum::<Duration>() / STEPS as u32,
         );
+        sandbox.wait_until_all_have_left();
+        used.push(sandbox);
     }
     let pueue = Pueue::start();
     let slowest = time(|| {

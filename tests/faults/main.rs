@@ -32,10 +32,6 @@ impl support::Sandbox {
         std::fs::write(self.config().join("config.toml"), text).unwrap();
     }
 
-    fn wait_until_all_have_left(&self) {
-        support::wait_until("every process to leave", || self.processes().is_empty());
-    }
-
     fn references(&self) -> Vec<String> {
         let rows = self.json(&["status"]);
         let mut references: Vec<_> =

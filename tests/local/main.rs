@@ -28,8 +28,4 @@ impl support::Sandbox {
     fn start(&self, name: &str, script: &str) {
         self.ok(&["run", "--name", name, "--", "sh", "-c", script]);
     }
-
-    fn wait_until_all_have_left(&self) {
-        support::wait_until("the engine and the supervisor to leave", || self.processes().is_empty());
-    }
 }

@@ -180,6 +180,10 @@ impl Sandbox {
         wait_for(name, || Some(self.read(name)).filter(|text| text.ends_with('\n'))).trim().to_owned()
     }
 
+    pub fn wait_until_all_have_left(&self) {
+        wait_until("every process to leave", || self.processes().is_empty());
+    }
+
     /// Every live process that came from this sandbox: commands, engine, supervisor and pods.
     pub fn processes(&self) -> Vec<Process> {
         let mark = format!("{MARK}={}", self.folder.path().display());
@@ -310,5 +314,6 @@ pub fn repository(path: &str) -> PathBuf {
 /// A file of the folder of upstream examples and cases that `BATCHDECK_SHARED` names.
 pub fn shared(path: &str) -> PathBuf {
     let folder = std::env::var_os("BATCHDECK_SHARED").expect("BATCHDECK_SHARED must name the shared folder");
-    fs::canonicalize(Path::new(&folder).join(path)).unwrap()
+    let path = Path::new(&folder).join(path);
+    fs::canonicalize(&path).unwrap_or_else(|error| panic!("{}: {error}; check BATCHDECK_SHARED", path.display()))
 }
