@@ -10,7 +10,7 @@ use crate::dice::Dice;
 use crate::engine::duties;
 use crate::judge::holds_quota;
 use crate::scenario::{QUEUE_LABEL, configuration, object, sent, spark, template};
-use crate::server::{Server, fail, is_deleting};
+use crate::server::{Answer, Server, fail, is_deleting};
 
 struct Deaf {
     core: Core,
@@ -34,15 +34,20 @@ impl Deaf {
 
     /// Runs for five minutes. A call that `is_unanswered` picks is carried out all the same.
     fn run(&mut self, mut is_unanswered: impl FnMut(&Call) -> bool) {
+        self.run_against(|server, call| {
+            let answer = server.serve(call);
+            if is_unanswered(call) { fail(Trouble::Unknown) } else { answer }
+        });
+    }
+
+    fn run_against(&mut self, mut serve: impl FnMut(&mut Server, &Call) -> Answer) {
         for _ in 0..3000 {
             let now = self.server.now + Span(100_000);
             self.server.now = now;
             self.core.decide(now);
             while let Some(errand) = self.core.next_errand(now, false) {
-                let answer = errand.calls.iter().try_fold(String::new(), |_, call| {
-                    let answer = self.server.serve(call);
-                    if is_unanswered(call) { fail(Trouble::Unknown) } else { answer.map(|json| json.to_string()) }
-                });
+                let send = |_, call| serve(&mut self.server, call).map(|json| json.to_string());
+                let answer = errand.calls.iter().try_fold(String::new(), send);
                 self.core.answered(errand.ticket, answer, now);
             }
             self.server.collect();
@@ -66,6 +71,19 @@ fn a_pod_whose_creation_got_no_answer_is_found_and_bound() {
     deaf.run(makes_a_pod);
     let nodes: Vec<_> = deaf.server.all(Kind::Pod).map(|(_, pod)| pod["spec"]["nodeName"].is_string()).collect();
     assert_eq!(nodes, [true]);
+}
+
+#[test]
+fn a_refused_bind_is_tried_again_after_a_pause() {
+    let (mut deaf, mut tries) = (Deaf::after_listing(&[job("a", 1)]), Vec::new());
+    deaf.run_against(|server, call| {
+        let binds = call.path.ends_with("/binding");
+        tries.extend(binds.then_some(server.now));
+        if binds && tries.len() < 5 { fail(Trouble::Rejected) } else { server.serve(call) }
+    });
+    assert_eq!(tries.len(), 5);
+    assert!(tries.windows(2).all(|pair| pair[1] >= pair[0] + Span::seconds(1)), "{tries:?}");
+    assert!(deaf.server.all(Kind::Pod).all(|(_, pod)| pod["spec"]["nodeName"].is_string()));
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub struct Server {
     dice: Dice,
 }
 
-type Answer = Result<Rc<str>, Failure>;
+pub type Answer = Result<Rc<str>, Failure>;
 
 pub fn fail<T>(trouble: Trouble) -> Result<T, Failure> {
     Err(Failure { trouble, message: format!("{trouble:?}") })

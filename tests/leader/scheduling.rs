@@ -118,7 +118,7 @@ fn a_queue_closes_and_opens_by_command() {
 
 #[test]
 #[ignore = "needs BATCHDECK_SHARED and K8S_BIN"]
-fn a_refused_bind_is_reported_and_tried_again_after_a_pause() {
+fn a_refused_bind_is_reported_and_tried_again() {
     const API: &str = "/apis/admissionregistration.k8s.io/v1";
     let (plane, space) = (&RIG.plane, Space::new("vetoed"));
     let rule =
@@ -140,9 +140,7 @@ fn a_refused_bind_is_reported_and_tried_again_after_a_pause() {
     space.apply(pod("held", "batchdeck", pod_spec("idle", 1)));
     assert!(space.wait_for_event("FailedScheduling")["message"].as_str().unwrap().contains("not today"));
     let tries = || plane.writes().iter().filter(|write| write.uri.ends_with("pods/held/binding")).count();
-    let (before, start) = (tries(), std::time::Instant::now());
-    wait_until("two more tries", || tries() >= before + 2);
-    assert!(tries() - before <= 2 + start.elapsed().as_secs() as usize);
+    wait_until("three tries", || tries() >= 3);
     plane.delete(&format!("{API}/validatingadmissionpolicybindings/veto"));
     space.wait(CORE, "pods/held", "/status/phase", "Running");
 }
