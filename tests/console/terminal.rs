@@ -9,8 +9,9 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use rustix::process::Signal;
 
-use crate::support::{BINARY, PATIENCE, Sandbox, wait_for};
+use crate::support::{BINARY, PATIENCE, Sandbox, signal, wait_for};
 
 pub const ENTER: &str = "\r";
 pub const TAB: &str = "\t";
@@ -203,6 +204,15 @@ impl Terminal {
     #[track_caller]
     pub fn exit_code(&mut self) -> u32 {
         wait_for("the console to end", || self.child.try_wait().unwrap()).exit_code()
+    }
+}
+
+/// Closes the window. The reading thread keeps the terminal open, so the kernel sends no signal of its own.
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            signal(self.pid(), Signal::HUP);
+        }
     }
 }
 

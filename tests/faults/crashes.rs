@@ -72,7 +72,8 @@ fn two_hundred_kills_lose_nothing_repeat_nothing_and_orphan_nothing() {
             console.take_if(|_| which == 0);
         }
     }
-    drop(console);
+    // The last console leaves as a closed window does.
+    drop(console.unwrap_or_else(|| Terminal::open(&sandbox, &[])));
     assert!(kills[..3].iter().all(|&count| count >= 10), "seed {seed}: {kills:?}");
 
     sandbox.ok(&["wait", "--all"]);
