@@ -288,6 +288,30 @@ fn a_job_names_the_pod_whose_image_cannot_be_pulled() {
 }
 
 #[test]
+fn a_pod_that_cannot_start_or_keeps_failing_is_a_problem_at_once() {
+    let waiting = |reason: &str| {
+        let state = json!({"waiting": {"reason": reason, "message": "no such tag"}});
+        json!([{"name": "main", "state": state, "lastState": {"terminated": {"exitCode": 7}}, "restartCount": 3}])
+    };
+    let (pull, crash) = ("train-w-1: ImagePullBackOff: no such tag", "train-w-1: CrashLoopBackOff: exit 7, 3 restarts");
+    let cases = [
+        ("Pending", "Pending", "ImagePullBackOff", Some((pull, "batchdeck why vcjob/train"))),
+        ("Running", "Pending", "ImagePullBackOff", Some((pull, "batchdeck why vcjob/train"))),
+        ("Running", "Running", "CrashLoopBackOff", Some((crash, "batchdeck logs vcjob/train --tail 20"))),
+        ("Pending", "Pending", "ContainerCreating", None),
+        ("Completed", "Running", "CrashLoopBackOff", None),
+    ];
+    for (job, pod, reason, expected) in cases {
+        let world = attached(job, json!({"phase": pod, "containerStatuses": waiting(reason)}));
+        let rows = report::rows(&world);
+        let found = report::problems(&world, &rows, rows[0].submitted);
+        let found = Vec::from_iter(found.iter().map(|problem| (problem.cause.as_str(), problem.command.as_str())));
+        assert_eq!(found, Vec::from_iter(expected), "{job} {pod} {reason}");
+        assert_eq!(rows[0].note, expected.map_or("", |(cause, _)| cause), "{job} {pod} {reason}");
+    }
+}
+
+#[test]
 fn kueues_message_decides_why_a_workload_waits() {
     let cases = [
         ("LocalQueue team is terminating or missing", Reason::MissingReference),

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Globals, failure::Result, out};
 use crate::backend::PodRun;
 use crate::model::{Flow, Object, Run, Step, Uid};
+use crate::ops::logs::KEEPING;
 use crate::ops::{LogChoice, Output, databricks::run_id, databricks::run_of};
 use crate::report::text;
 
@@ -77,7 +78,12 @@ pub fn run(globals: &Globals, args: Args) -> Result {
     };
     let mut stream = ops.logs(&world, target, choice, args.tail, args.follow)?;
     if stream.pods() == 0 && !args.follow {
-        out::note(&format!("{} is {}, and no pod of it has run", row.reference, row.state));
+        let (reference, state) = (&row.reference, row.state);
+        out::note(&if row.started.is_some() && ops.place().cluster().is_some() {
+            format!("{reference} is {state}, and its pods have gone: {KEEPING}")
+        } else {
+            format!("{reference} is {state}, and no pod of it has run")
+        });
     }
     let has_many_pods = may_have_many && !stream.is_of_driver() || stream.pods() > 1;
     let is_raw = args.raw && !io::stdout().is_terminal();

@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Pod, Time, is_default, k8s, meta::TemplateMeta};
 
+/// The reason of a bound pod that waits for a ConfigMap or a Secret.
+pub const MISSING_CONFIGURATION: &str = "CreateContainerConfigError";
+/// The reason of a pod while a container waits to start again.
+pub const BACKING_OFF: &str = "CrashLoopBackOff";
+
 /// Annotation: the PodGroup that a pod belongs to.
 pub const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
 /// Label and annotation: the job that made a pod.
@@ -95,6 +100,9 @@ pub struct PodStatus {
     pub reason: Name,
     #[serde(skip_serializing_if = "is_default")]
     pub message: Name,
+    /// On a cluster: the container that failed or keeps failing, or else the init container that runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: Name,
     /// Container restarts, summed.
     #[serde(skip_serializing_if = "is_default")]
     pub restarts: u32,
@@ -113,6 +121,15 @@ impl Pod {
     /// Whether it takes room on a node: bound, and not finished.
     pub fn is_alive(&self) -> bool {
         self.status.node.is_some() && !self.status.phase.is_finished()
+    }
+
+    /// Whether it holds room while a container cannot start, or keeps failing.
+    pub fn is_stuck(&self) -> bool {
+        let PodStatus { phase, reason, stopping, .. } = &self.status;
+        !reason.is_empty()
+            && (*phase == PodPhase::Pending || reason == BACKING_OFF)
+            && self.is_alive()
+            && stopping.is_none()
     }
 
     pub fn is_frozen(&self) -> bool {

@@ -1,7 +1,8 @@
 //! The one short line beside a row. It leads with the cause, as a narrow column cuts off the rest.
 
 use super::{Standing, standing::of_step, text, workloads::job_of};
-use crate::model::{Job, Name, Object, Pod, Reason, State, Step, World, pod::PodPhase};
+use crate::model::pod::{BACKING_OFF, PodPhase, PodStatus};
+use crate::model::{Job, Name, Object, Pod, Reason, State, Step, World};
 
 pub(super) fn note(world: &World, object: &Object, standing: &Standing) -> String {
     let particular = match (standing.state, object, job_of(world, object)) {
@@ -26,6 +27,16 @@ pub(super) fn short(standing: &Standing) -> String {
         (Some(Reason::Quota), Some(first)) => format!("{first} over its quota"),
         _ => text::plain(&standing.message).into_owned(),
     }
+}
+
+/// What holds up a pod that is stuck.
+pub(super) fn stuck(pod: &Pod) -> String {
+    let PodStatus { reason, message, exit_code, restarts, .. } = &pod.status;
+    let detail = match exit_code.filter(|_| reason == BACKING_OFF) {
+        Some(code) => format!("exit {code}, {}", text::count(*restarts as usize, "restart")),
+        None => text::plain(message).into_owned(),
+    };
+    format!("{}: {}: {detail}", pod.meta.name, text::plain(reason)).trim_end_matches(": ").into()
 }
 
 fn failure_of_pod(pod: &Pod) -> Option<String> {

@@ -7,11 +7,11 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Row, databricks, row, text};
+use super::{Row, databricks, note, row, text};
 use crate::databricks::{RunId, Snapshot};
 use crate::model::{
     Job, Kind, Name, Node, Object, Pod, Quantity, Queue, Reason, Resources, Span, State, Step, Time, Uid, World,
-    job::JobPhase, meta::USUAL_DURATION,
+    job::JobPhase, meta::USUAL_DURATION, pod::BACKING_OFF,
 };
 
 /// A wait that is longer is a problem.
@@ -29,6 +29,7 @@ pub enum Trouble {
     Stale,
     NodeLost,
     Failed,
+    Stuck,
     NeverFits,
     Starving,
     Slow,
@@ -41,6 +42,7 @@ impl Trouble {
             Self::Stale => "stale",
             Self::NodeLost => "node lost",
             Self::Failed => "failed",
+            Self::Stuck => "stuck",
             Self::NeverFits => "never fits",
             Self::Starving => "starving",
             Self::Slow => "slow",
@@ -147,7 +149,7 @@ pub fn problems(world: &World, rows: &[Row], now: Time) -> Vec<Problem> {
             (State::Queued, Some(Reason::NeverFits | Reason::NoMatchingNode)) => {
                 found.push(Problem::of_row(Trouble::NeverFits, world, row, cause(row), row.since, Fix::Edit));
             }
-            _ if now - row.since < LONG_WAIT => {}
+            _ if row.stuck.is_some() || now - row.since < LONG_WAIT => {}
             (State::Queued, _) => waits.entry(row.queue.as_deref().unwrap_or_default()).or_default().push(row),
             (State::Waiting, Some(Reason::MissingReference)) => {
                 found.push(Problem::of_row(Trouble::LongWait, world, row, cause(row), row.since, Fix::Why));
@@ -158,6 +160,10 @@ pub fn problems(world: &World, rows: &[Row], now: Time) -> Vec<Problem> {
     found.extend(waits.into_iter().filter_map(|(queue, waiting)| long_wait(world, rows, queue, &waiting, now)));
     for row in rows.iter().filter(|row| !row.name.contains('@') && !series.was_made_good(row)) {
         failures(world, row, now, &mut found);
+        if let Some(pod) = row.stuck.and_then(|uid| world.get::<Pod>(uid)) {
+            let fix = if pod.status.reason == BACKING_OFF { Fix::Logs } else { Fix::Why };
+            found.push(Problem::of_row(Trouble::Stuck, world, row, &note::stuck(pod), row.since, fix));
+        }
         if row.state == State::Running {
             slow_runs(world, row, series.usual(row), now, &mut found);
         }

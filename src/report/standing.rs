@@ -5,17 +5,14 @@
 use smol_str::format_smolstr;
 
 use super::workloads::{group_of, job_of, pods_of, work_of};
-use super::{batch_job, kueue, spark};
+use super::{batch_job, kueue, note::stuck, spark};
 use crate::model::{
     Djob, Job, Name, Object, Pod, PodGroup, Reason, Resources, State, Step, Time, Uid, World,
     databricks::RunStatus,
     flow::FlowStatus,
-    pod::{PodPhase, StopCause},
+    pod::{MISSING_CONFIGURATION, PodPhase, StopCause},
     queue::GroupPhase,
 };
-
-/// The reason of a bound pod whose ConfigMap or Secret does not exist.
-const MISSING_CONFIG: &str = "CreateContainerConfigError";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
@@ -121,14 +118,11 @@ impl Standing {
         if self.state == State::Queued
             && let Some(pod) = pods.find(|pod| pod.status.phase == PodPhase::Pending && !pod.status.reason.is_empty())
         {
-            let message = pod.status.message.clone();
-            if pod.status.reason == MISSING_CONFIG {
+            if pod.status.reason == MISSING_CONFIGURATION {
+                let message = pod.status.message.clone();
                 return Self { state: State::Waiting, reason: Some(Reason::MissingReference), message, ..self };
             } else if self.message.is_empty() {
-                return Self {
-                    message: format_smolstr!("{}: {}: {message}", pod.meta.name, pod.status.reason),
-                    ..self
-                };
+                return Self { message: stuck(pod).into(), ..self };
             }
         }
         self

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{
-    GraphStep, Standing, batch_job, graph, kueue, nodes::Requests, note::note, spark, standing, standing::phase, text,
+    GraphStep, Standing, batch_job, graph, kueue, nodes::Requests, note, spark, standing, standing::phase, text,
     workload_of,
 };
 use crate::model::{
@@ -75,6 +75,9 @@ pub struct Row {
     /// When the latest attempt of a job began, if it has had several.
     #[serde(skip)]
     pub restarted: Option<Time>,
+    /// The first of its pods in which a container cannot start, or keeps failing.
+    #[serde(skip)]
+    pub stuck: Option<Uid>,
 }
 
 /// Pods that run or have succeeded, or steps that have succeeded, out of all.
@@ -215,7 +218,7 @@ pub fn row(world: &World, object: &Object) -> Row {
 
 fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
     let meta = object.meta();
-    let note = note(world, object, &standing);
+    let note = note::note(world, object, &standing);
     let parent = meta.owner.as_ref().map(|owner| {
         world
             .object(owner.uid)
@@ -250,6 +253,7 @@ fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
         note,
         labels: meta.labels.clone(),
         restarted: None,
+        stuck: None,
     };
     measure(world, object, &mut row);
     if let Object::Run(run) = work_of(world, object) {
@@ -259,8 +263,18 @@ fn row_with(world: &World, object: &Object, standing: Standing) -> Row {
     if row.state == State::Failed && row.message.is_empty() && job_of(world, object).is_some() {
         row.message = row.note.as_str().into();
     }
+    // Work that waits for such a pod has said so, unless it is a flow.
+    let is_untold = row.message.is_empty() || row.state == State::Running && row.kind != Kind::Pod;
+    if let Some(pod) = row.stuck.filter(|_| is_untold).and_then(|uid| world.get(uid)) {
+        warn(&mut row, &note::stuck(pod));
+    }
     warn_of_lost_nodes(world, &mut row);
     row
+}
+
+fn warn(row: &mut Row, warning: &str) {
+    let before = |rest: &str| if rest.is_empty() { warning.to_owned() } else { format!("{warning}; {rest}") };
+    (row.note, row.message) = (before(&row.note), before(&row.message).into());
 }
 
 /// The pods of a silent node stay Running for minutes, and hold up whatever they are part of.
@@ -271,8 +285,7 @@ fn warn_of_lost_nodes(world: &World, row: &mut Row) {
         [one] => format!("node {one} is not ready"),
         ref several => format!("nodes {} are not ready", text::some_of(several, 2)),
     };
-    let before = |rest: &str| if rest.is_empty() { warning.clone() } else { format!("{warning}; {rest}") };
-    (row.note, row.message) = (before(&row.note), before(&row.message).into());
+    warn(row, &warning);
 }
 
 /// An object and then its owners, the nearest first.
@@ -292,6 +305,9 @@ pub fn reference(world: &World, object: &Object) -> String {
 fn measure(world: &World, object: &Object, row: &mut Row) {
     let pods = pods_of(world, object);
     row.nodes = pods.iter().filter(|pod| pod.is_alive()).filter_map(|pod| pod.status.node.clone()).collect();
+    // A schedule's runs have rows of their own.
+    let is_active = !row.state.is_finished() && !super::is_schedule(object);
+    row.stuck = pods.iter().find(|pod| is_active && pod.is_stuck()).map(|pod| pod.uid());
     let counts = |pod: &&&Pod| matches!(pod.status.phase, PodPhase::Running | PodPhase::Succeeded);
     row.parts = Parts { done: pods.iter().filter(counts).count() as u32, total: pods.len() as u32 };
     if object.kind() == Kind::Job && row.attempt > 1 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use batchdeck::model::{
     Job, JobFlow, Kind, Object, Pod, Reason, State, Status, Step, Time, Typed, World,
     job::{JobPhase, JobStatus, PodCounts},
-    pod::{PodPhase, StopCause},
+    pod::{PodPhase, PodStatus, StopCause},
     wire::{self, Read, Reader},
 };
 use serde_json::{Value, json};
@@ -60,6 +60,40 @@ fn a_pods_status_is_summed_up() {
     assert_eq!((status.phase, status.exit_code, status.reason.as_str()), (PodPhase::Failed, Some(137), "OOMKilled"));
     assert_eq!(status.stopping, Some(StopCause::Evicted));
     assert_eq!(pod.meta.annotations.value(wire::FOREIGN_OWNER), Some("ReplicaSet/web"));
+}
+
+/// The status of a pod that has the init container `fetch`, the sidecar `proxy` and the container `main`.
+fn status_with(phase: &str, [fetch, proxy, main]: [Value; 3]) -> PodStatus {
+    let spec = json!({"initContainers": [{"name": "fetch"}, {"name": "proxy", "restartPolicy": "Always"}], "containers": [{"name": "main"}]});
+    let status = json!({
+        "phase": phase, "startTime": "2026-01-01T00:00:01Z",
+        "initContainerStatuses": [{"name": "fetch", "state": fetch}, {"name": "proxy", "state": proxy}],
+        "containerStatuses": [{"name": "main", "state": main}],
+    });
+    one::<Pod>(json!({"metadata": {"name": "p"}, "spec": spec, "status": status})).status.clone()
+}
+
+/// The states are those that kubelet 1.34 writes with containerd.
+#[test]
+fn a_pod_names_the_container_that_matters() {
+    let ended = |code: i32| json!({"terminated": {"exitCode": code, "finishedAt": "2026-01-01T00:00:09Z"}});
+    let (waits, runs) = (|| json!({"waiting": {"reason": "PodInitializing"}}), || json!({"running": {}}));
+    let cases = [
+        ("Failed", [ended(0), ended(143), ended(5)], "main", Some(5)),
+        ("Failed", [ended(4), waits(), waits()], "fetch", Some(4)),
+        ("Succeeded", [ended(0), ended(143), ended(0)], "", Some(0)),
+        ("Pending", [runs(), waits(), waits()], "fetch", None),
+        ("Pending", [json!({"waiting": {"reason": "ImagePullBackOff"}}), waits(), waits()], "", None),
+        ("Running", [ended(0), runs(), runs()], "", None),
+    ];
+    for (phase, states, container, code) in cases {
+        let status = status_with(phase, states.clone());
+        assert_eq!((status.container.as_str(), status.exit_code), (container, code), "{states:?}");
+    }
+    let unstarted =
+        json!({"terminated": {"exitCode": 128, "reason": "StartError", "startedAt": "1970-01-01T00:00:00Z"}});
+    let started = status_with("Failed", [unstarted, waits(), waits()]).started;
+    assert_eq!(started.unwrap().to_string(), "2026-01-01T00:00:01Z");
 }
 
 #[test]

@@ -75,6 +75,74 @@ fn the_command_reads_by_container_the_previous_run_and_follows_through_a_break()
 
 #[test]
 #[ignore = "needs K8S_BIN and BATCHDECK_SHARED"]
+fn following_goes_from_the_init_container_to_the_main_one_and_a_restart_repeats_nothing() {
+    let (node, sandbox) = site("init");
+    let [fetch, main] = ["fetch", "main"].map(|name| json!([{"name": name, "image": "work"}]));
+    let spec = json!({"nodeName": "init", "restartPolicy": "OnFailure", "initContainers": fetch, "containers": main});
+    PLANE.create("/api/v1/namespaces/init/pods", &json!({"metadata": {"name": "p"}, "spec": spec}));
+    let report = |phase: &str, fetch: Value, main: Value| {
+        let of = |name, state| json!([{"name": name, "image": "work", "imageID": "", "ready": false, "restartCount": 0, "state": state}]);
+        let status =
+            json!({"phase": phase, "initContainerStatuses": of("fetch", fetch), "containerStatuses": of("main", main)});
+        PLANE.patch_status("pod", "init", "p", &status);
+    };
+    let runs = |second: u8| json!({"running": {"startedAt": format!("2026-01-01T00:00:0{second}Z")}});
+    let ended = || json!({"terminated": {"exitCode": 0}});
+    node.print("p/fetch", "fetching");
+    report("Pending", runs(1), json!({"waiting": {"reason": "PodInitializing"}}));
+    let mut follow = sandbox.command(&["--kube", "-n", "init", "logs", "pod/p", "--follow"]);
+    let mut follower = follow.stdout(Stdio::piped()).spawn().unwrap();
+    let mut printed = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(printed.next().unwrap(), "fetching");
+    for (second, line) in [(2, "first"), (3, "second"), (4, "third")] {
+        report("Running", ended(), runs(second));
+        node.print("p/main", line);
+        assert_eq!(printed.next().unwrap(), line);
+    }
+    node.node().has_ended = true;
+    report("Succeeded", ended(), ended());
+    assert_eq!(printed.next(), None);
+    assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs K8S_BIN and BATCHDECK_SHARED"]
+fn why_quotes_the_container_that_failed_and_tells_a_placed_pod_from_an_unseen_one() {
+    let (node, sandbox) = site("failing");
+    run_pod("failing", "p", &["main", "helper"], json!({}));
+    node.print("p/main", "all is well");
+    node.print("p/helper", "no space left");
+    let why = || sandbox.ok(&["--kube", "-n", "failing", "why", "pod/p"]);
+    PLANE.set_phase("failing", "p", "Pending", None);
+    assert!(why().contains("placed on failing, and waits for its containers"), "{}", why());
+    let mut status = PLANE.get("/api/v1/namespaces/failing/pods/p")["status"].take();
+    status["phase"] = "Failed".into();
+    status["conditions"] = json!([{"type": "Ready", "status": "False", "reason": "PodFailed"}]);
+    for (at, code) in [0, 3].into_iter().enumerate() {
+        status["containerStatuses"][at]["state"] = json!({"terminated": {"exitCode": code}});
+    }
+    PLANE.patch_status("pod", "failing", "p", &status);
+    assert!(why().contains("no space left") && !why().contains("PodFailed"), "{}", why());
+}
+
+#[test]
+#[ignore = "needs K8S_BIN and BATCHDECK_SHARED"]
+fn work_whose_pods_have_gone_is_not_said_never_to_have_run() {
+    let (_node, sandbox) = site("gone");
+    let template = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "work"}]}});
+    PLANE.create(
+        "/apis/batch/v1/namespaces/gone/jobs",
+        &json!({"metadata": {"name": "j"}, "spec": {"template": template}}),
+    );
+    let note = || sandbox.run(&["--kube", "-n", "gone", "logs", "job/j"]).stderr;
+    assert!(note().contains("no pod of it has run"), "{}", note());
+    PLANE.patch_status("job", "gone", "j", &json!({"startTime": "2026-01-01T00:00:00Z", "failed": 1}));
+    assert!(note().contains("its pods have gone"), "{}", note());
+    Terminal::sized(&sandbox, &["--kube", "-n", "gone"], 120, 30).sees("> j").press("l").sees("Its pods have gone");
+}
+
+#[test]
+#[ignore = "needs K8S_BIN and BATCHDECK_SHARED"]
 fn the_console_merges_pods_by_time_and_says_when_lines_may_be_missing() {
     let (node, sandbox) = site("console");
     let template = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "work"}]}});

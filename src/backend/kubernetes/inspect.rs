@@ -172,7 +172,8 @@ pub(super) fn pods_of<'a>(world: &'a World, object: &'a Object) -> Vec<&'a Pod> 
 pub(super) fn runs(world: &World, uid: Uid) -> Vec<PodRun> {
     let run = |pod: &Pod| {
         let status = &pod.status;
-        let node = status.node.clone().filter(|_| status.started.is_some() || status.phase != PodPhase::Pending)?;
+        let has_run = status.started.is_some() || status.phase != PodPhase::Pending || !status.container.is_empty();
+        let node = status.node.clone().filter(|_| has_run)?;
         let whole = world.object(pod.uid())?;
         let above = || std::iter::successors(Some(whole), |it| world.object(it.meta().owner_uid()?)).take(8);
         let job = above().find(|owner| owner.kind() != Kind::Pod);

@@ -10,7 +10,7 @@ use crate::{
     engine::Effect,
     model::{
         BatchJob, Job, Name, Pod, Span, Time, Uid, World,
-        pod::{PodPhase, PodStatus, StopCause},
+        pod::{BACKING_OFF, PodPhase, PodStatus, StopCause},
     },
 };
 
@@ -100,7 +100,7 @@ impl Pods {
         // Past the count that a policy can see, more restarts change nothing, and would never end.
         let endless = repeats && status.restarts >= restarts_that_count(world, pod);
         if endless {
-            status.reason = Name::new_static("CrashLoopBackOff");
+            status.reason = Name::new_static(BACKING_OFF);
         }
         self.set_timer(pod.uid(), duration.filter(|_| !endless).map(|span| now + span), deadline);
         status

@@ -9,7 +9,9 @@ use super::{Read, Reader, envelope::Envelope};
 use crate::model::{
     Kind, Meta, Name, Pod, Time,
     batch_job::COMPLETION_INDEX,
+    k8s,
     pod::{PodDef, PodPhase, PodStatus, StopCause, TASK_INDEX, TASK_SPEC},
+    resources::is_sidecar,
     spark::{ROLE, Role},
     validate::MAX_PODS,
 };
@@ -113,7 +115,7 @@ impl Reader {
             meta.annotations.unset(PLACE);
         }
         self.labels.share(&mut meta);
-        let status = envelope.status.unwrap_or_default().summary(&meta, spec.node_name);
+        let status = envelope.status.unwrap_or_default().summary(&meta, &shared, spec.node_name);
         let index = index.min(MAX_PODS as u32);
         let spec = PodDef { shared, task, index, attempt, ..PodDef::default() }.into();
         Ok(rest.around(Pod { meta, spec, status }.into(), Vec::new(), 0))
@@ -141,7 +143,7 @@ fn place(meta: &Meta) -> (Name, u32, u32) {
 }
 
 impl State<'_> {
-    fn summary(self, meta: &Meta, node: Option<Name>) -> PodStatus {
+    fn summary(self, meta: &Meta, spec: &k8s::PodSpec, node: Option<Name>) -> PodStatus {
         let phase = match self.phase.as_str() {
             // Unknown means that its node is silent. It may well still run.
             "Running" | "Unknown" => PodPhase::Running,
@@ -154,6 +156,9 @@ impl State<'_> {
         };
         let containers = || self.init_container_statuses.iter().chain(&self.container_statuses).flatten();
         let ends = || containers().filter_map(|container| container.state.terminated.as_ref());
+        let is_beside = |container: &ContainerStatus| {
+            spec.init_containers.iter().flatten().any(|init| init.name == container.name && is_sidecar(init))
+        };
         let node = node.filter(|node| !node.is_empty());
         let mut status = PodStatus {
             phase,
@@ -172,7 +177,9 @@ impl State<'_> {
         if phase != PodPhase::Pending {
             let stages =
                 containers().flat_map(|it| [&it.last_state.terminated, &it.state.running, &it.state.terminated]);
-            status.started = stages.flatten().filter_map(|stage| stage.started_at).min().or(self.start_time);
+            // A container that could not be started is said to have started in 1970.
+            let starts = stages.flatten().filter_map(|stage| stage.started_at).filter(|&at| at > Time(0));
+            status.started = starts.min().or(self.start_time);
         }
         if phase.is_finished() {
             let last = ends().filter_map(|end| end.finished_at).max();
@@ -188,8 +195,12 @@ impl State<'_> {
                 None
             }
             PodPhase::Failed => {
-                let first = ends().filter(|end| end.exit_code != 0).min_by_key(|end| end.finished_at);
-                status.exit_code = first.map(|end| end.exit_code);
+                // Sidecars are killed once the others have ended, often within the same second.
+                let ended = containers().filter_map(|it| Some((it, it.state.terminated.as_ref()?)));
+                let first = ended
+                    .filter(|(_, end)| end.exit_code != 0)
+                    .min_by_key(|(it, end)| (is_beside(it), end.finished_at.is_none(), end.finished_at));
+                status.exit_code = first.map(|(_, end)| end.exit_code);
                 first
             }
             PodPhase::Pending | PodPhase::Running => {
@@ -202,12 +213,19 @@ impl State<'_> {
                         .find(|end| is_of_job && end.exit_code != 0),
                 };
                 status.exit_code = end.map(|end| end.exit_code);
-                let mut waits = containers().filter_map(|container| container.state.waiting.as_ref());
-                waits.find(|wait| !["ContainerCreating", "PodInitializing"].contains(&wait.reason.as_str()))
+                let mut waits = containers().filter_map(|it| Some((it, it.state.waiting.as_ref()?)));
+                waits.find(|(_, wait)| !["ContainerCreating", "PodInitializing"].contains(&wait.reason.as_str()))
             }
         };
+        let has_run = |it: &&ContainerStatus| {
+            it.state.running.is_some() || it.state.terminated.is_some() || it.last_state.terminated.is_some()
+        };
+        let is_unfinished = |it: &&ContainerStatus| it.state.terminated.as_ref().is_none_or(|end| end.exit_code != 0);
+        let mut inits = self.init_container_statuses.iter().flatten().filter(|it| !is_beside(it));
+        let container = detail.map(|(it, _)| it).or_else(|| inits.find(is_unfinished));
+        status.container = container.filter(has_run).map(|it| it.name.clone()).unwrap_or_default();
         (status.reason, status.message) = match detail.filter(|_| self.reason.is_empty()) {
-            Some(stage) => (stage.reason.clone(), stage.message.clone()),
+            Some((_, stage)) => (stage.reason.clone(), stage.message.clone()),
             None => (self.reason.clone(), self.message.clone()),
         };
         status

@@ -21,13 +21,17 @@ pub use stream::{LogStream, Output};
 
 use super::{Ops, OpsError, Result, Target};
 use crate::backend::{self, Place, PodRun};
-use crate::model::{Kind, Name, Object, Pod, Step, Uid, World, diagnostic::suggest, spark::Role};
+use crate::model::{
+    Kind, Name, Object, Pod, Step, Uid, World, diagnostic::suggest, resources::is_sidecar, spark::Role,
+};
 use crate::report::{self, text};
 use spool::Spool;
 use tap::{Tap, Tapped};
 
 /// Annotation: the container that kubectl reads unless another is named.
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+/// Why work that has run can have no log.
+pub const KEEPING: &str = "a cluster keeps a log only as long as its pod";
 /// The longest of the last lines of a failure, in characters.
 const LONGEST_LAST_LINE: usize = 1000;
 
@@ -64,7 +68,11 @@ impl LogSource {
         let spec = pod.filter(|_| on_cluster).map(|pod| &pod.spec.shared);
         let all = spec.iter().flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
         let containers: Vec<Name> = all.map(|container| container.name.as_str().into()).collect();
-        let named = pod.and_then(|pod| pod.meta.annotations.get(DEFAULT_CONTAINER));
+        // While an init container holds the pod up, no other has a log.
+        let inits = || spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+        let holds_up = |name: &&Name| inits().any(|init| init.name == name.as_str() && !is_sidecar(init));
+        let named = pod.map(|pod| &pod.status.container).filter(holds_up);
+        let named = named.or_else(|| pod?.meta.annotations.get(DEFAULT_CONTAINER));
         let owner = pod.map(|pod| &pod.meta).or(world.object(run.workload).map(Object::meta));
         Self {
             namespace: owner.map(|meta| meta.namespace.clone()).unwrap_or_default(),
@@ -74,6 +82,12 @@ impl LogSource {
             is_driver: is_driver(world, &run),
             run,
         }
+    }
+
+    /// The log of the container that made its pod fail, where that is known.
+    fn of_failure(self, world: &World) -> Self {
+        let failed = world.get::<Pod>(self.run.pod).map(|pod| &pod.status.container).filter(|name| !name.is_empty());
+        Self { container: failed.cloned().or(self.container), ..self }
     }
 }
 
@@ -153,10 +167,13 @@ impl LogChoice {
         pod == Some(&run.pod_name) || pod == short
     }
 
-    fn not_found(&self, reference: &str, runs: &[PodRun]) -> OpsError {
+    fn not_found(&self, reference: &str, runs: &[PodRun], on_cluster: bool) -> OpsError {
         let attempts: BTreeSet<u32> = runs.iter().filter(|run| self.admits_pod(run)).map(|run| run.attempt).collect();
         let pods: BTreeSet<&str> = runs.iter().map(|run| &*run.pod_name).collect();
         OpsError::NotFound(match (attempts.last(), self.attempt, &self.pod) {
+            (Some(_), None, _) if self.previous && on_cluster => {
+                format!("{reference} has no previous log: no container has restarted in its pod, and {KEEPING}")
+            }
             (Some(_), None, _) if self.previous => format!("{reference} has no previous log: nothing has run twice"),
             (Some(last), Some(attempt), _) => {
                 format!("{reference} has no log of attempt {attempt}; the latest is {last}")
@@ -167,6 +184,7 @@ impl LogChoice {
                     text::some_of(&Vec::from_iter(pods), 8)
                 )
             }
+            _ if on_cluster => format!("{reference} has no pod that has run, and {KEEPING}"),
             _ => format!("no pod of {reference} has run"),
         })
     }
@@ -221,7 +239,7 @@ impl Ops {
         let failed =
             sources.iter().filter(|log| !log.previous && log.run.finished.is_some() && log.run.exit_code != Some(0));
         let first = failed.min_by_key(|log| (std::cmp::Reverse(log.run.attempt), !log.is_driver, log.run.finished));
-        first.map_or(Ok(Vec::new()), |source| self.last_lines_of(source, lines))
+        first.map_or(Ok(Vec::new()), |source| self.last_lines_of(&source.clone().of_failure(world), lines))
     }
 
     /// The last lines that a run printed, ready to show.
@@ -230,7 +248,7 @@ impl Ops {
             return self.last_lines_of(&LogSource { run: run.clone(), ..LogSource::default() }, lines);
         }
         let world = self.place.read(&backend::Scope::configuration().with_uid(run.pod))?;
-        self.last_lines_of(&LogSource::of(&world, run.clone(), true), lines)
+        self.last_lines_of(&LogSource::of(&world, run.clone(), true).of_failure(&world), lines)
     }
 
     fn last_lines_of(&self, source: &LogSource, lines: usize) -> Result<Vec<String>> {

@@ -9,7 +9,7 @@ use super::log::gap_note;
 use super::tap::{Tap, Tapped};
 use super::{LogChoice, LogSource, RunSource};
 use crate::backend::{Feed, Place, PodRun, Scope};
-use crate::model::{Job, Time, Uid, World};
+use crate::model::{Job, Name, Time, Uid, World};
 use crate::ops::{Ops, OpsError, Result, Target};
 
 const CHUNK: usize = 256 << 10;
@@ -28,7 +28,23 @@ pub enum Output {
     Idle,
 }
 
+/// What tells one log from another: a pod, with its start on this machine or a container on a cluster.
+/// There a pod's start moves as its containers restart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Start(Uid, Time),
+    Container(Uid, Name),
+}
+
+impl Key {
+    fn of(source: &LogSource) -> Self {
+        let PodRun { pod, started, .. } = source.run;
+        source.container.clone().map_or(Self::Start(pod, started), |name| Self::Container(pod, name))
+    }
+}
+
 struct Reader {
+    key: Key,
     run: PodRun,
     position: Position,
 }
@@ -55,7 +71,7 @@ pub struct LogStream<'a> {
     follows: bool,
     /// Set while more runs may start or print.
     watch: Option<(World, Box<dyn Feed>)>,
-    seen: FxHashSet<(Uid, Time)>,
+    seen: FxHashSet<Key>,
     /// Runs to read in this round, and those that have nothing until the next.
     ready: VecDeque<Reader>,
     drained: Vec<Reader>,
@@ -94,7 +110,7 @@ impl Ops {
         let picked = choice.sources(now, &runs, place.cluster().is_some())?;
         if picked.is_empty() && watch.is_none() && (choice.pod.is_some() || choice.attempt.is_some() || choice.previous)
         {
-            return Err(choice.not_found(&target.reference(world), &runs));
+            return Err(choice.not_found(&target.reference(world), &runs, place.cluster().is_some()));
         }
         let live = picked.iter().filter(|source| source.run.finished.is_none()).count();
         if follows && place.cluster().is_some() && live > MOST_FOLLOWED {
@@ -102,7 +118,9 @@ impl Ops {
             return Err(OpsError::Usage(text));
         }
         let ready = picked.into_iter().map(|source| self.reader(source, tail, follows)).collect::<Result<_>>()?;
-        let seen = runs.iter().map(|run| (run.pod, run.started)).collect();
+        let known = runs.into_iter().filter(|run| choice.admits_in(now, run));
+        let known = known.filter_map(|run| choice.source(now, run, place.cluster().is_some()).ok());
+        let seen = known.map(|source| Key::of(&source)).collect();
         let (drained, pending, failure, idle) = Default::default();
         Ok(LogStream {
             ops: self,
@@ -121,13 +139,13 @@ impl Ops {
     }
 
     fn reader(&self, source: LogSource, tail: Option<usize>, follows: bool) -> Result<Reader> {
-        let run = source.run.clone();
+        let (key, run) = (Key::of(&source), source.run.clone());
         let position = match (self.place.cluster(), tail) {
             (Some(_), _) => Position::Tap(Box::new(Tap::new(self.place.clone(), source, tail, follows))),
             (None, Some(lines)) => Position::Offset(start_of_tail(&*self.place, &run, lines)?),
             (None, None) => Position::Offset(0),
         };
-        Ok(Reader { run, position })
+        Ok(Reader { key, run, position })
     }
 }
 
@@ -268,22 +286,26 @@ impl LogStream<'_> {
         for change in changes {
             world.apply(change);
         }
+        let place = &*self.ops.place;
+        let runs = self.source.read(place)?.into_iter().filter(|run| self.choice.admits_in(world, run));
+        let sources: Vec<LogSource> =
+            runs.map(|run| self.choice.source(world, run, place.cluster().is_some())).collect::<Result<_>>()?;
+        let current: FxHashMap<Key, &PodRun> = sources.iter().map(|source| (Key::of(source), &source.run)).collect();
         for reader in &mut self.ready {
+            let run = current.get(&reader.key);
+            if let Some(run) = run {
+                reader.run.clone_from(run);
+            }
             if let Position::Tap(tap) = &mut reader.position {
                 tap.is_orphan = world.object(reader.run.pod).is_none();
+                // Its init container is done.
+                if run.is_none() && !tap.is_orphan {
+                    reader.run.finished = Some(place.now());
+                }
             }
         }
-        let place = &*self.ops.place;
-        let open: FxHashMap<(Uid, Time), usize> =
-            self.ready.iter().enumerate().map(|(at, reader)| ((reader.run.pod, reader.run.started), at)).collect();
-        for run in self.source.read(place)? {
-            let key = (run.pod, run.started);
-            if let Some(&at) = open.get(&key) {
-                self.ready[at].run = run;
-            } else if self.seen.insert(key) && self.choice.admits_in(world, &run) {
-                let source = self.choice.source(world, run, place.cluster().is_some())?;
-                self.ready.push_back(self.ops.reader(source, None, self.follows)?);
-            }
+        for source in sources.into_iter().filter(|source| self.seen.insert(Key::of(source))) {
+            self.ready.push_back(self.ops.reader(source, None, self.follows)?);
         }
         if !may_print(world, &self.target, &self.choice) {
             self.watch = None;

@@ -216,10 +216,11 @@ fn summary(row: &Row) -> String {
 /// For a workload whose controller has nothing to add to its state.
 fn plain_answer(at: Snapshot<'_>, row: &Row) -> String {
     let elapsed = text::short_duration(row.elapsed(at.now));
+    let nodes = || text::some_of(&Vec::from_iter(&row.nodes), 3);
     match row.state {
         _ if !row.note.is_empty() => row.note.clone(),
         State::Running if row.nodes.is_empty() => format!("it has run for {elapsed}"),
-        State::Running => format!("it has run for {elapsed} on {}", text::some_of(&Vec::from_iter(&row.nodes), 3)),
+        State::Running => format!("it has run for {elapsed} on {}", nodes()),
         State::Stopping => {
             format!("it waits for {} to end", text::count(forecast::live_pods(at.world, row.uid).count(), "pod"))
         }
@@ -228,6 +229,9 @@ fn plain_answer(at: Snapshot<'_>, row: &Row) -> String {
         State::Failed => format!("it failed after {elapsed}"),
         State::Cancelled => "it was cancelled".into(),
         State::Skipped => "its condition can no longer come true".into(),
+        State::Queued if !row.nodes.is_empty() => {
+            format!("it is placed on {}, and waits for its containers to start", nodes())
+        }
         State::Waiting | State::Queued => "the engine has not looked at it yet".into(),
     }
 }

@@ -1,10 +1,13 @@
 //! What a cluster itself says of a workload: who places it, its conditions, and its latest events.
 
 use super::{Basis, Why};
-use crate::backend::{Place, kubernetes::Cluster};
-use crate::model::{Event, Kind, Object, Pod, World};
+use crate::backend::{
+    Place,
+    kubernetes::{Cluster, Condition},
+};
+use crate::model::{Event, Kind, Object, Pod, State, World};
 use crate::ops::{Snapshot, Target, cluster};
-use crate::report::{self, text};
+use crate::report::{self, Row, text};
 
 const MOST_EVENTS: usize = 4;
 
@@ -13,8 +16,7 @@ const MOST_EVENTS: usize = 4;
 pub(super) fn explain(place: &Cluster, at: Snapshot<'_>, target: &Target, why: &mut Why) -> Basis {
     let world = at.world;
     let Some(object) = world.object(target.uid) else { return Basis::Inferred };
-    let work = target.work(world).into_iter().min_by_key(|work| report::standing(world, work).reason.is_none());
-    let work = work.unwrap_or(object);
+    let work = target.work(world).into_iter().min_by_key(|work| calm(world, work)).unwrap_or(object);
     let controllers = place.controllers().unwrap_or_default();
     why.basis = Basis::Reported;
     if let Some(name) = cluster::scheduler_of(world, work).filter(|_| !why.state.is_finished()) {
@@ -25,7 +27,7 @@ pub(super) fn explain(place: &Cluster, at: Snapshot<'_>, target: &Target, why: &
         let lines = match place.conditions(part) {
             Err(error) => vec![format!("cannot be read: {error}")],
             Ok(conditions) => {
-                let telling = conditions.iter().rev().filter(|one| !one.reason.is_empty() || !one.message.is_empty());
+                let telling = conditions.iter().rev().filter(|one| is_telling(one));
                 let said = telling.take(3).map(|one| {
                     let reason = if one.reason.is_empty() { String::new() } else { format!(" ({})", one.reason) };
                     format!("{}={}{reason} {}", one.kind, one.status, one.message).trim_end().to_owned()
@@ -44,10 +46,23 @@ pub(super) fn explain(place: &Cluster, at: Snapshot<'_>, target: &Target, why: &
     if cluster::is_ours(&controllers, world, work) { Basis::Computed } else { Basis::Inferred }
 }
 
-/// The work, its Workload and PodGroup, and the pod that is furthest behind.
+/// Least for the work that has most to explain: what waits, then what is stuck, then the first to fail.
+fn calm(world: &World, work: &Object) -> impl Ord + use<> {
+    let Row { state, reason, stuck, finished, .. } = report::row(world, work);
+    (reason.is_none(), stuck.is_none(), state != State::Failed, finished)
+}
+
+/// A kubelet says that a pod is not ready twice, and goes on saying so once the pod has ended.
+fn is_telling(condition: &Condition) -> bool {
+    let has_words = !condition.reason.is_empty() || !condition.message.is_empty();
+    let has_ended = matches!(condition.reason.as_str(), "PodCompleted" | "PodFailed");
+    has_words && !has_ended && condition.kind != "ContainersReady"
+}
+
+/// The work, its Workload and PodGroup, and the pod that is furthest behind or in trouble.
 fn parts<'a>(world: &'a World, work: &'a Object) -> Vec<&'a Object> {
-    let pod: Option<&Pod> =
-        report::pods_of(world, work).into_iter().min_by_key(|pod| (pod.status.node.is_some(), pod.status.phase));
+    let progress = |pod: &&Pod| (pod.status.node.is_some(), pod.status.reason.is_empty(), pod.status.phase);
+    let pod = report::pods_of(world, work).into_iter().min_by_key(progress);
     let named = pod.and_then(|pod| world.named(Kind::PodGroup, &pod.meta.namespace, pod.group_name()?));
     let owned = world.children(work.uid()).filter(|child| matches!(child.kind(), Kind::Workload | Kind::PodGroup));
     let mut parts = vec![work];

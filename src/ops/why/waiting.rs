@@ -10,6 +10,11 @@ use crate::ops::{Snapshot, Target, forecast};
 use crate::report::{self, QueueRow, text};
 
 pub(super) fn explain(at: Snapshot<'_>, target: &Target, why: &mut Why) {
+    // The scheduler has done its part, and the rest is up to a node.
+    let unfinished = Vec::from_iter(subjects(at.world, target).into_iter().filter(|work| work.outcome().is_none()));
+    if why.state == State::Queued && !unfinished.is_empty() && unfinished.iter().all(|work| is_placed(at.world, work)) {
+        return;
+    }
     // Stored verdicts trail the work, and a job that was submitted a moment ago has none. So the
     // engine first settles on a copy, where pods that are stopping have stopped.
     let settled = forecast::run(at, Vec::new());
@@ -97,6 +102,12 @@ fn subjects<'a>(world: &'a World, target: &Target) -> Vec<&'a Object> {
         }
         _ => target.work(world),
     }
+}
+
+fn is_placed(world: &World, subject: &Object) -> bool {
+    let pods = report::pods_of(world, subject);
+    let is_bound = |pod: &&Pod| pod.status.node.is_some() && pod.status.stopping.is_none();
+    pods.iter().any(|pod| pod.is_alive()) && pods.iter().all(is_bound)
 }
 
 fn needs(world: &World, subject: &Object) -> Vec<String> {

@@ -12,13 +12,8 @@ use super::recovery::Trace;
 use crate::backend::Result;
 use crate::backend::local::{PodStore, Recorder};
 use crate::engine::Effect;
-use crate::model::pod::{PodPhase, PodStatus};
+use crate::model::pod::{BACKING_OFF, MISSING_CONFIGURATION, PodPhase, PodStatus};
 use crate::model::{Event, Pod, Time, Uid};
-
-/// The reason of a bound pod that waits for a ConfigMap or a Secret.
-pub const MISSING_CONFIGURATION: &str = "CreateContainerConfigError";
-/// The reason of a running pod while a container waits to start again.
-const BACKING_OFF: &str = "CrashLoopBackOff";
 
 /// The reasons for which a pod ends because it was told to.
 pub const EVICTED: &str = "Evicted";

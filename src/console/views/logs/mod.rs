@@ -20,8 +20,8 @@ use crate::console::context::{Context, Hint, Reply};
 use crate::console::task::Live;
 use crate::console::widgets::Border;
 use crate::model::{Name, State, Uid};
-use crate::ops::logs::{Log, LogSource};
-use crate::report::text::plain;
+use crate::ops::logs::{KEEPING, Log, LogSource};
+use crate::report::{self, text::plain};
 use pager::{Member, Pager};
 
 /// The most logs that are merged. On a cluster each holds a connection to its node.
@@ -86,6 +86,7 @@ fn label(run: &PodRun, all: &[&LogSource]) -> String {
 }
 
 pub struct Logs {
+    target: Uid,
     name: String,
     members: Live<Result<Vec<Tries>, String>>,
     /// Whether the first member to show has been chosen.
@@ -105,6 +106,7 @@ pub struct Logs {
 impl Logs {
     pub fn new(target: Uid, cx: &Context) -> Logs {
         Logs {
+            target,
             name: cx.board.reference(target),
             members: Live::of_world(move |ops, board| {
                 ops.log_sources(&board.world, target).map(members).map_err(|error| error.to_string())
@@ -241,12 +243,21 @@ impl Logs {
         let hints = Vec::from_iter(hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint));
         let note = match &self.members.value {
             Some(Err(error)) => error.clone(),
+            Some(Ok(_)) if self.has_lost_its_pods(cx) => format!("Its pods have gone, and {KEEPING}."),
             Some(Ok(_)) => "Nothing has run yet. Output appears here when it starts.".to_owned(),
             None => String::new(),
         };
         let border =
             Border { title: format!("Logs: {}", self.title()), corner: self.corner(cx), focused, ..Border::default() };
         self.pager.draw(border, &hints, &note, area, buf, cx);
+    }
+
+    fn has_lost_its_pods(&self, cx: &Context) -> bool {
+        let world = &cx.board.world;
+        let has_started = |object| report::standing(world, object).started.is_some();
+        self.all().is_empty()
+            && cx.ops.place().cluster().is_some()
+            && world.object(self.target).is_some_and(has_started)
     }
 
     fn title(&self) -> &str {

@@ -60,7 +60,7 @@ fn badge(kind: Trouble, theme: &Theme) -> Span<'static> {
         Trouble::Failed => theme.badge(State::Failed, kind.word()),
         Trouble::Slow => theme.span(Role::Queued, format!("{} {}", theme.glyph(State::Running), kind.word())),
         Trouble::Starving | Trouble::LongWait => theme.badge(State::Queued, kind.word()),
-        Trouble::Stale | Trouble::NodeLost | Trouble::NeverFits => {
+        Trouble::Stale | Trouble::NodeLost | Trouble::Stuck | Trouble::NeverFits => {
             theme.span(Role::Failed, format!("! {}", kind.word()))
         }
     }
