@@ -78,6 +78,17 @@ pub enum StopCause {
     Cancelled,
 }
 
+impl StopCause {
+    /// The reason of a pod that has ended for it.
+    pub const fn reason(self) -> &'static str {
+        match self {
+            Self::Controller => "Stopped",
+            Self::Evicted => "Evicted",
+            Self::Cancelled => "Cancelled",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {

@@ -77,6 +77,8 @@ impl Run {
         let (phase, code) = match end {
             End::Succeeded => ("Succeeded", 0),
             End::Failed => ("Failed", 1),
+            // It saves its work on TERM and exits with 0, which a kubelet calls a success.
+            End::Stopped if self.now.0 / 1000 % 2 == 0 => ("Succeeded", 0),
             End::Stopped => ("Failed", 137),
         };
         self.trace(format_args!("end {} {end:?}", key.1));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use batchdeck::model::{Kind, Time, Uid};
+use batchdeck::model::{Kind, Span, Time, Uid};
 use batchdeck::runtime::cluster::core::{Call, Failure, Trouble};
 use serde_json::{Value, json};
 
@@ -118,13 +118,23 @@ impl Server {
         let is_on_a_node = key.0 == Kind::Pod && !object["spec"]["nodeName"].is_null() && !is_finished(object);
         match (is_on_a_node || has_finalizers(object), is_deleting(object)) {
             (true, true) => Ok(object.to_string().into()),
-            (true, false) => self.patch(key, &json!({"metadata": {"deletionTimestamp": self.stamp()}})),
+            (true, false) => {
+                let grace = if is_on_a_node { 30 } else { 0 };
+                let due = Time(self.now.0 - self.now.0 % 1_000_000) + Span::seconds(grace);
+                self.patch(key, &json!({"metadata": {"deletionTimestamp": due, "deletionGracePeriodSeconds": grace}}))
+            }
             (false, _) => Ok(self.publish(key, true)),
         }
     }
 
-    /// What a kubelet, or the collector of pods, does last.
+    /// What a kubelet, or the collector of pods, does last: it takes the grace period back.
     pub fn remove(&mut self, key: &Key) {
+        let meta = &mut self.objects.get_mut(key).unwrap()["metadata"];
+        if let Some(grace) = meta["deletionGracePeriodSeconds"].as_i64() {
+            let due: Time = serde_json::from_value(meta["deletionTimestamp"].take()).unwrap();
+            meta["deletionTimestamp"] = json!(due + Span::seconds(-grace));
+            meta["deletionGracePeriodSeconds"] = 0.into();
+        }
         self.publish(key, true);
     }
 

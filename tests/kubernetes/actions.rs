@@ -207,6 +207,8 @@ fn a_batch_job_is_suspended_cancelled_and_retried_and_a_pod_is_stopped() {
     scene.set_phase("batch", "lone", "Running", None);
     scene.ok(&["cancel", "pod/lone"]);
     assert_eq!(scene.get(&scene.one(PODS, "lone"))["spec"]["activeDeadlineSeconds"], 1);
+    scene.patch_status("pod", "batch", "lone", &json!({"phase": "Failed", "reason": "DeadlineExceeded"}));
+    assert!(scene.ok(&["status", "pod/lone"]).contains("Cancelled"));
 }
 
 #[test]

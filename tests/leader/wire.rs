@@ -97,6 +97,27 @@ fn a_pod_names_the_container_that_matters() {
 }
 
 #[test]
+fn a_pod_that_exits_with_0_because_it_is_deleted_has_not_succeeded() {
+    // It ended at 00:01:00. Each case has the deletion's time and its grace period.
+    let cases = [
+        ("asked a moment before", "00:01:29", 30, PodPhase::Failed),
+        ("asked in the same second", "00:01:30", 30, PodPhase::Failed),
+        ("the node's clock is a second behind", "00:01:31", 30, PodPhase::Failed),
+        ("the kubelet has taken the grace period back", "00:00:50", 0, PodPhase::Failed),
+        ("deleted as soon as it had ended", "00:01:00", 0, PodPhase::Succeeded),
+        ("it ended long before, on a node that was cut off", "00:06:30", 30, PodPhase::Succeeded),
+    ];
+    for (case, due, grace, phase) in cases {
+        let ended = json!({"exitCode": 0, "finishedAt": "2026-01-01T00:01:00Z", "message": "N=1"});
+        let pod: Arc<Pod> = one(json!({
+            "metadata": {"name": "p", "deletionTimestamp": format!("2026-01-01T{due}Z"), "deletionGracePeriodSeconds": grace},
+            "status": {"phase": "Succeeded", "containerStatuses": [{"name": "main", "state": {"terminated": ended}}]},
+        }));
+        assert_eq!((pod.status.phase, pod.status.outputs.is_empty()), (phase, phase == PodPhase::Failed), "{case}");
+    }
+}
+
+#[test]
 fn a_jobs_status_comes_back_whole_and_a_plain_one_needs_no_note() {
     let mut manifest = job("j", 2, pod_spec("idle", 1));
     let mut object = Object::Job(one::<Job>(manifest.clone()));

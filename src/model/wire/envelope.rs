@@ -31,6 +31,7 @@ pub(super) struct Metadata<'a> {
     resource_version: Name,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
+    pub deletion_grace_period_seconds: Option<i64>,
     labels: Labels,
     annotations: Labels,
     finalizers: Option<Vec<Name>>,

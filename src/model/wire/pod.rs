@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 use super::{Read, Reader, envelope::Envelope};
 use crate::model::{
-    Kind, Meta, Name, Pod, Time,
-    batch_job::COMPLETION_INDEX,
+    Kind, Meta, Name, Pod, Span, Time,
+    batch_job::{CANCELLED_AT, COMPLETION_INDEX},
     k8s,
     pod::{PodDef, PodPhase, PodStatus, StopCause, TASK_INDEX, TASK_SPEC},
     resources::is_sidecar,
@@ -20,6 +20,9 @@ use crate::model::{
 pub(super) const PLACE: &str = "batchdeck.io/place";
 /// Annotation: the pod's own controller is deleting it, so no policy is to see that.
 pub const DISMISSED: &str = "volcano.sh/controller-out-of-sync";
+
+/// How far a node's clock is taken to be from the server's. Both write whole seconds.
+const CLOCK_ERROR: Span = Span::seconds(2);
 
 type Raw<'a> = Option<&'a RawValue>;
 
@@ -102,6 +105,7 @@ struct Stage {
 impl Reader {
     pub(super) fn pod(&mut self, json: &str) -> serde_json::Result<Read> {
         let envelope: Envelope<Spec, State> = serde_json::from_str(json)?;
+        let grace = Span::seconds(envelope.metadata.deletion_grace_period_seconds.unwrap_or(0));
         let (mut meta, rest) = envelope.metadata.split();
         let mut spec = envelope.spec.unwrap_or_default();
         spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
@@ -115,10 +119,33 @@ impl Reader {
             meta.annotations.unset(PLACE);
         }
         self.labels.share(&mut meta);
-        let status = envelope.status.unwrap_or_default().summary(&meta, &shared, spec.node_name);
+        let mut status = envelope.status.unwrap_or_default().summary(&meta, &shared, spec.node_name);
+        note_if_cut_short(&mut status, &meta, grace);
         let index = index.min(MAX_PODS as u32);
         let spec = PodDef { shared, task, index, attempt, ..PodDef::default() }.into();
         Ok(rest.around(Pod { meta, spec, status }.into(), Vec::new(), 0))
+    }
+}
+
+/// Ends a pod that was told to stop as one that was, as on this machine.
+///
+/// A kubelet calls it Succeeded if it exits with 0 on TERM, as work does that saves a checkpoint.
+fn note_if_cut_short(status: &mut PodStatus, meta: &Meta, grace: Span) {
+    // The deletion's time is when it was asked for, plus the grace period. A pod that has ended gets none, and the
+    // kubelet takes it back as it leaves.
+    let is_after_deletion = |(due, ended): (Time, Time)| {
+        if grace > Span::ZERO { ended + grace + CLOCK_ERROR >= due } else { ended > due + CLOCK_ERROR }
+    };
+    let cause = match status.phase {
+        PodPhase::Succeeded if meta.deleting.zip(status.finished).is_some_and(is_after_deletion) => status.stopping,
+        PodPhase::Failed if status.reason == "DeadlineExceeded" && meta.annotations.contains_key(CANCELLED_AT) => {
+            Some(StopCause::Cancelled)
+        }
+        _ => None,
+    };
+    if let Some(cause) = cause {
+        (status.phase, status.stopping, status.reason) = (PodPhase::Failed, Some(cause), cause.reason().into());
+        (status.message, status.outputs) = Default::default();
     }
 }
 

@@ -188,7 +188,7 @@ impl Ops {
         if let Some(evictions) =
             at.world.get::<Job>(target.uid).map(|job| job.status.evictions).filter(|count| *count > 0)
         {
-            why.add("Evicted", format!("{} so far, to make room for others", text::count(evictions as usize, "pod")));
+            why.add("Evicted", format!("{} so far", text::count(evictions as usize, "pod")));
         }
         Ok(why)
     }

@@ -197,7 +197,9 @@ impl Planner<'_> {
         let object = self.world.object(pod.uid())?;
         Some(match pod.status.node {
             Some(_) => {
-                Write::Patch(object.clone(), json!({"spec": {"activeDeadlineSeconds": 1}}), "ends the deadline of")
+                let marked = json!({"annotations": {CANCELLED_AT: self.now}});
+                let patch = json!({"metadata": marked, "spec": {"activeDeadlineSeconds": 1}});
+                Write::Patch(object.clone(), patch, "ends the deadline of")
             }
             None => delete(object, false),
         })

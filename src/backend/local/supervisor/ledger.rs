@@ -12,13 +12,13 @@ use super::recovery::Trace;
 use crate::backend::Result;
 use crate::backend::local::{PodStore, Recorder};
 use crate::engine::Effect;
-use crate::model::pod::{BACKING_OFF, MISSING_CONFIGURATION, PodPhase, PodStatus};
+use crate::model::pod::{BACKING_OFF, MISSING_CONFIGURATION, PodPhase, PodStatus, StopCause};
 use crate::model::{Event, Pod, Time, Uid};
 
 /// The reasons for which a pod ends because it was told to.
-pub const EVICTED: &str = "Evicted";
-pub const CANCELLED: &str = "Cancelled";
-pub const STOPPED: &str = "Stopped";
+pub const EVICTED: &str = StopCause::Evicted.reason();
+pub const CANCELLED: &str = StopCause::Cancelled.reason();
+pub const STOPPED: &str = StopCause::Controller.reason();
 
 /// Whether batchdeck itself failed the pod, and so owes an explanation in its log and events.
 pub fn needs_explaining(exit: &Exit) -> bool {

@@ -188,6 +188,10 @@ impl Ledger {
                     (status.node, status.unschedulable) = (Some(node.clone()), None);
                 }
                 if let Some(Object::Pod(old)) = old {
+                    // Once its grace period is taken back, a pod no longer shows whether it ended before its deletion.
+                    if old.status.exit_code == Some(0) && old.status.phase.is_finished() && status.phase.is_finished() {
+                        *status = PodStatus { stopping: status.stopping, ..old.status.clone() };
+                    }
                     status.stopping = old.status.stopping.or(status.stopping);
                     if status.node.is_none() && (self.unsaved.contains_key(&uid) || self.saving.contains(&uid)) {
                         status.unschedulable = old.status.unschedulable.clone();
