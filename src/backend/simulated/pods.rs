@@ -42,7 +42,7 @@ impl Pods {
     pub fn react(&mut self, world: &World, uid: Uid, now: Time) -> Option<Effect> {
         let pod = world.get::<Pod>(uid).filter(|pod| pod.is_alive())?;
         let status = match (pod.status.stopping, pod.status.phase) {
-            (Some(StopCause::Evicted), _) => ended(pod, now, TERMINATED, "Evicted"),
+            (Some(cause @ StopCause::Evicted), _) => ended(pod, now, TERMINATED, cause.reason()),
             (Some(_), _) => ended(pod, now, TERMINATED, ""),
             (None, PodPhase::Pending) => {
                 self.set_timer(uid, script::duration(world, pod).map(|span| now + span), deadline(pod, now));
